@@ -1,0 +1,1 @@
+//! Resource types, their CRDs, and reading manifests.

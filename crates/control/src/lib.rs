@@ -1,0 +1,1 @@
+//! Watches the cluster, runs the planners and applies their plans.

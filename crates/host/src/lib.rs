@@ -1,0 +1,1 @@
+//! One machine's files, units, users and reboots, changed through a journal.

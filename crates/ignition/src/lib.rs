@@ -1,0 +1,1 @@
+//! Parses, validates, converts and merges Ignition configs.

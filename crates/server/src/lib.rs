@@ -1,0 +1,1 @@
+//! Serves each pool's Ignition config to booting machines.
