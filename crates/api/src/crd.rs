@@ -1,0 +1,145 @@
+//! The CustomResourceDefinitions, generated from the types.
+//!
+//! An API server accepts and stores the same manifests under these as under OpenShift's own.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceColumnDefinition as Column, CustomResourceDefinition,
+    CustomResourceDefinitionVersion, JSONSchemaProps, JSONSchemaPropsOrArray,
+    JSONSchemaPropsOrBool,
+};
+use kube::CustomResourceExt;
+use schemars::{Schema, SchemaGenerator, json_schema};
+
+use crate::{MachineConfigNode, MachineConfigPool, keys, machine_config};
+
+/// Every CRD that millwright defines.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![machine_configs(), pools(), config_nodes()]
+}
+
+fn machine_configs() -> CustomResourceDefinition {
+    let generated_by = format!(
+        ".metadata.annotations.{}",
+        keys::GENERATED_BY.replace('.', "\\.")
+    );
+    let mut crd = define::<machine_config::Definition>(vec![
+        column("GeneratedByController", "string", &generated_by),
+        column("IgnitionVersion", "string", ".spec.config.ignition.version"),
+        age(),
+    ]);
+    schemas(&mut crd).for_each(|it| it.required = None);
+    crd
+}
+
+fn pools() -> CustomResourceDefinition {
+    define::<MachineConfigPool>(vec![
+        column("Config", "string", ".status.configuration.name"),
+        condition("Updated", "Updated"),
+        condition("Updating", "Updating"),
+        condition("Degraded", "Degraded"),
+        column("MachineCount", "number", ".status.machineCount"),
+        column("ReadyMachineCount", "number", ".status.readyMachineCount"),
+        column(
+            "UpdatedMachineCount",
+            "number",
+            ".status.updatedMachineCount",
+        ),
+        column(
+            "DegradedMachineCount",
+            "number",
+            ".status.degradedMachineCount",
+        ),
+        age(),
+    ])
+}
+
+fn config_nodes() -> CustomResourceDefinition {
+    let wide = |name, type_| Column {
+        priority: Some(1),
+        ..condition(name, type_)
+    };
+    let mut crd = define::<MachineConfigNode>(vec![
+        column("PoolName", "string", ".spec.pool.name"),
+        column("DesiredConfig", "string", ".spec.configVersion.desired"),
+        column("CurrentConfig", "string", ".status.configVersion.current"),
+        condition("Updated", "Updated"),
+        wide("UpdatePrepared", "UpdatePrepared"),
+        wide("UpdateExecuted", "UpdateExecuted"),
+        wide("UpdatePostActionComplete", "UpdatePostActionComplete"),
+        wide("UpdateComplete", "UpdateComplete"),
+        wide("Resumed", "Resumed"),
+        wide("UpdateCompatible", "UpdateCompatible"),
+        wide("UpdatedFilesAndOS", "AppliedFilesAndOS"),
+        wide("CordonedNode", "Cordoned"),
+        wide("DrainedNode", "Drained"),
+        wide("RebootedNode", "RebootedNode"),
+        wide("UncordonedNode", "Uncordoned"),
+    ]);
+    let stored = crd.spec.versions.remove(0);
+    let served = |name: &str| CustomResourceDefinitionVersion {
+        name: name.into(),
+        storage: name == stored.name,
+        ..stored.clone()
+    };
+    crd.spec.versions = MachineConfigNode::VERSIONS.map(served).into();
+    crd
+}
+
+fn define<K: CustomResourceExt>(columns: Vec<Column>) -> CustomResourceDefinition {
+    let mut crd = K::crd();
+    for version in &mut crd.spec.versions {
+        version.additional_printer_columns = Some(columns.clone());
+    }
+    schemas(&mut crd).for_each(leave_unset);
+    crd
+}
+
+fn schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
+    crd.spec
+        .versions
+        .iter_mut()
+        .filter_map(|it| it.schema.as_mut()?.open_api_v3_schema.as_mut())
+}
+
+/// Makes the API server drop nulls and fill in nothing, so that unset stays unset.
+fn leave_unset(schema: &mut JSONSchemaProps) {
+    schema.nullable = None;
+    schema.default = None;
+    schema
+        .properties
+        .iter_mut()
+        .flat_map(|it| it.values_mut())
+        .for_each(leave_unset);
+    if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
+        leave_unset(items);
+    }
+    if let Some(JSONSchemaPropsOrBool::Schema(values)) = &mut schema.additional_properties {
+        leave_unset(values);
+    }
+}
+
+fn column(name: &str, type_: &str, json_path: &str) -> Column {
+    Column {
+        name: name.into(),
+        type_: type_.into(),
+        json_path: json_path.into(),
+        ..Default::default()
+    }
+}
+
+fn condition(name: &str, type_: &str) -> Column {
+    column(
+        name,
+        "string",
+        &format!(".status.conditions[?(@.type==\"{type_}\")].status"),
+    )
+}
+
+fn age() -> Column {
+    column("Age", "date", ".metadata.creationTimestamp")
+}
+
+/// The schema of an object whose fields the API server keeps without knowing them.
+pub(crate) fn free_form(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}

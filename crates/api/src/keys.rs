@@ -1,0 +1,41 @@
+//! The labels, annotations and taints that millwright reads or writes.
+//!
+//! Those under `machineconfiguration.openshift.io/` mean exactly what they mean to OpenShift.
+
+/// Label that ties a MachineConfig to the pools that select its role.
+pub const ROLE: &str = "machineconfiguration.openshift.io/role";
+/// Label on the `master` and `worker` pools.
+pub const BUILT_IN: &str = "machineconfiguration.openshift.io/mco-built-in";
+/// Annotation on a MachineConfig that a controller made.
+pub const GENERATED_BY: &str = "machineconfiguration.openshift.io/generated-by-controller-version";
+
+/// Node annotation: the config that the node last finished updating to. The agent writes it.
+pub const CURRENT_CONFIG: &str = "machineconfiguration.openshift.io/currentConfig";
+/// Node annotation: the config that the node is to run. The controller writes it.
+pub const DESIRED_CONFIG: &str = "machineconfiguration.openshift.io/desiredConfig";
+/// Node annotation: `Done`, `Working`, `Degraded` or `Unreconcilable`. The agent writes it.
+pub const STATE: &str = "machineconfiguration.openshift.io/state";
+/// Node annotation: why the update failed, or empty. The agent writes it.
+pub const REASON: &str = "machineconfiguration.openshift.io/reason";
+/// Node annotation: `drain-<config>` or `uncordon-<config>`. The agent writes it.
+pub const DESIRED_DRAIN: &str = "machineconfiguration.openshift.io/desiredDrain";
+/// Node annotation: the last drain request that was carried out. The controller writes it.
+pub const LAST_APPLIED_DRAIN: &str = "machineconfiguration.openshift.io/lastAppliedDrain";
+/// Node annotation: `Rebooting`, or empty. The agent writes it.
+pub const POST_CONFIG_ACTION: &str = "machineconfiguration.openshift.io/post-config-action";
+/// Node annotation: the Infrastructure's control plane topology. The controller writes it.
+pub const TOPOLOGY: &str = "machineconfiguration.openshift.io/controlPlaneTopology";
+/// Node annotation during a drain: `ours` or `foreign`, for who cordoned the node.
+pub const CORDON: &str = "millwright.dev/cordon";
+/// Node annotation during an update: when its present step began. Deadlines count from it.
+pub const STEP_STARTED: &str = "millwright.dev/step-started";
+
+/// Taint that steers new pods away from nodes whose update is still to come.
+pub const UPDATE_TAINT: &str = "UpdateInProgress";
+/// Node label that orders a rollout.
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+
+/// The node label that stands for a role.
+pub fn node_role(role: &str) -> String {
+    format!("node-role.kubernetes.io/{role}")
+}

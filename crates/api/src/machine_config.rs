@@ -1,0 +1,93 @@
+//! MachineConfig: a fragment of a machine's configuration, or a pool's rendered whole.
+
+use std::fmt;
+
+use kube::core::ObjectMeta;
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{crd, keys};
+
+/// A part of the configuration of the machines in a pool.
+// Written out, and not derived like the other kinds, because its spec may be absent.
+#[derive(kube::Resource, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[resource(inherit = Definition)]
+#[serde(default, into = "Definition")]
+pub struct MachineConfig {
+    /// Its name, labels and so on.
+    pub metadata: ObjectMeta,
+    /// What it asks for.
+    pub spec: MachineConfigSpec,
+}
+
+impl From<MachineConfig> for Definition {
+    fn from(MachineConfig { metadata, spec }: MachineConfig) -> Self {
+        Self { metadata, spec }
+    }
+}
+
+/// What a machine is to have. Values are checked when a pool is rendered.
+#[derive(CustomResource, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "machineconfiguration.openshift.io",
+    version = "v1",
+    kind = "MachineConfig",
+    shortname = "mc",
+    doc = "A part of the configuration of the machines in a pool.",
+    root = "Definition"
+)]
+#[serde(rename_all = "camelCase")]
+pub struct MachineConfigSpec {
+    /// An Ignition config, of spec 2.2 or 3.0 to 3.5.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crd::free_form")]
+    pub config: Option<serde_json::Value>,
+    /// The operating system image.
+    #[serde(rename = "osImageURL", skip_serializing_if = "Option::is_none")]
+    pub os_image_url: Option<String>,
+    /// The image that holds the extensions' packages.
+    #[serde(
+        rename = "baseOSExtensionsContainerImage",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub base_os_extensions_container_image: Option<String>,
+    /// Arguments to add to the kernel's command line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel_arguments: Option<Vec<String>>,
+    /// Optional parts of the operating system to install.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extensions: Option<Vec<String>>,
+    /// Whether the machine runs in FIPS mode. It cannot change after the first boot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fips: Option<bool>,
+    /// `default`, `realtime` or `64k-pages`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel_type: Option<String>,
+}
+
+/// Leaves out the Ignition config, which may hold secrets.
+impl fmt::Debug for MachineConfigSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MachineConfigSpec").finish_non_exhaustive()
+    }
+}
+
+impl MachineConfig {
+    /// A config with a name and no labels.
+    pub fn new(name: &str, spec: MachineConfigSpec) -> Self {
+        let Definition { metadata, spec } = Definition::new(name, spec);
+        Self { metadata, spec }
+    }
+
+    /// Whether this is the result of rendering a pool, and so never an input.
+    pub fn is_rendered(&self) -> bool {
+        !self.labels().contains_key(keys::ROLE) && rendered_for(&self.name_any()).is_some()
+    }
+}
+
+/// The pool in a name of the form `rendered-<pool>-<32 hex digits>`.
+pub fn rendered_for(name: &str) -> Option<&str> {
+    let (pool, hash) = name.strip_prefix("rendered-")?.rsplit_once('-')?;
+    (hash.len() == 32 && hash.bytes().all(|it| it.is_ascii_hexdigit())).then_some(pool)
+}

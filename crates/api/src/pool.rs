@@ -1,0 +1,171 @@
+//! MachineConfigPool: the nodes that share one rendered config, and how far they are from it.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+    LabelSelector, LabelSelectorRequirement, Time,
+};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Condition, keys};
+
+/// Which configs go to which nodes, and how fast.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "machineconfiguration.openshift.io",
+    version = "v1",
+    kind = "MachineConfigPool",
+    shortname = "mcp",
+    status = "MachineConfigPoolStatus",
+    doc = "A set of nodes that share one rendered MachineConfig.",
+    derive = "Default",
+    derive = "PartialEq"
+)]
+#[serde(rename_all = "camelCase")]
+pub struct MachineConfigPoolSpec {
+    /// The MachineConfigs that are merged for this pool. An empty selector selects none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine_config_selector: Option<LabelSelector>,
+    /// The nodes of this pool. An empty selector selects none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_selector: Option<LabelSelector>,
+    /// While true, no further node starts an update.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<bool>,
+    /// How many nodes, or what percentage of them, may be out of service at once. At least one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_unavailable: Option<IntOrString>,
+    /// The rendered config that the nodes are to reach. The controller sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub configuration: Option<PoolConfiguration>,
+}
+
+/// A rendered config, and what it was made from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PoolConfiguration {
+    /// The rendered MachineConfig.
+    #[serde(flatten)]
+    pub reference: ObjectReference,
+    /// The MachineConfigs that were merged, in order.
+    #[serde(default)]
+    pub source: Vec<ObjectReference>,
+}
+
+/// How far the nodes are from the pool's target.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MachineConfigPoolStatus {
+    /// The generation of the spec that this status describes.
+    pub observed_generation: i64,
+    /// The last rendered config that every node reached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub configuration: Option<PoolConfiguration>,
+    /// Nodes in the pool.
+    pub machine_count: i32,
+    /// Nodes that have reached the target.
+    pub updated_machine_count: i32,
+    /// Nodes that have reached the target and are in service.
+    pub ready_machine_count: i32,
+    /// Nodes that are out of service or being updated.
+    pub unavailable_machine_count: i32,
+    /// Nodes whose update failed or is overdue.
+    pub degraded_machine_count: i32,
+    /// `Updated`, `Updating`, `NodeDegraded`, `RenderDegraded` and `Degraded`.
+    pub conditions: Vec<Condition>,
+    /// When the certificates in the pool's config expire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cert_expirys: Option<Vec<CertExpiry>>,
+}
+
+/// When one certificate expires.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CertExpiry {
+    /// The bundle that holds it.
+    pub bundle: String,
+    /// Its subject.
+    pub subject: String,
+    /// The end of its validity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiry: Option<Time>,
+}
+
+impl MachineConfigPool {
+    /// The pools that every cluster has.
+    pub const BUILT_IN: [&str; 2] = ["master", "worker"];
+
+    /// The pool of this name where nobody has defined it. `master` and `worker` take their own
+    /// role; any other takes `worker` and its own.
+    pub fn built_in(name: &str) -> Self {
+        let labelled = |key: String, value: &str| LabelSelector {
+            match_labels: Some([(key, value.to_owned())].into()),
+            match_expressions: None,
+        };
+        let mut pool = Self::new(name, MachineConfigPoolSpec::default());
+        pool.spec.node_selector = Some(labelled(keys::node_role(name), ""));
+        if !Self::BUILT_IN.contains(&name) {
+            pool.spec.machine_config_selector = Some(LabelSelector {
+                match_labels: None,
+                match_expressions: Some(vec![LabelSelectorRequirement {
+                    key: keys::ROLE.into(),
+                    operator: "In".into(),
+                    values: Some(vec!["worker".into(), name.into()]),
+                }]),
+            });
+            return pool;
+        }
+        pool.spec.machine_config_selector = Some(labelled(keys::ROLE.into(), name));
+        let mut labels = vec![
+            keys::BUILT_IN.to_owned(),
+            format!("pools.operator.machineconfiguration.openshift.io/{name}"),
+        ];
+        if name == "master" {
+            labels.push("operator.machineconfiguration.openshift.io/required-for-upgrade".into());
+        }
+        pool.labels_mut()
+            .extend(labels.into_iter().map(|key| (key, String::new())));
+        pool
+    }
+
+    /// The name of the rendered config that the nodes are to reach.
+    pub fn target(&self) -> Option<&str> {
+        self.spec.configuration.as_ref()?.name()
+    }
+
+    /// The name of the last rendered config that every node reached.
+    pub fn reached(&self) -> Option<&str> {
+        self.status.as_ref()?.configuration.as_ref()?.name()
+    }
+
+    /// The condition of this type.
+    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+        Condition::find(&self.status.as_ref()?.conditions, type_)
+    }
+}
+
+impl PoolConfiguration {
+    /// Refers to a rendered config and its sources, by their names.
+    pub fn new(name: &str, sources: &[String]) -> Self {
+        let named = |name: &str| ObjectReference {
+            name: Some(name.into()),
+            ..Default::default()
+        };
+        let source = |name: &String| ObjectReference {
+            api_version: Some("machineconfiguration.openshift.io/v1".into()),
+            kind: Some("MachineConfig".into()),
+            ..named(name)
+        };
+        Self {
+            reference: named(name),
+            source: sources.iter().map(source).collect(),
+        }
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.reference
+            .name
+            .as_deref()
+            .filter(|name| !name.is_empty())
+    }
+}

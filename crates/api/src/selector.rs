@@ -1,0 +1,113 @@
+//! Label selectors as pools use them: an absent or empty one selects nothing.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use kube::core::{Expression, SelectorExt};
+
+/// A selector that Kubernetes would not accept.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("matchExpressions[{index}]: {fault}")]
+pub struct InvalidSelector {
+    index: usize,
+    fault: &'static str,
+}
+
+/// A checked selector, ready to be held against many objects.
+#[derive(Clone, Debug)]
+pub struct Selector(Vec<Expression>);
+
+impl Selector {
+    /// Checks a selector.
+    pub fn new(selector: Option<&LabelSelector>) -> Result<Self, InvalidSelector> {
+        let LabelSelector {
+            match_labels,
+            match_expressions,
+        } = selector.cloned().unwrap_or_default();
+        let labels = match_labels
+            .into_iter()
+            .flatten()
+            .map(|(key, value)| Ok(Expression::Equal(key, value)));
+        let expressions = match_expressions
+            .into_iter()
+            .flatten()
+            .enumerate()
+            .map(|(index, it)| expression(it).map_err(|fault| InvalidSelector { index, fault }));
+        labels
+            .chain(expressions)
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    /// Whether an object with these labels is selected.
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        !self.0.is_empty() && self.0.iter().all(|it| it.matches(labels))
+    }
+}
+
+fn expression(requirement: LabelSelectorRequirement) -> Result<Expression, &'static str> {
+    let LabelSelectorRequirement {
+        key,
+        operator,
+        values,
+    } = requirement;
+    let values = values.unwrap_or_default();
+    match (operator.as_str(), values.is_empty()) {
+        ("In", false) => Ok(Expression::In(key, values.into_iter().collect())),
+        ("NotIn", false) => Ok(Expression::NotIn(key, values.into_iter().collect())),
+        ("Exists", true) => Ok(Expression::Exists(key)),
+        ("DoesNotExist", true) => Ok(Expression::DoesNotExist(key)),
+        ("In" | "NotIn", true) => Err("In and NotIn need at least one value"),
+        ("Exists" | "DoesNotExist", false) => Err("Exists and DoesNotExist take no values"),
+        _ => Err("the operator must be In, NotIn, Exists or DoesNotExist"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn selects(selector: Value) -> Result<bool, InvalidSelector> {
+        let selector: Option<LabelSelector> = serde_json::from_value(selector).unwrap();
+        let labels = [("role".to_owned(), "worker".to_owned())].into();
+        Ok(Selector::new(selector.as_ref())?.matches(&labels))
+    }
+
+    fn role(operator: &str, values: &[&str]) -> Value {
+        json!({"matchExpressions": [{"key": "role", "operator": operator, "values": values}]})
+    }
+
+    #[test]
+    fn every_term_must_match_and_there_must_be_one() {
+        for (selector, expected) in [
+            (json!(null), false),
+            (json!({"matchLabels": {}}), false),
+            (json!({"matchLabels": {"role": "worker"}}), true),
+            (json!({"matchLabels": {"role": "worker", "gpu": ""}}), false),
+            (role("In", &["infra", "worker"]), true),
+            (role("NotIn", &["worker"]), false),
+            (role("Exists", &[]), true),
+            (role("DoesNotExist", &[]), false),
+        ] {
+            assert_eq!(selects(selector.clone()), Ok(expected), "{selector}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_expression_is_an_error_and_not_a_miss() {
+        for selector in [
+            role("in", &["worker"]),
+            role("NotIn", &[]),
+            role("Exists", &["worker"]),
+        ] {
+            assert!(
+                selects(selector)
+                    .unwrap_err()
+                    .to_string()
+                    .starts_with("matchExpressions[0]")
+            );
+        }
+    }
+}
