@@ -1,0 +1,40 @@
+#!/bin/sh
+# Installs a node and runs Ignition on it. Runs inside the Debian root, on the node's network.
+# NODE holds `user-data`, and `etc`: what the platform tells the machine about itself.
+set -eu
+node=$1
+sysroot=$node/sysroot
+var=$sysroot/ostree/deploy/node/var
+
+export OSTREE_SYSROOT_DEBUG=mutable-deployments
+mkdir "$sysroot"
+ostree admin init-fs --modern "$sysroot"
+ostree admin stateroot-init --sysroot="$sysroot" node
+ostree config --repo="$sysroot/ostree/repo" set sysroot.bootloader none
+ostree pull-local --repo="$sysroot/ostree/repo" /run/repo millwright/node
+ostree admin deploy --sysroot="$sysroot" --os=node millwright/node
+root=$(echo "$sysroot"/ostree/deploy/node/deploy/*.0)
+
+mkdir -p "$var/home" "$var/opt" "$var/srv" "$var/usrlocal/bin" "$var/log/journal"
+install -d -m 700 "$var/roothome"
+install -d -m 700 -o 1000 -g 1000 "$var/home/core"
+cp -R "$node/etc" "$root"
+mount --bind "$var" "$root/var"
+# Its files are hard links that all nodes share.
+mount --bind -o ro "$root/usr" "$root/usr"
+
+# Ignition always relabels for SELinux, which these nodes lack.
+printf 'SELINUX=disabled\nSELINUXTYPE=none\n' >"$root/etc/selinux/config"
+mkdir "$node/bin"
+printf '#!/bin/sh\ncat >/dev/null\n' >"$node/bin/setfiles"
+chmod +x "$node/bin/setfiles"
+
+# It would retry an unreachable server for ever.
+for stage in fetch files; do
+  PATH=$node/bin:$PATH IGNITION_CONFIG_FILE=$node/user-data timeout --verbose 120 \
+    /usr/lib/dracut/modules.d/30ignition/ignition -platform file -stage "$stage" -root "$root" \
+    -log-to-stdout -config-cache "$node/ignition.json" -state-file "$node/ignition.state" \
+    -neednet "$node/neednet"
+done
+# With this file in place, ostree fails to finish a staged update.
+rm "$root/etc/selinux/config"

@@ -1,0 +1,209 @@
+//! The control plane's command lines and first objects. Paths are relative to the cluster's folder.
+
+use std::net::SocketAddr;
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
+use kube::Api;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::Result;
+use crate::folder::{Folder, Record, uuid, write};
+use crate::pki::Authority;
+
+// Each cluster has an address of its own, so the ports are fixed. They are not the usual ones,
+// which another cluster on this machine may have taken on every address.
+pub(crate) const API_PORT: u16 = 21443;
+pub(crate) const CONFIG_PORT: u16 = 21623;
+
+/// etcd has no authentication, so it listens only on sockets in the private folder. It wants their
+/// names to look like a host and a port.
+pub(crate) const ETCD_SOCKET: &str = "etcd:1";
+
+/// A program of the control plane.
+#[derive(Clone, Copy)]
+pub(crate) enum Part {
+    Etcd,
+    ApiServer,
+    ControllerManager,
+    Scheduler,
+    Controller,
+    Server,
+}
+
+impl Part {
+    /// The name of its log, and of its user.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::ApiServer => "kube-apiserver",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Scheduler => "kube-scheduler",
+            Self::Controller => "millwright-controller",
+            Self::Server => "millwright-server",
+        }
+    }
+
+    pub(crate) fn argv(self, folder: &Folder, record: &Record) -> Vec<String> {
+        let (program, more) = match self {
+            Self::Controller => (folder.binary(), &record.controller_args[..]),
+            Self::Server => (folder.binary(), &[][..]),
+            _ => (record.tools.join(self.name()), &[][..]),
+        };
+        let flags = self.flags(record);
+        let words = flags
+            .split_whitespace()
+            .map(String::from)
+            .chain(more.iter().cloned());
+        [program.to_string_lossy().into_owned()]
+            .into_iter()
+            .chain(words)
+            .collect()
+    }
+
+    fn flags(self, record: &Record) -> String {
+        let address = record.address;
+        let kubeconfig = format!("--kubeconfig=pki/{}.kubeconfig", self.name());
+        match self {
+            Self::Etcd => format!(
+                "--data-dir=etcd --unsafe-no-fsync --log-level=warn --enable-grpc-gateway=false
+                 --heartbeat-interval=20 --election-timeout=100
+                 --listen-client-urls=unix://{ETCD_SOCKET} --advertise-client-urls=unix://{ETCD_SOCKET}
+                 --listen-peer-urls=unix://etcd:2 --initial-advertise-peer-urls=unix://etcd:2
+                 --initial-cluster=default=unix://etcd:2"
+            ),
+            Self::ApiServer => format!(
+                "--etcd-servers=unix://{ETCD_SOCKET} --bind-address={address} --secure-port={API_PORT}
+                 --advertise-address={address} --endpoint-reconciler-type=none
+                 --service-cluster-ip-range=10.214.0.0/24 --allow-privileged
+                 --tls-cert-file=pki/server.crt --tls-private-key-file=pki/server.key
+                 --client-ca-file=pki/ca.crt --enable-bootstrap-token-auth
+                 --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction
+                 --service-account-issuer=https://{address}:{API_PORT}
+                 --service-account-key-file=pki/tokens.pub --service-account-signing-key-file=pki/tokens.key
+                 --kubelet-client-certificate=pki/admin.crt --kubelet-client-key=pki/admin.key
+                 --kubelet-preferred-address-types=InternalIP
+                 --audit-policy-file=audit-policy.json --audit-log-path=logs/audit.log
+                 --audit-log-maxsize=100 --audit-log-maxbackup=1"
+            ),
+            // A new node takes no pods until the next round of the node monitor.
+            Self::ControllerManager => format!(
+                "{kubeconfig} --secure-port=0 --leader-elect=false --node-monitor-period=1s
+                 --root-ca-file=pki/ca.crt --service-account-private-key-file=pki/tokens.key
+                 --cluster-signing-cert-file=pki/ca.crt --cluster-signing-key-file=pki/ca.key
+                 --flex-volume-plugin-dir=flex-volumes"
+            ),
+            Self::Scheduler => format!("{kubeconfig} --secure-port=0 --leader-elect=false"),
+            Self::Controller => format!("controller {kubeconfig}"),
+            Self::Server => {
+                // On the host's loopback, any user could fetch the credentials of a new node.
+                let bootstrap = record.containers.as_ref().map(|_| "--bootstrap-kubeconfig=pki/bootstrap.kubeconfig");
+                format!(
+                    "server {kubeconfig} --listen={address}:{CONFIG_PORT}
+                     --tls-cert=pki/server.crt --tls-key=pki/server.key {}",
+                    bootstrap.unwrap_or_default()
+                )
+            }
+        }
+    }
+}
+
+/// Writes all that the command lines name, and a kubeconfig for the host that points at `front`.
+pub(crate) fn write_files(folder: &Folder, record: &Record, front: SocketAddr) -> Result<()> {
+    let authority = Authority::create(folder)?;
+    authority.server(record.address)?.save(folder, "server")?;
+    let admin = authority.user("admin", "system:masters")?;
+    admin.save(folder, "admin")?;
+    authority.write_kubeconfig(&folder.join("kubeconfig"), front, admin.credentials())?;
+    for part in [
+        Part::ControllerManager,
+        Part::Scheduler,
+        Part::Controller,
+        Part::Server,
+    ] {
+        let user = authority.user(part.name(), "system:masters")?.credentials();
+        authority.write_kubeconfig(
+            &folder.kubeconfig_of(part.name()),
+            record.api_server(),
+            user,
+        )?;
+    }
+    let policy = json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}],
+    });
+    write(&folder.join("audit-policy.json"), policy.to_string())
+}
+
+impl Record {
+    /// Where the API server listens, as nodes see it.
+    pub(crate) fn api_server(&self) -> SocketAddr {
+        (self.address, API_PORT).into()
+    }
+}
+
+/// Lets new kubelets join with a token, and lets agents work with their kubelets' credentials.
+pub(crate) async fn admit_nodes(
+    client: &kube::Client,
+    folder: &Folder,
+    record: &Record,
+) -> Result<()> {
+    let random = uuid()?.replace('-', "");
+    let (id, secret) = (&random[..6], &random[16..]);
+    let token = json!({
+        "metadata": {"name": format!("bootstrap-token-{id}")},
+        "type": "bootstrap.kubernetes.io/token",
+        "stringData": {"token-id": id, "token-secret": secret, "usage-bootstrap-authentication": "true"},
+    });
+    create(
+        &Api::<Secret>::namespaced(client.clone(), "kube-system"),
+        token,
+    )
+    .await?;
+    let user = json!({"token": format!("{id}.{secret}")});
+    Authority::load(folder)?.write_kubeconfig(
+        &folder.kubeconfig_of("bootstrap"),
+        record.api_server(),
+        user,
+    )?;
+
+    let rule = |resource, verbs: &[&str]| json!({"apiGroups": ["machineconfiguration.openshift.io"], "resources": [resource], "verbs": verbs});
+    let rules = [
+        rule("machineconfigs", &["get"]),
+        rule("machineconfignodes", &["get", "create", "patch"]),
+        rule("machineconfignodes/status", &["patch"]),
+    ];
+    let role = json!({"metadata": {"name": "millwright-agent"}, "rules": rules});
+    create(&Api::<ClusterRole>::all(client.clone()), role).await?;
+
+    for (group, role) in [
+        ("system:nodes", "millwright-agent"),
+        ("system:bootstrappers", "system:node-bootstrapper"),
+        (
+            "system:bootstrappers",
+            "system:certificates.k8s.io:certificatesigningrequests:nodeclient",
+        ),
+    ] {
+        let binding = json!({
+            "metadata": {"name": format!("millwright-local:{role}")},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "Group", "name": group}],
+        });
+        create(&Api::<ClusterRoleBinding>::all(client.clone()), binding).await?;
+    }
+    Ok(())
+}
+
+/// Creates an object that is given as JSON.
+pub(crate) async fn create<K>(api: &Api<K>, object: Value) -> Result<K>
+where
+    K: Clone + DeserializeOwned + Serialize + std::fmt::Debug,
+{
+    Ok(api
+        .create(&Default::default(), &serde_json::from_value(object)?)
+        .await?)
+}

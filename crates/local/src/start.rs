@@ -1,0 +1,171 @@
+//! Starting a cluster. Whether that fails or is cancelled, nothing of it is left but the cache.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::runtime::conditions::is_crd_established;
+use kube::runtime::wait::Condition;
+use kube::{Api, ResourceExt};
+use millwright_api::MachineConfigPool;
+
+use crate::cache::Cache;
+use crate::control_plane::{self, ETCD_SOCKET, Part};
+use crate::error::At;
+use crate::folder::{Containers, Folder, Record, VERSION, uuid};
+use crate::owner::Owner;
+use crate::progress::Progress;
+use crate::{Cluster, Error, Nodes, Options, Result, cgroup, containers, image, protocol, tools};
+
+/// The bridge of a cluster with real nodes. Each such cluster has a network namespace to itself.
+const HUB: Ipv4Addr = Ipv4Addr::new(10, 213, 0, 1);
+
+impl Cluster {
+    /// Starts a cluster, after fetching what the cache lacks, and waits until its nodes are ready.
+    ///
+    /// It is removed when the result is dropped or this process dies, unless it is
+    /// [detached](Self::detach). A panic keeps its folder, for the logs.
+    pub async fn start(options: Options) -> Result<Self> {
+        let progress = Progress(options.progress);
+        let temporary = std::env::temp_dir().join(format!("millwright-{}", &uuid()?[..8]));
+        let folder = Folder::new(options.dir.as_ref().unwrap_or(&temporary))?;
+        let mut owner = Owner::claim(&folder)?;
+
+        let front = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).at("listen on", "127.0.0.1")?;
+        let front_address = front.local_addr().at("listen on", "127.0.0.1")?;
+        let record = prepare(&options, &folder, front_address.port()).await?;
+
+        let step = progress.step("Starting the control plane");
+        folder.save(&record)?;
+        let link = folder.join("bin/kubectl");
+        std::os::unix::fs::symlink(record.tools.join("kubectl"), &link).at("create", &link)?;
+        control_plane::write_files(&folder, &record, front_address)?;
+        owner.spawn(&options.binary, front, record.containers.is_some())?;
+        let cluster = Self::attach(folder, record, Some(owner)).await?;
+        cluster.start_api_server().await?;
+        cluster.start_controllers(&options).await?;
+        drop(step);
+
+        let (kind, count) = match options.nodes {
+            Nodes::Real(count) => ("real", count),
+            Nodes::Light(count) => ("light", count),
+        };
+        if count > 0 {
+            let plural = if count == 1 { "" } else { "s" };
+            let _step = progress.step(&format!("Booting {count} {kind} node{plural}"));
+            let names: Vec<_> = (0..count).map(|index| format!("worker-{index}")).collect();
+            try_join_all(names.iter().map(|name| cluster.add_node(name))).await?;
+        }
+        Ok(cluster)
+    }
+
+    async fn start_api_server(&self) -> Result<()> {
+        let supervisor = || async { protocol::connect(&self.folder).await.map(|_| true) };
+        self.wait("the supervisor to start", supervisor).await?;
+        self.start_part(Part::Etcd).await?;
+        self.wait("etcd to start", || async {
+            Ok(self.folder.join(ETCD_SOCKET).exists())
+        })
+        .await?;
+        self.start_part(Part::ApiServer).await?;
+        let is_ready = || async {
+            let request = kube::core::Request::new("").get("readyz", &Default::default());
+            self.client()
+                .request_text(request.map_err(kube::Error::BuildRequest)?)
+                .await?;
+            // The API server makes its namespaces in the background, and this one last.
+            Api::<Namespace>::all(self.client()).get("default").await?;
+            Ok(true)
+        };
+        self.wait("the API server to be ready", is_ready).await?;
+        control_plane::admit_nodes(&self.client(), &self.folder, &self.record).await
+    }
+
+    async fn start_controllers(&self, options: &Options) -> Result<()> {
+        self.install(&options.crds).await?;
+        for (part, wanted) in [
+            (Part::Controller, options.controller),
+            (Part::Server, options.server),
+            (Part::ControllerManager, options.kube_controllers),
+            (Part::Scheduler, options.kube_controllers),
+        ] {
+            if wanted {
+                self.start_part(part).await?;
+            }
+        }
+        if options.kube_controllers {
+            let accounts = Api::<ServiceAccount>::default_namespaced(self.client());
+            let has_account = || async { Ok(accounts.get_opt("default").await?.is_some()) };
+            self.wait("the controller manager to start", has_account)
+                .await?;
+        }
+        if options.controller {
+            let pools = Api::<MachineConfigPool>::all(self.client());
+            let is_rendered = || async { Ok(pools.get("worker").await?.target().is_some()) };
+            self.wait("the controller to render the worker pool", is_rendered)
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn install(&self, crds: &[CustomResourceDefinition]) -> Result<()> {
+        let api = Api::<CustomResourceDefinition>::all(self.client());
+        for crd in crds {
+            api.create(&Default::default(), crd).await?;
+        }
+        for name in crds.iter().map(ResourceExt::name_any) {
+            let is_established =
+                || async { Ok(is_crd_established().matches_object(Some(&api.get(&name).await?))) };
+            self.wait(&format!("the CRD {name} to be established"), is_established)
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// Gets all that the cluster needs from the host and the cache.
+async fn prepare(options: &Options, folder: &Folder, front_port: u16) -> Result<Record> {
+    let cache = Cache::locate(Progress(options.progress))?;
+    let cgroup_mount = match options.nodes {
+        Nodes::Real(_) => Some(containers::prepare(&cache, options.ask).await?),
+        Nodes::Light(_) => None,
+    };
+    let tools = tools::fetch(&cache).await?;
+    // The port is ours for as long as the cluster runs, and so is an address made from it.
+    let [high, low] = front_port.to_be_bytes();
+    let mut record = Record {
+        version: VERSION,
+        address: Ipv4Addr::new(127, 213, high, low),
+        tools,
+        controller_args: options.controller_args.clone(),
+        has_server: options.server,
+        containers: None,
+    };
+    if let Some(cgroup_mount) = cgroup_mount {
+        outside_run(&folder.0)?;
+        outside_run(&record.tools)?;
+        cgroup::sweep()?;
+        let image = image::build(&cache, &record.tools).await?;
+        let cgroup = format!("{}{}", cgroup::PREFIX, &uuid()?[..8]);
+        record.containers = Some(Containers {
+            image,
+            cgroup_mount,
+            cgroup,
+        });
+        record.address = HUB;
+    }
+    Ok(record)
+}
+
+/// The supervisor of real nodes has a `/run` of its own, and cannot see the host's.
+fn outside_run(dir: &Path) -> Result<()> {
+    if dir.canonicalize().at("resolve", dir)?.starts_with("/run") {
+        return Err(Error::Refused(format!(
+            "real nodes cannot use {}, as it is in /run",
+            dir.display()
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,307 @@
+//! A real node. The supervisor is its network, firmware and boot loader; the rest is its own.
+//!
+//! Paths in `/run` are on the supervisor's private tmpfs.
+
+use std::fs::{self, File};
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+
+use indicatif::ProgressBar;
+use serde_json::json;
+use tokio::process::Command;
+
+use super::{Context, Stop, part_of};
+use crate::error::At;
+use crate::folder::{Containers, names_in, read, write};
+use crate::process::{self, CONFINED};
+use crate::{Error, Result, cgroup};
+
+const HUB: &str = include_str!("../../assets/hub.sh");
+const FIRST_BOOT: &str = include_str!("../../assets/first-boot.sh");
+
+/// Where the supervisor sees cgroups of version 2, wherever the host has them.
+const CGROUPS: &str = "/sys/fs/cgroup";
+
+/// How systemd-nspawn ends when the container asks for a reboot.
+const REBOOT: i32 = 133;
+
+/// Prepares the supervisor's namespaces, and returns its hold on the cluster's cgroup.
+pub(super) async fn furnish(context: &Context, containers: &Containers) -> Result<File> {
+    // The script would otherwise change the host's own network and mounts.
+    if !rustix::process::getpid().is_init() {
+        return Err(Error::Refused(
+            "the supervisor is not in namespaces of its own".into(),
+        ));
+    }
+    let mut script = process::command("sh");
+    script
+        .args(["-c", HUB, "hub.sh"])
+        .args([&containers.image.debian, &containers.image.ostree]);
+    script
+        .arg(context.folder.binary())
+        .arg(&containers.cgroup_mount)
+        .arg(context.record.address.to_string());
+    process::output("preparing the cluster's namespaces", &mut script).await?;
+    cgroup::claim(Path::new(CGROUPS), &containers.cgroup)
+}
+
+pub(super) async fn run(
+    context: &Context,
+    containers: &Containers,
+    name: &str,
+    slot: u8,
+    user_data: &str,
+    stop: Stop,
+) -> Result<()> {
+    let [a, b, c, _] = context.record.address.octets();
+    let machine = Machine {
+        context,
+        name,
+        slot,
+        address: Ipv4Addr::new(a, b, c, slot),
+        dir: Path::new("/run/nodes").join(name),
+        cgroup: Path::new(CGROUPS).join(&containers.cgroup).join(name),
+    };
+    let life = async {
+        machine.connect().await?;
+        machine.install(user_data).await?;
+        while machine.boot().await? {}
+        Ok(())
+    };
+    let outcome = tokio::select! {
+        outcome = life => outcome,
+        _ = stop => Ok(()),
+    };
+    outcome.and(machine.destroy().await)
+}
+
+struct Machine<'a> {
+    context: &'a Context,
+    name: &'a str,
+    slot: u8,
+    address: Ipv4Addr,
+    dir: PathBuf,
+    cgroup: PathBuf,
+}
+
+impl Machine<'_> {
+    async fn connect(&self) -> Result<()> {
+        let Self {
+            name,
+            slot,
+            address,
+            ..
+        } = self;
+        // The hardware address follows the slot, so the hub's ARP cache suits the slot's next user.
+        for args in [
+            format!("netns add {name}"),
+            format!(
+                "link add v{slot} type veth peer name eth0 address 02:00:00:00:01:{slot:02x} netns {name}"
+            ),
+            format!("link set v{slot} master br0 up"),
+            format!("-netns {name} address add {address}/24 dev eth0"),
+            format!("-netns {name} link set eth0 up"),
+            format!("-netns {name} link set lo up"),
+        ] {
+            ip(&args).await?;
+        }
+        Ok(())
+    }
+
+    /// A command in the machine's cgroup and on its network.
+    fn command(&self, program: &str) -> Result<Command> {
+        fs::create_dir_all(&self.cgroup).at("create", &self.cgroup)?;
+        let mut command = self.context.command(&part_of(self.name), "sh")?;
+        command
+            .args(["-c", r#"echo $$ >"$0/cgroup.procs" && exec "$@""#])
+            .arg(&self.cgroup);
+        command.args([
+            "nsenter",
+            &format!("--net=/run/netns/{}", self.name),
+            program,
+        ]);
+        Ok(command)
+    }
+
+    fn log(&self) -> PathBuf {
+        self.context.folder.log(&part_of(self.name))
+    }
+
+    async fn install(&self, user_data: &str) -> Result<()> {
+        let network = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [{
+            "type": "bridge",
+            "isGateway": true,
+            "ipam": {"type": "host-local", "subnet": format!("10.215.{}.0/24", self.slot), "dataDir": "/run/pod-addresses"},
+        }]});
+        for (path, contents) in [
+            ("user-data", user_data.into()),
+            ("ostree-booted", String::new()),
+            ("etc/hostname", format!("{}\n", self.name)),
+            ("etc/cni/net.d/10-pods.conflist", format!("{network:#}\n")),
+            (
+                "etc/kubernetes/node.env",
+                format!("NODE_IP={}\n", self.address),
+            ),
+            (
+                "etc/kubernetes/kubelet-ca.crt",
+                read(&self.context.folder.join("pki/ca.crt"))?,
+            ),
+        ] {
+            write(&self.dir.join(path), contents)?;
+        }
+        let mut script = self.command("unshare")?;
+        script
+            .args(CONFINED)
+            .args([
+                "chroot",
+                "/run/initrd",
+                "sh",
+                "-c",
+                FIRST_BOOT,
+                "first-boot.sh",
+            ])
+            .arg(&self.dir);
+        let what = format!("the first boot of {}", self.name);
+        process::run(&what, &mut script, &self.log(), &ProgressBar::hidden()).await
+    }
+
+    /// Runs the machine until it goes down, and says whether it is to come up again.
+    async fn boot(&self) -> Result<bool> {
+        let sysroot = self.dir.join("sysroot");
+        let root = default_deployment(&sysroot)?;
+        let mut nspawn = self.command("systemd-nspawn")?;
+        nspawn
+            .env("SYSTEMD_NSPAWN_UNIFIED_HIERARCHY", "1")
+            .env("SYSTEMD_NSPAWN_API_VFS_WRITABLE", "network");
+        nspawn
+            .args(["--boot", "--machine", self.name, "--directory"])
+            .arg(&root);
+        // With a passive console nothing drains the terminal, and shutdown hangs.
+        nspawn.args([
+            "--console=read-only",
+            "--register=no",
+            "--keep-unit",
+            "--settings=no",
+        ]);
+        nspawn.args(["--link-journal=no", "--resolv-conf=off", "--timezone=off"]);
+        nspawn.args([
+            "--capability=CAP_NET_ADMIN",
+            "--system-call-filter=@keyring bpf",
+        ]);
+        let (dir, sysroot, root) = (self.dir.display(), sysroot.display(), root.display());
+        nspawn.args([
+            format!("--bind={sysroot}:/sysroot:norbind"),
+            format!("--bind={sysroot}/boot:/boot"),
+            format!("--bind={sysroot}/ostree/deploy/node/var:/var"),
+            format!("--bind-ro={root}/usr:/usr"),
+            format!("--bind-ro={dir}/ostree-booted:/run/ostree-booted"),
+            "--bind-ro=/run/millwright:/usr/bin/millwright".into(),
+            "--bind-ro=/dev/null:/dev/kmsg".into(),
+        ]);
+        let mut child = nspawn.spawn().at("run", "systemd-nspawn")?;
+        let status = child.wait().await.at("wait for", "systemd-nspawn")?;
+        // A crash and a failure to start end alike, but only after a crash is there a cgroup of systemd's.
+        let has_run = self.cgroup.join("payload/init.scope").exists();
+        self.clear_cgroup().await?;
+        match status.code() {
+            Some(REBOOT) => Ok(true),
+            Some(0) => Ok(false),
+            _ if has_run => Ok(true),
+            _ => Err(process::logged_failure(
+                &format!("booting {}", self.name),
+                status,
+                &self.log(),
+            )),
+        }
+    }
+
+    async fn clear_cgroup(&self) -> Result<()> {
+        let dir = self.cgroup.clone();
+        let clear = tokio::task::spawn_blocking(move || {
+            cgroup::kill(&dir);
+            cgroup::remove(&dir)
+        });
+        clear.await.at("remove", &self.cgroup)?
+    }
+
+    async fn destroy(&self) -> Result<()> {
+        self.clear_cgroup().await?;
+        // These are missing if the machine was stopped while they were being made. The link would go
+        // with the namespace, but perhaps too late for the slot's next user.
+        let _ = ip(&format!("link delete v{}", self.slot)).await;
+        let _ = ip(&format!("netns delete {}", self.name)).await;
+        // ostree makes the deployments of a running system immutable.
+        let deployments = self.dir.join("sysroot/ostree/deploy/node/deploy");
+        for deployment in names_in(&deployments)
+            .iter()
+            .flat_map(|name| File::open(deployments.join(name)))
+        {
+            let _ = rustix::fs::ioctl_setflags(deployment, rustix::fs::IFlags::empty());
+        }
+        if self.dir.exists() {
+            fs::remove_dir_all(&self.dir).at("remove", &self.dir)?;
+        }
+        Ok(())
+    }
+}
+
+async fn ip(args: &str) -> Result<()> {
+    process::output(
+        &format!("ip {args}"),
+        process::command("ip").args(args.split(' ')),
+    )
+    .await
+    .map(drop)
+}
+
+/// The root that a boot loader would choose: that of the entry with the highest version.
+fn default_deployment(sysroot: &Path) -> Result<PathBuf> {
+    let dir = sysroot.join("boot/loader/entries");
+    let entries: Vec<_> = names_in(&dir)
+        .iter()
+        .map(|name| read(&dir.join(name)))
+        .collect::<Result<_>>()?;
+    let (_, link) = entries
+        .iter()
+        .filter_map(|entry| version_and_root(entry))
+        .max()
+        .ok_or_else(|| {
+            Error::Refused(format!("{} has no entry that boots ostree", dir.display()))
+        })?;
+    let link = sysroot.join(link.trim_start_matches('/'));
+    link.canonicalize().at("follow", &link)
+}
+
+fn version_and_root(entry: &str) -> Option<(u32, &str)> {
+    let field = |name| entry.lines().find_map(|line| line.strip_prefix(name));
+    let root = field("options ")?
+        .split(' ')
+        .find_map(|option| option.strip_prefix("ostree="))?;
+    Some((field("version ")?.parse().ok()?, root))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_entry_with_the_highest_version_boots() {
+        let sysroot = tempfile::tempdir().unwrap();
+        let sysroot = sysroot.path().canonicalize().unwrap();
+        for version in [9, 10, 2] {
+            let entry = format!(
+                "title Debian\nversion {version}\noptions quiet ostree=/tree/{version} x=1\n"
+            );
+            write(
+                &sysroot.join(format!("boot/loader/entries/ostree-{version}.conf")),
+                entry,
+            )
+            .unwrap();
+            fs::create_dir_all(sysroot.join(format!("tree/{version}"))).unwrap();
+        }
+        assert_eq!(
+            default_deployment(&sysroot).unwrap(),
+            sysroot.join("tree/10")
+        );
+    }
+}

@@ -1,0 +1,262 @@
+//! The parent of all a cluster's processes, none of which outlives it.
+//!
+//! With real nodes it is the first process of its own PID, mount and network namespaces, so when
+//! it dies the kernel removes every process, mount and interface. Its standard input is a socket
+//! that listens on the host's loopback, and its standard output is the cluster's lock file.
+
+mod container;
+mod kubelet;
+mod light;
+mod service;
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::process::Command;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use crate::error::At;
+use crate::folder::{Folder, Record, make_private, write};
+use crate::protocol::{self, Request};
+use crate::{Error, Result, cgroup, process};
+
+pub(crate) use light::{BOOT_ID, RESET};
+
+/// Runs the cluster in `dir`. This is `millwright local supervise`, which only
+/// [`Cluster::start`](crate::Cluster::start) can usefully call.
+pub async fn supervise(dir: &Path) -> Result<()> {
+    let folder = Folder::new(dir)?;
+    let context = Arc::new(Context {
+        record: folder.load()?,
+        folder,
+    });
+    let Context { folder, record } = &*context;
+    tokio::spawn(forward(inherited_listener()?, record.api_server()));
+    let cgroup = match &record.containers {
+        Some(containers) => Some(container::furnish(&context, containers).await?),
+        None => None,
+    };
+
+    let tether = File::open(folder.tether()).at("open", folder.tether())?;
+    let listener = protocol::listen(folder)?;
+    let mut supervisor = Supervisor {
+        context: context.clone(),
+        tasks: BTreeMap::new(),
+        detached: false,
+    };
+    while supervisor.detached || tether.try_lock().is_err() {
+        let accepted = tokio::time::timeout(Duration::from_millis(200), listener.accept()).await;
+        let Ok(Ok((mut stream, _))) = accepted else {
+            continue;
+        };
+        // A caller that has gone away needs no answer.
+        if let Ok(request) = protocol::receive(&mut stream).await {
+            let response: protocol::Response =
+                supervisor.handle(request).await.map_err(|e| e.chain());
+            let _ = protocol::send(&mut stream, &response).await;
+        }
+    }
+
+    // The process that started the cluster has died without removing it.
+    futures::future::join_all(supervisor.tasks.into_values().map(Task::stop)).await;
+    drop(cgroup);
+    cgroup::sweep()?;
+    fs::remove_dir_all(dir).at("remove", dir)
+}
+
+fn inherited_listener() -> Result<TcpListener> {
+    let adopt = || {
+        let listener = std::net::TcpListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+        listener.local_addr()?;
+        listener.set_nonblocking(true)?;
+        TcpListener::from_std(listener)
+    };
+    adopt().at("listen on", "standard input")
+}
+
+/// Carries connections from the host to the API server.
+async fn forward(listener: TcpListener, to: SocketAddr) {
+    loop {
+        let Ok((mut outside, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        tokio::spawn(async move {
+            let mut inside = TcpStream::connect(to).await?;
+            inside.set_nodelay(true)?;
+            outside.set_nodelay(true)?;
+            tokio::io::copy_bidirectional(&mut outside, &mut inside).await
+        });
+    }
+}
+
+/// What every task knows.
+struct Context {
+    folder: Folder,
+    record: Record,
+}
+
+impl Context {
+    /// A command that holds the cluster's lock, and prints to the log of `part`.
+    fn command(&self, part: &str, program: impl AsRef<OsStr>) -> Result<Command> {
+        let lock = std::io::stdout()
+            .as_fd()
+            .try_clone_to_owned()
+            .at("share", self.folder.lock())?;
+        let mut command = process::command(program);
+        process::log_to(command.stdin(lock), &self.folder.log(part))?;
+        Ok(command)
+    }
+
+    /// Records a failure where every handle on the cluster will see it.
+    fn report(&self, part: &str, error: &Error) {
+        eprintln!("{}", error.chain());
+        let _ = write(&self.folder.failure(part), error.chain());
+    }
+}
+
+/// Resolves when a task is to kill its processes and end.
+type Stop = oneshot::Receiver<()>;
+
+/// A service or a machine.
+struct Task {
+    stop: oneshot::Sender<()>,
+    done: JoinHandle<()>,
+    /// The last byte of a machine's address.
+    slot: Option<u8>,
+}
+
+impl Task {
+    async fn stop(self) {
+        drop(self.stop);
+        let _ = self.done.await;
+    }
+}
+
+struct Supervisor {
+    context: Arc<Context>,
+    tasks: BTreeMap<String, Task>,
+    detached: bool,
+}
+
+impl Supervisor {
+    async fn handle(&mut self, request: Request) -> Result<()> {
+        let context = self.context.clone();
+        match request {
+            Request::Start { name, argv } => self.spawn(name.clone(), None, |stop| {
+                service::run(context, name, argv, stop)
+            }),
+            Request::Kill { name } => self.stop(&name).await,
+            Request::Launch { name, user_data } => self.launch(name, user_data),
+            Request::Terminate { name } => {
+                self.stop(&part_of(&name)).await?;
+                fs::remove_dir_all(context.folder.node(&name)).at("remove the folder of", &name)
+            }
+            Request::Detach => {
+                self.detached = true;
+                Ok(())
+            }
+        }
+    }
+
+    fn launch(&mut self, name: String, user_data: String) -> Result<()> {
+        if !is_host_name(&name) {
+            let rule = "use up to 63 lower-case letters, digits and inner hyphens";
+            return Err(Error::Refused(format!(
+                "{name:?} cannot name a node: {rule}"
+            )));
+        }
+        let is_free = |slot: &u8| self.tasks.values().all(|task| task.slot != Some(*slot));
+        let full = || Error::Refused("a local cluster has room for 240 nodes".into());
+        let slot = (10..250).find(is_free).ok_or_else(full)?;
+        let (context, part) = (self.context.clone(), part_of(&name));
+        make_private(&context.folder.node(&name))?;
+        self.spawn(part, Some(slot), |stop| async move {
+            match &context.record.containers {
+                Some(containers) => {
+                    container::run(&context, containers, &name, slot, &user_data, stop).await
+                }
+                None => light::run(&context, &name, stop).await,
+            }
+        })
+    }
+
+    fn spawn<F>(
+        &mut self,
+        part: String,
+        slot: Option<u8>,
+        task: impl FnOnce(Stop) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        if self.tasks.contains_key(&part) {
+            return Err(Error::Refused(format!("{part} is already running")));
+        }
+        let (stop, stopped) = oneshot::channel();
+        let (context, name, task) = (self.context.clone(), part.clone(), task(stopped));
+        let done = tokio::spawn(async move {
+            if let Err(error) = task.await {
+                context.report(&name, &error);
+            }
+        });
+        self.tasks.insert(part, Task { stop, done, slot });
+        Ok(())
+    }
+
+    async fn stop(&mut self, part: &str) -> Result<()> {
+        let task = self
+            .tasks
+            .remove(part)
+            .ok_or_else(|| Error::Refused(format!("{part} is not running")))?;
+        task.stop().await;
+        // What has been taken away is no longer a fault of the cluster.
+        let _ = fs::remove_file(self.context.folder.failure(part));
+        Ok(())
+    }
+}
+
+/// The name of a machine's task and log.
+fn part_of(node: &str) -> String {
+    format!("node-{node}")
+}
+
+/// Such a name is also safe as a file's name and as an argument.
+fn is_host_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    (1..=63).contains(&name.len()) && name.chars().all(is_plain) && name.trim_matches('-') == name
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_host_name_can_name_a_node() {
+        for name in ["worker-0", "a", "0", &"x".repeat(63)] {
+            assert!(is_host_name(name), "{name}");
+        }
+        for name in [
+            "",
+            "..",
+            "a/b",
+            "-a",
+            "a-",
+            "A",
+            "a b",
+            "a\n",
+            "é",
+            &"x".repeat(64),
+        ] {
+            assert!(!is_host_name(name), "{name}");
+        }
+    }
+}
