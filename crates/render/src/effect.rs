@@ -2,6 +2,10 @@
 //!
 //! Two configs that differ only in encoding, list order or spec version have equal effects.
 
+mod build;
+mod digest;
+mod first_boot;
+
 use std::collections::BTreeMap;
 use std::fmt;
 

@@ -1,5 +1,14 @@
 //! Renders a pool's MachineConfigs into one, and compares configs by their effect.
 
 pub mod effect;
+mod problem;
+mod reconcile;
+mod render;
+mod source;
 
 pub use effect::Effect;
+pub use millwright_ignition::Field;
+pub use problem::{Problem, Problems};
+pub use reconcile::irreconcilable;
+pub use render::{Rendered, render};
+pub use source::MAX_CONTENTS;

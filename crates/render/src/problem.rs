@@ -1,0 +1,117 @@
+//! Why configs do not render. A problem names its config and field, and never quotes a secret.
+
+use std::fmt;
+
+use millwright_ignition::{Field, Issue};
+
+/// One error or warning.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// The name of the MachineConfig; for the code `invalid-selector`, of the pool.
+    pub config: String,
+    /// The place in that object, such as `spec.config.storage.files[0].path`.
+    pub field: Field,
+    /// What is wrong, to be read after the field.
+    pub message: String,
+    /// A stable name for its kind, such as `invalid-path`.
+    pub code: &'static str,
+}
+
+impl Problem {
+    pub(crate) fn new(
+        config: &str,
+        field: Field,
+        code: &'static str,
+        message: impl Into<String>,
+    ) -> Self {
+        Self {
+            config: config.into(),
+            field,
+            message: message.into(),
+            code,
+        }
+    }
+
+    /// An issue of the Ignition config inside the MachineConfig `config`.
+    pub(crate) fn within(config: &str, issue: &Issue) -> Self {
+        Self::new(
+            config,
+            Field::new("spec.config").join(&issue.field),
+            issue.code,
+            &issue.message,
+        )
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}: {}: {}",
+            self.config.escape_debug(),
+            self.field,
+            self.message
+        )
+    }
+}
+
+/// Every error that was found. There is at least one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problems(Vec<Problem>);
+
+impl Problems {
+    /// Succeeds if the list is empty.
+    pub(crate) fn check(problems: Vec<Problem>) -> Result<(), Self> {
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(Self(problems))
+        }
+    }
+
+    /// The problems that stand for Ignition's issues, of which there is always one.
+    pub(crate) fn from_issues(
+        issues: &millwright_ignition::Issues,
+        problem: impl Fn(&Issue) -> Problem,
+    ) -> Self {
+        Self(issues.iter().map(problem).collect())
+    }
+}
+
+impl From<Problem> for Problems {
+    fn from(problem: Problem) -> Self {
+        Self(vec![problem])
+    }
+}
+
+impl std::ops::Deref for Problems {
+    type Target = [Problem];
+
+    fn deref(&self) -> &[Problem] {
+        &self.0
+    }
+}
+
+impl IntoIterator for Problems {
+    type Item = Problem;
+    type IntoIter = std::vec::IntoIter<Problem>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+/// One line, short enough for a condition or an annotation.
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 10;
+        let shown: Vec<_> = self.0.iter().take(SHOWN).map(Problem::to_string).collect();
+        f.write_str(&shown.join("; "))?;
+        match self.0.len().saturating_sub(SHOWN) {
+            0 => Ok(()),
+            more => write!(f, "; and {more} more"),
+        }
+    }
+}
+
+impl std::error::Error for Problems {}

@@ -1,0 +1,226 @@
+//! Merges a pool's MachineConfigs into one. The result does not depend on the order they come in.
+
+use std::collections::BTreeMap;
+
+use millwright_api::selector::Selector;
+use millwright_api::{MachineConfig, MachineConfigPool, MachineConfigSpec, keys};
+use millwright_ignition::{Budget, Config, Field, Issue, Resource, Version};
+use serde_json::Value;
+
+use crate::effect::Effect;
+use crate::problem::{Problem, Problems};
+use crate::source::{Findings, MAX_CONTENTS, Source, given, kernel_type, name_of};
+
+/// A pool's configs, merged.
+#[derive(Clone, Debug)]
+pub struct Rendered {
+    /// The merged config, named `rendered-<pool>-<digest of the effect>`. It has no owner yet.
+    pub config: MachineConfig,
+    /// What it does to a machine.
+    pub effect: Effect,
+    /// The names of the configs that went into it, in the order of the merge.
+    pub sources: Vec<String>,
+    /// What was ignored, or does nothing.
+    pub warnings: Vec<Problem>,
+}
+
+/// Renders those of `configs` that `pool` selects. If it selects none, the result is empty.
+pub fn render<'a>(
+    pool: &MachineConfigPool,
+    configs: impl IntoIterator<Item = &'a MachineConfig>,
+) -> Result<Rendered, Problems> {
+    let pool_name = pool.metadata.name.as_deref().unwrap_or_default();
+    let selector = Selector::new(pool.spec.machine_config_selector.as_ref()).map_err(|error| {
+        Problem::new(
+            pool_name,
+            Field::new("spec.machineConfigSelector"),
+            "invalid-selector",
+            error.to_string(),
+        )
+    })?;
+    let mut found = Findings::default();
+    let sources = read(&select(&selector, configs), &mut found);
+    found.errors.extend(kernel_conflict(&sources));
+    Problems::check(found.errors)?;
+
+    let ignition = merge_ignition(&sources);
+    let document = ignition
+        .to_spec(Version::V3_4)
+        .or_else(|_| ignition.to_spec(Version::V3_5));
+    let document = document
+        .map_err(|issues| Problems::from_issues(&issues, |it| blame(it, &ignition, &sources)))?;
+    let spec = MachineConfigSpec {
+        config: Some(document),
+        ..merge_os(&sources)
+    };
+    let effect =
+        Effect::build(&spec, &ignition).map_err(|issue| blame(&issue, &ignition, &sources))?;
+    Ok(Rendered {
+        config: MachineConfig::new(&format!("rendered-{pool_name}-{}", effect.digest()), spec),
+        effect,
+        sources: sources.iter().map(|it| it.name.into()).collect(),
+        warnings: found.warnings,
+    })
+}
+
+/// The role `worker` goes first, so that a custom pool's own configs override it whatever their names.
+fn select<'a>(
+    selector: &Selector,
+    configs: impl IntoIterator<Item = &'a MachineConfig>,
+) -> Vec<&'a MachineConfig> {
+    static NONE: BTreeMap<String, String> = BTreeMap::new();
+    let labels = |config: &'a MachineConfig| config.metadata.labels.as_ref().unwrap_or(&NONE);
+    let mut selected: Vec<_> = configs
+        .into_iter()
+        .filter(|it| !it.is_rendered() && selector.matches(labels(it)))
+        .collect();
+    selected.sort_by_key(|it| {
+        (
+            labels(it)
+                .get(keys::ROLE)
+                .is_none_or(|role| role != "worker"),
+            name_of(it),
+        )
+    });
+    selected
+}
+
+fn read<'a>(configs: &[&'a MachineConfig], found: &mut Findings) -> Vec<Source<'a>> {
+    let mut budget = Budget::new(MAX_CONTENTS);
+    let mut seen = BTreeMap::new();
+    let mut sources = Vec::new();
+    for config in configs {
+        match seen.insert(name_of(config), &config.spec) {
+            Some(earlier) if *earlier == config.spec => {}
+            Some(_) => {
+                let message = "is also the name of a different config";
+                found.errors.push(Problem::new(
+                    name_of(config),
+                    Field::new("metadata.name"),
+                    "duplicate",
+                    message,
+                ));
+            }
+            None => {
+                let source = Source::read(config, found);
+                source.check(&mut budget, found);
+                sources.push(source);
+            }
+        }
+    }
+    sources
+}
+
+/// The package `kernel-devel` is built for the default kernel.
+fn kernel_conflict(sources: &[Source]) -> Option<Problem> {
+    let chooser = sources.iter().rfind(|it| kernel_type(it.spec).is_some())?;
+    sources.iter().find_map(|source| {
+        let index = source
+            .spec
+            .extensions
+            .iter()
+            .flatten()
+            .position(|it| it == "kernel-devel")?;
+        let message = format!(
+            "kernel-devel needs the default kernel, but {:?} sets kernelType",
+            chooser.name
+        );
+        Some(Problem::new(
+            source.name,
+            Field::new("spec.extensions").index(index),
+            "conflict",
+            message,
+        ))
+    })
+}
+
+fn merge_ignition(sources: &[Source]) -> Config {
+    let mut merged = sources.iter().fold(Config::default(), |parent, child| {
+        parent.merge(child.ignition.clone())
+    });
+    for file in &mut merged.storage.files {
+        file.contents.compression.take_if(|it| it.is_empty());
+        // The agent replaces what is at a path, so the first boot must too. A file that is only
+        // appended to is the exception: it would lose what it was to be added to.
+        if file.overwrite.is_none() && (file.contents.source.is_some() || file.append.is_empty()) {
+            file.overwrite = Some(true);
+        }
+        if file.overwrite == Some(true) && given(&file.contents.source).is_none() {
+            file.contents = Resource::inline(b"");
+        }
+    }
+    merged
+}
+
+fn merge_os(sources: &[Source]) -> MachineConfigSpec {
+    let specs = || sources.iter().map(|it| it.spec);
+    let last = |field: fn(&MachineConfigSpec) -> Option<&str>| {
+        specs().rev().find_map(field).map(String::from)
+    };
+    let all = |field: fn(&MachineConfigSpec) -> Option<&Vec<String>>| {
+        Some(
+            specs()
+                .filter_map(field)
+                .flatten()
+                .cloned()
+                .collect::<Vec<_>>(),
+        )
+        .filter(|it| !it.is_empty())
+    };
+    MachineConfigSpec {
+        config: None,
+        os_image_url: last(|it| given(&it.os_image_url)),
+        base_os_extensions_container_image: last(|it| {
+            given(&it.base_os_extensions_container_image)
+        }),
+        kernel_arguments: all(|it| it.kernel_arguments.as_ref()),
+        extensions: all(|it| it.extensions.as_ref()),
+        fips: specs().any(|it| it.fips == Some(true)).then_some(true),
+        kernel_type: last(kernel_type),
+    }
+}
+
+/// Lays an issue of the merged config at the door of the last config that has the entry.
+fn blame(issue: &Issue, merged: &Config, sources: &[Source]) -> Problem {
+    let message = format!("{}, once the pool's configs are merged", issue.message);
+    let traced = issue
+        .field
+        .as_str()
+        .split_once('[')
+        .and_then(|(list, rest)| {
+            let index: usize = rest.split_once(']')?.0.parse().ok()?;
+            let key = keys_of(merged, list).into_iter().nth(index)?;
+            sources.iter().rev().find_map(|source| {
+                let index = keys_of(&source.ignition, list)
+                    .iter()
+                    .position(|it| *it == key)?;
+                Some((
+                    source.name,
+                    Field::new("spec.config").key(list).index(index),
+                ))
+            })
+        });
+    let last = sources.last().map_or("", |it| it.name);
+    let (name, field) = traced.unwrap_or((last, Field::new("spec.config")));
+    Problem::new(name, field, issue.code, message)
+}
+
+/// What identifies each entry of the list at the dotted path `list`.
+fn keys_of(config: &Config, list: &str) -> Vec<Value> {
+    let fields = config.fields();
+    let entries = list
+        .split('.')
+        .fold(&fields, |value, key| &value[key])
+        .as_array();
+    let key = |entry: &Value| {
+        ["name", "device", "path", "source"]
+            .iter()
+            .find_map(|key| entry.get(key))
+            .cloned()
+    };
+    entries
+        .into_iter()
+        .flatten()
+        .map(|entry| key(entry).unwrap_or_default())
+        .collect()
+}

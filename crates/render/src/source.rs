@@ -1,0 +1,152 @@
+//! One MachineConfig, read and checked by itself.
+
+use millwright_api::{MachineConfig, MachineConfigSpec};
+use millwright_ignition::{Budget, Config, ContentError, Field};
+
+use crate::problem::Problem;
+
+/// The most that the inline contents of a pool's configs may come to, once decompressed.
+///
+/// The API server stores 1.5 MiB of one object, so this leaves room for twentyfold compression.
+pub const MAX_CONTENTS: usize = 32 << 20;
+
+const KERNEL_TYPES: [&str; 3] = ["default", "realtime", "64k-pages"];
+
+/// A MachineConfig with its Ignition config parsed.
+pub(crate) struct Source<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) spec: &'a MachineConfigSpec,
+    /// Empty if there is none, or if it has errors.
+    pub(crate) ignition: Config,
+}
+
+/// What has been found so far.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub(crate) errors: Vec<Problem>,
+    pub(crate) warnings: Vec<Problem>,
+}
+
+impl<'a> Source<'a> {
+    pub(crate) fn read(config: &'a MachineConfig, found: &mut Findings) -> Self {
+        let name = name_of(config);
+        let mut source = Self {
+            name,
+            spec: &config.spec,
+            ignition: Config::default(),
+        };
+        match config
+            .spec
+            .config
+            .as_ref()
+            .filter(|it| !it.is_null())
+            .map(millwright_ignition::parse)
+        {
+            None => {}
+            Some(Err(issues)) => found
+                .errors
+                .extend(issues.iter().map(|it| Problem::within(name, it))),
+            Some(Ok(parsed)) => {
+                found
+                    .warnings
+                    .extend(parsed.warnings.iter().map(|it| Problem::within(name, it)));
+                source.ignition = parsed.config;
+            }
+        }
+        if kernel_type(source.spec).is_some_and(|it| !KERNEL_TYPES.contains(&it)) {
+            let message = format!("must be one of {}", KERNEL_TYPES.join(", "));
+            found.errors.push(Problem::new(
+                name,
+                Field::new("spec.kernelType"),
+                "invalid-value",
+                message,
+            ));
+        }
+        source
+    }
+
+    /// Checks what OpenShift asks of a config that a user wrote, and that its contents decode.
+    pub(crate) fn check(&self, budget: &mut Budget, found: &mut Findings) {
+        self.check_modes(found);
+        self.check_extensions(found);
+        for (at, resource) in self.ignition.resources() {
+            let Err(error) = resource.bytes(budget) else {
+                continue;
+            };
+            let too_large = matches!(error, ContentError::TooLarge(_));
+            if !(too_large && found.errors.iter().any(|it| it.code == "too-large")) {
+                found
+                    .errors
+                    .push(Problem::within(self.name, &error.issue(&at)));
+            }
+            if too_large {
+                break;
+            }
+        }
+    }
+
+    /// OpenShift allows no setuid, setgid or sticky file, which also catches most modes that lack their leading zero.
+    fn check_modes(&self, found: &mut Findings) {
+        for (index, file) in self.ignition.storage.files.iter().enumerate() {
+            let Some(mode) = file.mode.filter(|mode| *mode > 0o777) else {
+                continue;
+            };
+            let hint = match i64::from_str_radix(&mode.to_string(), 8) {
+                Ok(..=0o777) => format!("; did you mean 0{mode}?"),
+                _ => String::new(),
+            };
+            let at = Field::new("spec.config.storage.files")
+                .index(index)
+                .key("mode");
+            let message =
+                format!("{mode} is 0{mode:o} in octal, and a file's mode cannot exceed 0777{hint}");
+            found
+                .errors
+                .push(Problem::new(self.name, at, "invalid-mode", message));
+        }
+    }
+
+    fn check_extensions(&self, found: &mut Findings) {
+        const KNOWN: [&str; 8] = [
+            "ipsec",
+            "kerberos",
+            "kernel-devel",
+            "sandboxed-containers",
+            "sysstat",
+            "two-node-ha",
+            "usbguard",
+            "wasm",
+        ];
+        // OpenShift checks them only beside an Ignition config, and what it takes must render here.
+        let list = if self.spec.config.is_some() {
+            &mut found.errors
+        } else {
+            &mut found.warnings
+        };
+        for (index, extension) in self.spec.extensions.iter().flatten().enumerate() {
+            if !KNOWN.contains(&extension.as_str()) {
+                let message = format!("is not one of {}", KNOWN.join(", "));
+                list.push(Problem::new(
+                    self.name,
+                    Field::new("spec.extensions").index(index),
+                    "unknown-extension",
+                    message,
+                ));
+            }
+        }
+    }
+}
+
+pub(crate) fn name_of(config: &MachineConfig) -> &str {
+    config.metadata.name.as_deref().unwrap_or_default()
+}
+
+/// The kernel that a spec asks for, unless it is the default one.
+pub(crate) fn kernel_type(spec: &MachineConfigSpec) -> Option<&str> {
+    given(&spec.kernel_type).filter(|it| *it != "default")
+}
+
+/// An empty string means unset throughout a MachineConfig.
+pub(crate) fn given(text: &Option<String>) -> Option<&str> {
+    text.as_deref().filter(|it| !it.is_empty())
+}
