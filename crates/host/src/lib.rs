@@ -1,1 +1,23 @@
 //! One machine's files, units, users and reboots, changed through a journal.
+//!
+//! A [`Host`] is always wholly on one config. An update is first drafted in memory, where all that
+//! cannot be done is refused by name; what then differs from the disk is one transaction.
+
+mod change;
+mod disk;
+mod draft;
+mod error;
+mod host;
+mod journal;
+mod ledger;
+mod node;
+mod selinux;
+mod state;
+mod units;
+mod update;
+mod users;
+mod view;
+
+pub use change::{Action, Change, Subject};
+pub use error::Error;
+pub use host::Host;

@@ -1,0 +1,85 @@
+//! What an update does, in words that are safe to print: one line each, and no contents.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// One difference between the disk and a config.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Change {
+    /// The part of the old or the new config that it is made for.
+    pub subject: Subject,
+    /// Where it is made, with links followed.
+    pub path: PathBuf,
+    /// What happens there.
+    pub action: Action,
+}
+
+/// A part of a config.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Subject {
+    /// A file, directory or link, by the path that the config gives.
+    Path(String),
+    /// A systemd unit, with its drop-ins, mask and enablement.
+    Unit(String),
+    /// A user's SSH keys and password.
+    User(String),
+}
+
+/// What happens to a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Action {
+    /// Nothing was there.
+    Create,
+    /// Its contents, type, mode or owner change.
+    Update,
+    /// It goes back to how it was before a config managed it.
+    Restore,
+    /// Nothing will be there.
+    Remove,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = match self.action {
+            Action::Create => "create",
+            Action::Update => "update",
+            Action::Restore => "restore",
+            Action::Remove => "remove",
+        };
+        match &self.subject {
+            Subject::Path(_) => write!(f, "{verb} {}", self.subject),
+            other => write!(
+                f,
+                "{verb} {} ({other})",
+                one_line(&self.path.to_string_lossy())
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kind, name) = match self {
+            Self::Path(path) => ("", path),
+            Self::Unit(name) => ("unit ", name),
+            Self::User(name) => ("user ", name),
+        };
+        write!(f, "{kind}{}", one_line(name))
+    }
+}
+
+/// Spells out control characters, which a terminal or a log would obey.
+pub(crate) fn one_line(text: &str) -> String {
+    let spell = |it: char| {
+        if it.is_control() {
+            it.escape_default().to_string()
+        } else {
+            it.into()
+        }
+    };
+    text.chars().map(spell).collect()
+}

@@ -1,0 +1,155 @@
+//! Taking charge of a place. What it held is recorded first, and no two parts of a config share one.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::{Draft, subject_at};
+use crate::change::Subject;
+use crate::error::{Result, refuse};
+use crate::ledger::{Record, Was};
+use crate::node::{Access, Ids, Node, Shape};
+use crate::state;
+
+const KERNEL_DIRECTORIES: [&str; 3] = ["/dev", "/proc", "/sys"];
+
+impl Draft<'_> {
+    /// Puts a node at a name, for as long as the config says so.
+    pub(crate) fn claim(&mut self, subject: &Subject, name: &Path, node: Node) -> Result<()> {
+        let place = self.view.locate(name)?;
+        self.check_allowed(&place)?;
+        let node = self.within_our_power(node);
+        if let Some(rival) = self.claimant(&place)? {
+            if self.view.node(&place)? == node {
+                return Ok(());
+            }
+            return refuse(format!("{place:?} is also managed as {rival}"));
+        }
+        if node != Node::Absent {
+            self.claim_parents(&place, Access::PARENT)?;
+        }
+        let before = self.view.node(&place)?;
+        self.view.put(&place, node)?;
+        let was = match (self.ledger.places.get(&place), before) {
+            (Some(record), _) => record.was,
+            (None, Node::Directory(access)) if !self.lingering.contains(&place) => {
+                Was::Directory(access)
+            }
+            (None, Node::Absent | Node::Directory(_)) => Was::Absent,
+            (None, original) => {
+                self.originals.insert(name.into(), original);
+                Was::Saved
+            }
+        };
+        let name = self
+            .ledger
+            .places
+            .get(&place)
+            .map_or(name, |it| &it.name)
+            .to_owned();
+        self.subjects
+            .insert(place.clone(), BTreeSet::from([subject.clone()]));
+        self.ledger.places.insert(
+            place,
+            Record {
+                name,
+                subject: Some(subject.clone()),
+                was,
+            },
+        );
+        Ok(())
+    }
+
+    /// The part of the new config that has put something at a place.
+    pub(crate) fn claimant(&self, place: &Path) -> Result<Option<Subject>> {
+        match self.ledger.places.get(place) {
+            Some(record) if self.view.shape(place)? != Shape::Absent => Ok(record.subject.clone()),
+            _ => Ok(None),
+        }
+    }
+
+    /// Makes the directories that a place needs, for as long as it needs them.
+    pub(crate) fn claim_parents(&mut self, place: &Path, access: Access) -> Result<()> {
+        let mut ours = self.view.missing_parents(place)?;
+        let lingering = place
+            .ancestors()
+            .skip(1)
+            .filter(|it| self.lingering.contains(*it));
+        ours.extend(
+            lingering
+                .filter(|it| !self.ledger.places.contains_key(*it))
+                .map(Path::to_owned),
+        );
+        for parent in ours {
+            let node = match self
+                .withdrawn
+                .get(&parent)
+                .and_then(|it| it.subject.as_ref())
+            {
+                // The mode that the old config gave it goes with that config.
+                Some(_) => Node::Directory(access),
+                None => self.view.plain_directory(&parent, access)?,
+            };
+            let node = self.within_our_power(node);
+            self.view.put(&parent, node)?;
+            let record = Record {
+                name: parent.clone(),
+                subject: None,
+                was: Was::Absent,
+            };
+            self.ledger.places.entry(parent).or_insert(record);
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_allowed(&self, place: &Path) -> Result<()> {
+        if let Some(directory) = KERNEL_DIRECTORIES.iter().find(|it| place.starts_with(it)) {
+            return refuse(format!("{directory} belongs to the kernel"));
+        }
+        if self.state.reserves(place) {
+            return refuse(format!("{place:?} is where millwright keeps its own state"));
+        }
+        Ok(())
+    }
+
+    /// An ordinary user can neither give a file away nor check one that they may not read.
+    pub(super) fn within_our_power(&mut self, mut node: Node) -> Node {
+        if self.view.disk.is_privileged() {
+            return node;
+        }
+        let (access, needed) = match &mut node {
+            Node::File(file) => (&mut file.access, 0o400),
+            Node::Directory(access) => (access, 0o700),
+            Node::Symlink(target, _) => return Node::Symlink(target.clone(), Ids::ROOT),
+            Node::Absent | Node::HardLink(_) => return node,
+        };
+        self.caveat("not run as root, so everything written belongs to the present user");
+        if access.mode & needed != needed {
+            self.caveat(
+                "not run as root, so files stay readable, and directories writable, by their owner",
+            );
+        }
+        *access = Ids::ROOT.with_mode(access.mode | needed);
+        node
+    }
+
+    /// Refuses a config whose later parts have diverted the names of earlier ones, or of our state.
+    pub(super) fn check_names(&mut self) -> Result<()> {
+        for (place, record) in self.ledger.places.clone() {
+            let Some(subject) = &record.subject else {
+                continue;
+            };
+            self.attempt(subject, |draft| {
+                if draft.view.locate(&record.name)? == place {
+                    return Ok(());
+                }
+                refuse("the config also replaces a link on the way to it")
+            })?;
+        }
+        self.attempt(&subject_at(Path::new(state::DIRECTORY)), |draft| {
+            if draft.view.follow(state::DIRECTORY)? == draft.state.directory {
+                return Ok(());
+            }
+            refuse("the config replaces a link on the way to millwright's own state")
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! A config's files, directories and links.
+
+use std::path::Path;
+
+use millwright_render::effect::{Effect, Entry, Kind};
+
+use super::Draft;
+use crate::change::Subject;
+use crate::error::{Result, refuse};
+use crate::node::{Node, Shape};
+use crate::users::Accounts;
+use crate::view::MAX_LINKS;
+
+impl Draft<'_> {
+    /// Links and directories go first, since files may be reached through them.
+    pub(super) fn lay_paths(&mut self, effect: &Effect, accounts: &Accounts) -> Result<()> {
+        let mut entries = Vec::from_iter(&effect.paths);
+        entries.sort_by_key(|(_, entry)| matches!(entry.kind, Kind::File { .. }));
+        for (name, entry) in entries {
+            let subject = Subject::Path(name.clone());
+            self.attempt(&subject, |draft| {
+                draft.lay_path(&subject, Path::new(name), entry, accounts)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn lay_path(
+        &mut self,
+        subject: &Subject,
+        name: &Path,
+        entry: &Entry,
+        accounts: &Accounts,
+    ) -> Result<()> {
+        let ids = accounts.owner(self, &entry.user, &entry.group)?;
+        match &entry.kind {
+            Kind::File { contents, mode } => {
+                self.claim(subject, name, Node::file(&contents.0, ids.with_mode(*mode)))
+            }
+            Kind::Directory { mode } => {
+                // Replacing a link such as /home or /lib would cut off everything behind it.
+                let behind = self.view.follow(name)?;
+                let is_link = behind != self.view.locate(name)?;
+                let name = if is_link && self.view.shape(&behind)? == Shape::Directory {
+                    &behind
+                } else {
+                    name
+                };
+                self.claim(subject, name, Node::Directory(ids.with_mode(*mode)))
+            }
+            Kind::Link {
+                target,
+                hard: false,
+            } => self.claim(subject, name, Node::Symlink(target.into(), ids)),
+            Kind::Link { hard: true, .. } => Ok(()),
+        }
+    }
+
+    /// Hard links go last, when every file that they may name is in its place.
+    pub(super) fn lay_hard_links(&mut self, effect: &Effect) -> Result<()> {
+        let target_of = |name: &String| match &effect.paths.get(name)?.kind {
+            Kind::Link { target, hard: true } => Some(target),
+            _ => None,
+        };
+        for name in effect.paths.keys() {
+            let chain = std::iter::successors(target_of(name), |it| target_of(it));
+            let Some(target) = chain.take(MAX_LINKS).last() else {
+                continue;
+            };
+            let subject = Subject::Path(name.clone());
+            self.attempt(&subject, |draft| {
+                draft.lay_hard_link(&subject, Path::new(name), target)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn lay_hard_link(&mut self, subject: &Subject, name: &Path, target: &str) -> Result<()> {
+        let (place, file) = (
+            self.view.locate(name)?,
+            self.view.locate(Path::new("/").join(target))?,
+        );
+        self.check_allowed(&file)?;
+        let is_link = matches!(self.view.pending().get(&file), Some(Node::HardLink(_)));
+        let is_target = self
+            .view
+            .pending()
+            .values()
+            .any(|it| matches!(it, Node::HardLink(to) if *to == place));
+        if file == place || is_link || is_target || self.view.shape(&file)? != Shape::File {
+            return refuse(format!(
+                "a hard link needs another, regular file, and {target:?} is not one"
+            ));
+        }
+        if self.view.disk.mount(&file)? != self.view.disk.mount(place.parent().unwrap_or(&place))? {
+            return refuse(format!(
+                "a hard link cannot reach {target:?}, which is on another mount"
+            ));
+        }
+        self.claim(subject, name, Node::HardLink(file))
+    }
+}

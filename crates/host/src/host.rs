@@ -1,0 +1,168 @@
+//! One machine, held by one process. Every call finds it wholly on one config.
+
+use std::io;
+use std::path::Path;
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use millwright_api::MachineConfig;
+
+use crate::change::{Change, Subject, one_line};
+use crate::disk::{Disk, Lock};
+use crate::error::{During, Error, Result};
+use crate::journal;
+use crate::ledger::Ledger;
+use crate::state::{self, Reboot, State};
+use crate::update::Update;
+use crate::view::View;
+
+const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
+
+/// A machine, or a folder that stands for one. No other process can open it until this is dropped.
+pub struct Host {
+    disk: Disk,
+    state: State,
+    /// Also keeps this process's own threads apart.
+    lock: Mutex<Held>,
+}
+
+/// Any user could lock the root, so that serves only until our private directory exists.
+enum Held {
+    Root { _lock: Lock },
+    State { _lock: Lock },
+}
+
+impl Host {
+    /// Locks the machine, and finishes or undoes an update that was interrupted.
+    pub fn open(root: &Path) -> Result<Self> {
+        Self::on(Disk::open(root)?)
+    }
+
+    pub(crate) fn on(disk: Disk) -> Result<Self> {
+        let state = State::find(&disk)?;
+        let held = if disk.exists(&state.own())? {
+            Held::State {
+                _lock: disk.lock(&state.own())?,
+            }
+        } else {
+            Held::Root {
+                _lock: disk.lock(Path::new("/"))?,
+            }
+        };
+        let host = Self {
+            disk,
+            state,
+            lock: Mutex::new(held),
+        };
+        drop(host.settled()?);
+        // A newer format is better refused now than in the middle of a rollout.
+        state::load::<Ledger>(&host.disk, &host.state.ledger())?;
+        Ok(host)
+    }
+
+    /// The config that the disk is on: the last one applied, or else the one that Ignition wrote.
+    pub fn current(&self) -> Result<Option<MachineConfig>> {
+        let _held = self.settled()?;
+        Ok(self.state.current(&self.disk)?.map(|(config, _)| config))
+    }
+
+    /// What [`apply`](Self::apply) would change, or every reason why it would refuse. Writes nothing.
+    pub fn check(&self, config: &MachineConfig) -> Result<Vec<Change>> {
+        let _held = self.settled()?;
+        Ok(Update::plan(&self.disk, &self.state, config, None)?.changes)
+    }
+
+    /// What of a config is applied only in part, because the root is a bare folder or the process is
+    /// not root's. On a real machine there is nothing. Writes nothing.
+    pub fn caveats(&self, config: &MachineConfig) -> Result<Vec<String>> {
+        let _held = self.settled()?;
+        Ok(Update::plan(&self.disk, &self.state, config, None)?.caveats)
+    }
+
+    /// Converges the disk on a config, all at once or, on an error, not at all. With `reboot`, the
+    /// same commit records that a reboot is owed; without, one that is owed already stays so.
+    pub fn apply(&self, config: &MachineConfig, reboot: bool) -> Result<Vec<Change>> {
+        let mut held = self.settled()?;
+        let reboot = if reboot {
+            Some(Reboot {
+                boot_id: self.boot_id()?,
+            })
+        } else {
+            None
+        };
+        let plan = || Update::plan(&self.disk, &self.state, config, reboot.as_ref());
+        let mut update = plan()?;
+        if update.transaction.is_empty() {
+            return Ok(Vec::new());
+        }
+        let changes = std::mem::take(&mut update.changes);
+        let touches_users = changes
+            .iter()
+            .any(|it| matches!(it.subject, Subject::User(_)));
+        let accounts = if touches_users {
+            self.disk.lock_accounts()?
+        } else {
+            None
+        };
+        let is_first = !self.disk.exists(&self.state.own())?;
+        if is_first {
+            self.state.prepare(&self.disk)?;
+            *held = Held::State {
+                _lock: self.disk.lock(&self.state.own())?,
+            };
+        }
+        // The first plan was made before the state directory existed, or the accounts were locked.
+        if is_first || accounts.is_some() {
+            update = plan()?;
+        }
+        update.transaction.commit(&self.disk, &self.state)?;
+        Ok(changes)
+    }
+
+    /// Whether an update asked for a reboot and the machine has not had one since.
+    pub fn reboot_owed(&self) -> Result<bool> {
+        let _held = self.settled()?;
+        match state::load::<Reboot>(&self.disk, &self.state.reboot())? {
+            Some(owed) => Ok(owed.boot_id == self.boot_id()?),
+            None => Ok(false),
+        }
+    }
+
+    /// Asks systemd to reboot. It is an error unless the root is `/`.
+    pub fn reboot(&self) -> Result<()> {
+        if self.disk.path() != Path::new("/") {
+            return Err(Error::Reboot(format!(
+                "{:?} is a folder, not this machine",
+                self.disk.path()
+            )));
+        }
+        let _held = self.settled()?;
+        match Command::new("systemctl").arg("reboot").output() {
+            Ok(output) if output.status.success() => Ok(()),
+            Ok(output) => Err(Error::Reboot(one_line(
+                String::from_utf8_lossy(&output.stderr).trim(),
+            ))),
+            Err(error) => Err(Error::Reboot(format!("systemctl: {error}"))),
+        }
+    }
+
+    fn boot_id(&self) -> Result<String> {
+        let text = View::new(&self.disk).text(BOOT_ID)?;
+        let id = text
+            .map(|it| it.trim().to_owned())
+            .ok_or(io::ErrorKind::NotFound);
+        id.during("read", Path::new(BOOT_ID))
+    }
+
+    /// An update whose undoing failed too is undone here, before anything reads the disk.
+    fn settled(&self) -> Result<MutexGuard<'_, Held>> {
+        let mut held = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
+        if matches!(*held, Held::Root { .. }) && self.disk.exists(&self.state.own())? {
+            *held = Held::State {
+                _lock: self.disk.lock(&self.state.own())?,
+            };
+        }
+        journal::recover(&self.disk, &self.state)?;
+        Ok(held)
+    }
+}

@@ -1,0 +1,158 @@
+//! Where a machine keeps its config and our records. Every file of our own carries a version.
+
+use std::path::{Path, PathBuf};
+
+use millwright_api::MachineConfig;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::disk::Disk;
+use crate::error::{During, Error, Result};
+use crate::node::{Access, Node};
+use crate::view::View;
+
+/// Shared with OpenShift's daemon.
+pub(crate) const DIRECTORY: &str = "/etc/machine-config-daemon";
+/// The config that the config server had Ignition write.
+const FIRST_CONFIG: &str = "/etc/mcs-machine-config-content.json";
+const FORMAT_VERSION: u32 = 1;
+
+/// The places of the state files.
+pub(crate) struct State {
+    pub(crate) directory: PathBuf,
+}
+
+/// A reboot is owed for as long as the machine has this boot ID.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Reboot {
+    pub(crate) boot_id: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    body: T,
+}
+
+#[derive(Deserialize)]
+struct Anything {}
+
+impl State {
+    pub(crate) fn find(disk: &Disk) -> Result<Self> {
+        Ok(Self {
+            directory: View::new(disk).follow(DIRECTORY)?,
+        })
+    }
+
+    pub(crate) fn current_config(&self) -> PathBuf {
+        self.directory.join("currentconfig")
+    }
+
+    /// The directory of the files that only millwright reads.
+    pub(crate) fn own(&self) -> PathBuf {
+        self.directory.join("millwright")
+    }
+
+    pub(crate) fn ledger(&self) -> PathBuf {
+        self.own().join("ledger.json")
+    }
+
+    pub(crate) fn reboot(&self) -> PathBuf {
+        self.own().join("reboot.json")
+    }
+
+    /// The copy of what had this name before a config managed it.
+    pub(crate) fn original(&self, name: &Path) -> PathBuf {
+        self.about(name, "orig")
+    }
+
+    /// The mark that says that nothing had this name.
+    pub(crate) fn no_original(&self, name: &Path) -> PathBuf {
+        self.about(name, "noorig")
+    }
+
+    fn about(&self, name: &Path, kind: &str) -> PathBuf {
+        let mut place = self.directory.join(kind);
+        place.extend(name.iter().filter(|it| *it != "/" && *it != ".."));
+        place.as_mut_os_string().push(format!(".mcd{kind}"));
+        place
+    }
+
+    /// Whether a config must keep out of this place.
+    pub(crate) fn reserves(&self, place: &Path) -> bool {
+        let ours = ["currentconfig", "orig", "noorig", "millwright"];
+        place == Path::new(FIRST_CONFIG)
+            || ours
+                .iter()
+                .any(|it| place.starts_with(self.directory.join(it)))
+    }
+
+    /// Makes the directory for the journal, which is the one change that cannot go through it.
+    pub(crate) fn prepare(&self, disk: &Disk) -> Result<()> {
+        let parents = View::new(disk).missing_parents(&self.own())?;
+        let parents = parents.into_iter().map(|it| (it, Access::PARENT));
+        for (place, access) in parents.chain([(self.own(), Access::PRIVATE_DIRECTORY)]) {
+            disk.create(&place, &Node::Directory(access), None)?;
+            disk.sync(place.parent().unwrap_or(&place))?;
+        }
+        Ok(())
+    }
+
+    /// The config that the disk is on, and the file that says so.
+    pub(crate) fn current(&self, disk: &Disk) -> Result<Option<(MachineConfig, PathBuf)>> {
+        for place in [self.current_config(), FIRST_CONFIG.into()] {
+            if let Some(file) = View::new(disk).read(&place)? {
+                return Ok(Some((parse(&place, &file.contents)?, place)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Reads one of our own files.
+pub(crate) fn load<T: DeserializeOwned>(disk: &Disk, place: &Path) -> Result<Option<T>> {
+    let Node::File(file) = disk.node(place)? else {
+        return Ok(None);
+    };
+    let Versioned {
+        version,
+        body: Anything {},
+    } = parse(place, &file.contents)?;
+    if version > FORMAT_VERSION {
+        return Err(Error::NewerFormat {
+            path: place.into(),
+            version,
+        });
+    }
+    parse(place, &file.contents).map(Some)
+}
+
+/// One of our own files, to be put at `place`.
+pub(crate) fn versioned(place: &Path, body: &impl Serialize) -> Result<Node> {
+    json(
+        place,
+        &Versioned {
+            version: FORMAT_VERSION,
+            body,
+        },
+    )
+}
+
+pub(crate) fn json(place: &Path, value: &impl Serialize) -> Result<Node> {
+    let bytes = serde_json::to_vec(value).during("encode", place)?;
+    Ok(Node::file(&bytes, Access::PRIVATE_FILE))
+}
+
+fn parse<T: DeserializeOwned>(place: &Path, bytes: &[u8]) -> Result<T> {
+    // The parser's own message can quote the file, which may hold secrets.
+    serde_json::from_slice(bytes).map_err(|error| Error::Damaged {
+        path: place.into(),
+        reason: format!(
+            "unexpected JSON at line {}, column {}",
+            error.line(),
+            error.column()
+        ),
+    })
+}

@@ -1,0 +1,241 @@
+//! systemd units: their files, drop-ins, masks and enablement.
+//!
+//! We make the links that `systemctl enable` would, so they are part of the transaction, and so no
+//! systemd is needed.
+
+mod install;
+mod links;
+mod name;
+mod preset;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use millwright_render::effect::{Effect, Unit};
+
+use self::install::Found;
+use self::preset::Presets;
+use crate::change::Subject;
+use crate::draft::Draft;
+use crate::error::{Result, refuse};
+use crate::node::{Access, Ids, Node, Shape};
+use crate::view::View;
+
+const DIRECTORY: &str = "/etc/systemd/system";
+const MASK: &str = "/dev/null";
+
+pub(crate) fn lay(draft: &mut Draft<'_>, units: &BTreeMap<String, Unit>) -> Result<()> {
+    let presets = Presets::read(&draft.view)?;
+    let mut wishes = Vec::new();
+    for (name, unit) in units {
+        let subject = Subject::Unit(name.clone());
+        draft.attempt(&subject, |draft| {
+            name::check(name)?;
+            let is_new = unit.contents.is_some()
+                && matches!(install::find(&draft.view, name)?, Found::Nothing);
+            lay_files(draft, &subject, name, unit)?;
+            match unit.enabled {
+                Some(false) => wishes.push((false, subject.clone(), name.clone())),
+                _ if unit.mask == Some(true) => {}
+                Some(true) => wishes.push((true, subject.clone(), name.clone())),
+                // A unit that the machine has keeps its state. By `disable *`, which is a usual
+                // preset, a mere drop-in for the kubelet would otherwise turn it off.
+                None if is_new => wishes.extend(
+                    presets
+                        .enabled(name)
+                        .into_iter()
+                        .map(|it| (true, subject.clone(), it)),
+                ),
+                None => {}
+            }
+            Ok(())
+        })?;
+    }
+    // Disabling goes first, so that an alias can pass from one unit to another.
+    wishes.sort();
+    for (enabled, subject, name) in wishes {
+        // What the config says of a unit outranks another unit's `Also=`.
+        let is_exempt = |other: &str| {
+            units
+                .get(other)
+                .is_some_and(|it| it.enabled == Some(!enabled))
+        };
+        draft.attempt(&subject, |draft| {
+            if enabled {
+                enable(draft, &subject, &name, is_exempt)
+            } else {
+                disable(draft, &subject, &name, is_exempt)
+            }
+        })?;
+    }
+    Ok(())
+}
+
+fn lay_files(draft: &mut Draft<'_>, subject: &Subject, name: &str, unit: &Unit) -> Result<()> {
+    let file = Path::new(DIRECTORY).join(name);
+    if unit.mask == Some(true) {
+        draft.claim(subject, &file, Node::Symlink(MASK.into(), Ids::ROOT))?;
+    } else if let Some(contents) = &unit.contents {
+        draft.claim(subject, &file, Node::file(&contents.0, Access::PUBLIC_FILE))?;
+    } else if unit.mask == Some(false) && draft.view.follow(&file)? == Path::new(MASK) {
+        draft.claim(subject, &file, Node::Absent)?;
+    }
+    for (dropin, contents) in &unit.dropins {
+        if dropin.contains(|it: char| it == '/' || it.is_control()) || !dropin.ends_with(".conf") {
+            return refuse(format!("{dropin:?} is not the name of a drop-in"));
+        }
+        let node = if contents.0.is_empty() {
+            Node::Absent
+        } else {
+            Node::file(&contents.0, Access::PUBLIC_FILE)
+        };
+        draft.claim(subject, &dropin_file(name, dropin), node)?;
+    }
+    Ok(())
+}
+
+fn dropin_file(unit: &str, dropin: &str) -> PathBuf {
+    format!("{DIRECTORY}/{unit}.d/{dropin}").into()
+}
+
+fn enable(
+    draft: &mut Draft<'_>,
+    subject: &Subject,
+    name: &str,
+    is_exempt: impl Fn(&str) -> bool,
+) -> Result<()> {
+    match install::find(&draft.view, name)? {
+        Found::Unit(_) => {}
+        Found::Masked => {
+            return refuse("it is masked on the machine; set `mask: false` to enable it");
+        }
+        Found::Nothing if install::has_vendor_units(&draft.view)? => {
+            return refuse(
+                "it cannot be enabled, since neither the config nor the machine has such a unit",
+            );
+        }
+        Found::Nothing => draft.caveat(&format!(
+            "there are no vendor units here, so {subject} is not enabled"
+        )),
+    }
+    for unit in install::family(&draft.view, name, is_exempt)?
+        .into_values()
+        .flatten()
+    {
+        for link in unit.links()? {
+            if let Some(node) = links::needed(&draft.view, &link, &unit.file)? {
+                draft.claim(subject, &link, node)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn disable(
+    draft: &mut Draft<'_>,
+    subject: &Subject,
+    name: &str,
+    is_exempt: impl Fn(&str) -> bool,
+) -> Result<()> {
+    let family = install::family(&draft.view, name, is_exempt)?
+        .into_keys()
+        .collect();
+    let links = links::existing(&draft.view, Path::new(DIRECTORY), &family)?;
+    links
+        .iter()
+        .try_for_each(|link| draft.claim(subject, link, Node::Absent))
+}
+
+/// Lists what Ignition or OpenShift's daemon wrote for these units. Returns the units whose
+/// enablement they decided.
+pub(crate) fn foreign_traces(
+    view: &View<'_>,
+    units: &BTreeMap<String, Unit>,
+    names: &mut Vec<(Subject, PathBuf)>,
+) -> Result<BTreeSet<String>> {
+    let mut decided = BTreeSet::new();
+    for (name, unit) in units.iter().filter(|it| name::check(it.0).is_ok()) {
+        let mut files: Vec<_> = unit
+            .dropins
+            .keys()
+            .map(|it| dropin_file(name, it))
+            .collect();
+        let file = Path::new(DIRECTORY).join(name);
+        let is_unmasked =
+            unit.mask == Some(false) && view.shape(&view.locate(&file)?)? == Shape::Absent;
+        if unit.contents.is_some() || unit.mask == Some(true) || is_unmasked {
+            files.push(file);
+        }
+        if unit.enabled.is_some() || (unit.contents.is_some() && !install::is_shipped(view, name)?)
+        {
+            let family = install::family(view, name, |_| false)?
+                .into_keys()
+                .collect();
+            files.extend(links::existing(view, Path::new(DIRECTORY), &family)?);
+            let shipped = links::existing(view, Path::new(install::SHIPPED_DIRECTORY), &family)?;
+            files.extend(
+                shipped
+                    .iter()
+                    .filter_map(|it| Some(Path::new("/").join(it.strip_prefix("/usr").ok()?))),
+            );
+            decided.extend(family);
+        }
+        names.extend(
+            files
+                .into_iter()
+                .map(|it| (Subject::Unit(name.clone()), it)),
+        );
+    }
+    Ok(decided)
+}
+
+/// Enables those of the machine's own units that its first boot would have, with no config.
+pub(crate) fn preset_afresh(draft: &mut Draft<'_>, names: &BTreeSet<String>) -> Result<()> {
+    let presets = Presets::read(&draft.view)?;
+    for name in names.iter().flat_map(|it| presets.enabled(it)) {
+        let Found::Unit(unit) = install::find(&draft.view, &name)? else {
+            continue;
+        };
+        let subject = Subject::Unit(name);
+        for link in unit.links().unwrap_or_default() {
+            // The first boot would have passed over a link that it could not make.
+            if let Ok(Some(node)) = links::needed(&draft.view, &link, &unit.file) {
+                let place = draft.view.locate(&link)?;
+                draft.attribute(&place, &subject);
+                draft.attempt(&subject, |draft| draft.view.put(&place, node))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Takes out of Ignition's preset file each choice that the config no longer makes.
+pub(crate) fn trim_ignition_presets(
+    draft: &mut Draft<'_>,
+    old: &Effect,
+    new: &Effect,
+) -> Result<()> {
+    let choice = |effect: &Effect, name: &str| effect.units.get(name).and_then(|it| it.enabled);
+    let place = draft.view.follow(preset::IGNITION)?;
+    let Some(mut text) = draft.view.text(&place)? else {
+        return Ok(());
+    };
+    for name in old
+        .units
+        .keys()
+        .filter(|it| choice(old, it).is_some() && choice(old, it) != choice(new, it))
+    {
+        let trimmed = preset::without(&text, name);
+        if trimmed != text {
+            text = trimmed;
+            draft.attribute(&place, &Subject::Unit(name.clone()));
+            let node = if text.is_empty() {
+                Node::Absent
+            } else {
+                Node::file(text.as_bytes(), Access::PUBLIC_FILE)
+            };
+            draft.view.put(&place, node)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! The machine's presets, as `systemd.preset(5)` defines them.
+//!
+//! Ignition's own file is left out: it only repeats what some config once said.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use glob::Pattern;
+
+use super::name::Name;
+use crate::error::Result;
+use crate::view::View;
+
+pub(super) const IGNITION: &str = "/etc/systemd/system-preset/20-ignition.preset";
+/// Strongest first.
+const PREFIXES: [&str; 4] = ["/etc", "/usr/local/lib", "/usr/lib", "/lib"];
+
+/// The text of every preset file, in the order in which its rules apply.
+pub(super) struct Presets(String);
+
+impl Presets {
+    pub(super) fn read(view: &View<'_>) -> Result<Self> {
+        let mut files = BTreeMap::new();
+        for prefix in PREFIXES {
+            for file in view.children(&view.follow(format!("{prefix}/systemd/system-preset"))?)? {
+                let is_preset = file.extension().is_some_and(|it| it == "preset");
+                if is_preset && file.file_name() != Path::new(IGNITION).file_name() {
+                    files
+                        .entry(file.file_name().map(ToOwned::to_owned))
+                        .or_insert(file);
+                }
+            }
+        }
+        let texts = files.values().filter_map(|it| view.text(it).transpose());
+        Ok(Self(texts.collect::<Result<Vec<_>>>()?.join("\n")))
+    }
+
+    /// What the presets enable for a unit: itself, some of its instances, or nothing.
+    pub(super) fn enabled(&self, unit: &str) -> Vec<String> {
+        let name = Name::of(unit);
+        for line in self.0.lines() {
+            let words = Vec::from_iter(line.split_whitespace());
+            let [
+                verb @ ("enable" | "disable" | "ignore"),
+                pattern,
+                instances @ ..,
+            ] = &words[..]
+            else {
+                continue;
+            };
+            let is_listed = name.template().as_deref() == Some(pattern)
+                && name.instance.is_some_and(|it| instances.contains(&it));
+            if is_listed || Pattern::new(pattern).is_ok_and(|it| it.matches(unit)) {
+                return match *verb {
+                    "enable" if name.is_template() && !instances.is_empty() => {
+                        instances.iter().map(|it| name.with_instance(it)).collect()
+                    }
+                    "enable" => vec![unit.into()],
+                    _ => Vec::new(),
+                };
+            }
+        }
+        vec![unit.into()]
+    }
+}
+
+/// A preset file with no word of one unit. Ignition lists a template's instances on one line.
+pub(super) fn without(text: &str, unit: &str) -> String {
+    let name = Name::of(unit);
+    let trim = |line: &str| match &Vec::from_iter(line.split_whitespace())[..] {
+        [_, named] if *named == unit => None,
+        [verb, named, instances @ ..]
+            if name.template().as_deref() == Some(named) && !instances.is_empty() =>
+        {
+            let rest = Vec::from_iter(
+                instances
+                    .iter()
+                    .copied()
+                    .filter(|it| Some(*it) != name.instance),
+            );
+            (!rest.is_empty()).then(|| format!("{verb} {named} {}\n", rest.join(" ")))
+        }
+        _ => Some(line.to_owned()),
+    };
+    text.split_inclusive('\n').filter_map(trim).collect()
+}

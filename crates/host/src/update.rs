@@ -1,0 +1,227 @@
+//! From a config to the transaction that applies it, or to every reason why there is none.
+//!
+//! Nothing here writes. A place that already holds what it should is left out.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use millwright_api::MachineConfig;
+use millwright_render::effect::{Effect, Os};
+
+use crate::change::{Action, Change, one_line};
+use crate::disk::Disk;
+use crate::draft::{Draft, subject_at};
+use crate::error::{Error, Result};
+use crate::journal::{Adjustment, Swap, Transaction};
+use crate::ledger::Ledger;
+use crate::node::{Node, Shape};
+use crate::selinux::Policy;
+use crate::state::{self, Reboot, State};
+
+#[derive(Default)]
+pub(crate) struct Update {
+    pub(crate) transaction: Transaction,
+    pub(crate) changes: Vec<Change>,
+    pub(crate) caveats: Vec<String>,
+}
+
+impl Update {
+    pub(crate) fn plan(
+        disk: &Disk,
+        state: &State,
+        config: &MachineConfig,
+        reboot: Option<&Reboot>,
+    ) -> Result<Self> {
+        let new = Effect::of(config).map_err(|problems| {
+            Error::Refused(problems.iter().map(|it| one_line(&it.to_string())).collect())
+        })?;
+        let current = state.current(disk)?;
+        let old = match &current {
+            Some((config, path)) => Effect::of(config).map_err(|problems| Error::Damaged {
+                path: path.clone(),
+                reason: problems.to_string(),
+            })?,
+            None => Effect::default(),
+        };
+        // If only `currentconfig` has been lost, the ledger is still right.
+        let stored = current
+            .filter(|it| it.1 == state.current_config())
+            .map(|it| it.0);
+        let ledger = state::load::<Ledger>(disk, &state.ledger())?
+            .filter(|ledger| stored.as_ref().is_none_or(|it| name(it) == ledger.config));
+
+        let mut draft = Draft::new(disk, state);
+        for field in millwright_render::irreconcilable(&old, &new) {
+            draft.refusals.insert(format!(
+                "{}: this cannot change after the first boot",
+                one_line(&field)
+            ));
+        }
+        draft.refusals.extend(os_changes(&old.os, &new.os));
+        draft.replace(&old, ledger, &new)?;
+        draft.record(name(config))?;
+        if stored.is_none_or(|it| name(&it) != name(config) || it.spec != config.spec) {
+            draft.store(
+                &state.current_config(),
+                state::json(&state.current_config(), config)?,
+            )?;
+        }
+        if let Some(reboot) = reboot {
+            draft.store(&state.reboot(), state::versioned(&state.reboot(), reboot)?)?;
+        }
+        Self::compare(draft)
+    }
+
+    fn compare(mut draft: Draft<'_>) -> Result<Self> {
+        let mut update = Self::default();
+        let policy = Policy::find(draft.view.disk)?;
+        for (place, node) in differences(&draft)? {
+            let subjects = draft.subjects.get(&place).cloned().unwrap_or_default();
+            let action = action(&draft, &place, &node)?;
+            let blamed = subjects
+                .first()
+                .cloned()
+                .unwrap_or_else(|| subject_at(&place));
+            draft.attempt(&blamed, |draft| {
+                // What is ours alone inherits its label; an original keeps the one that it had.
+                let policy = policy.as_ref().filter(|_| !draft.state.reserves(&place));
+                update.add(draft.view.disk, policy, &place, node)
+            })?;
+            let changes = subjects.into_iter().map(|subject| Change {
+                subject,
+                path: place.clone(),
+                action,
+            });
+            update.changes.extend(changes);
+        }
+        if !draft.refusals.is_empty() {
+            return Err(Error::Refused(draft.refusals.into_iter().collect()));
+        }
+        update.changes.sort();
+        update.caveats.extend(draft.caveats);
+        Ok(update)
+    }
+
+    /// Places must come parents first, so that one swap takes in all those beneath it.
+    fn add(
+        &mut self,
+        disk: &Disk,
+        policy: Option<&Policy>,
+        place: &Path,
+        node: Node,
+    ) -> Result<()> {
+        let Transaction {
+            journal,
+            nodes,
+            labels,
+        } = &mut self.transaction;
+        let found = disk.shape(place)?;
+        if let (Shape::Directory, Node::Directory(new), Some(old)) =
+            (&found, &node, disk.access(place)?)
+        {
+            journal.directories.push(Adjustment {
+                place: place.into(),
+                old,
+                new: *new,
+            });
+            return disk.check_writable(place);
+        }
+        if journal
+            .swaps
+            .last()
+            .is_none_or(|it| !place.starts_with(&it.place))
+        {
+            journal.swaps.push(Swap {
+                place: place.into(),
+                old: Vec::new(),
+                new: Vec::new(),
+            });
+        }
+        if let Some(swap) = journal.swaps.last() {
+            disk.check_writable(swap.place.parent().unwrap_or(place))?;
+        }
+        disk.check_replaceable(place)?;
+        if let Some(swap) = journal.swaps.last_mut() {
+            swap.old
+                .extend((found != Shape::Absent).then(|| place.to_owned()));
+            swap.new
+                .extend((node != Node::Absent).then(|| place.to_owned()));
+        }
+        if let Some(label) = policy
+            .map(|it| it.label(place, &node))
+            .transpose()?
+            .flatten()
+        {
+            labels.insert(place.into(), label);
+        }
+        if node != Node::Absent {
+            nodes.insert(place.into(), node);
+        }
+        Ok(())
+    }
+}
+
+fn name(config: &MachineConfig) -> String {
+    config.metadata.name.clone().unwrap_or_default()
+}
+
+/// The drafted nodes that the disk lacks, parents first.
+fn differences(draft: &Draft<'_>) -> Result<Vec<(PathBuf, Node)>> {
+    let mut differing = BTreeSet::new();
+    for (place, node) in draft.view.pending() {
+        if !draft.view.disk.holds(place, node)? {
+            differing.insert(place);
+        }
+    }
+    // A file is replaced and not rewritten, so its hard links must be made again.
+    let differs = |(place, node): &(_, &Node)| {
+        differing.contains(place)
+            || matches!(node, Node::HardLink(target) if differing.contains(target))
+    };
+    Ok(draft
+        .view
+        .pending()
+        .iter()
+        .filter(differs)
+        .map(|it| (it.0.clone(), it.1.clone()))
+        .collect())
+}
+
+fn action(draft: &Draft<'_>, place: &Path, node: &Node) -> Result<Action> {
+    Ok(if *node == Node::Absent {
+        Action::Remove
+    } else if draft.withdrawn.contains_key(place) && !draft.ledger.places.contains_key(place) {
+        Action::Restore
+    } else if draft.view.disk.exists(place)? {
+        Action::Update
+    } else {
+        Action::Create
+    })
+}
+
+fn os_changes(old: &Os, new: &Os) -> impl Iterator<Item = String> {
+    // `fips` is not here because no machine can change it: it is irreconcilable.
+    let Os {
+        image,
+        extensions_image,
+        kernel_arguments,
+        extensions,
+        kernel_type,
+        fips: _,
+    } = new;
+    [
+        ("osImageURL", old.image != *image),
+        (
+            "baseOSExtensionsContainerImage",
+            old.extensions_image != *extensions_image,
+        ),
+        ("kernelArguments", old.kernel_arguments != *kernel_arguments),
+        ("extensions", old.extensions != *extensions),
+        ("kernelType", old.kernel_type != *kernel_type),
+    ]
+    .into_iter()
+    .filter(|(_, changed)| *changed)
+    .map(|(field, _)| {
+        format!("{field}: millwright cannot change the operating system of this machine")
+    })
+}
