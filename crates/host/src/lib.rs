@@ -13,6 +13,8 @@ mod ledger;
 mod node;
 mod selinux;
 mod state;
+#[cfg(test)]
+mod tests;
 mod units;
 mod update;
 mod users;

@@ -33,7 +33,12 @@ impl Update {
         reboot: Option<&Reboot>,
     ) -> Result<Self> {
         let new = Effect::of(config).map_err(|problems| {
-            Error::Refused(problems.iter().map(|it| one_line(&it.to_string())).collect())
+            Error::Refused(
+                problems
+                    .iter()
+                    .map(|it| one_line(&it.to_string()))
+                    .collect(),
+            )
         })?;
         let current = state.current(disk)?;
         let old = match &current {

@@ -1,6 +1,7 @@
 //! The state files, which are drafted like any others and so change in the same commit.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::{Draft, subject_at};
 use crate::error::Result;
@@ -11,12 +12,7 @@ use crate::state;
 impl Draft<'_> {
     /// Drafts the ledger, and the originals in OpenShift's layout.
     pub(crate) fn record(&mut self, config: String) -> Result<()> {
-        let records = self.withdrawn.values().chain(self.ledger.places.values());
-        let names: Vec<PathBuf> = records.map(|it| it.name.clone()).collect();
-        for name in names {
-            self.discard(&self.state.original(&name))?;
-            self.discard(&self.state.no_original(&name))?;
-        }
+        self.discard_copies()?;
         for (place, record) in self.ledger.places.clone() {
             let Some(subject) = &record.subject else {
                 continue;
@@ -58,13 +54,25 @@ impl Draft<'_> {
         self.view.put(place, node)
     }
 
-    /// Removes a file under `orig` or `noorig`, and the directories that held nothing else.
-    fn discard(&mut self, place: &Path) -> Result<()> {
-        for place in place.ancestors().take_while(|it| self.state.reserves(it)) {
-            if self.view.shape(place)? == Shape::Absent || self.view.is_occupied(place)? {
-                break;
+    /// Removes what `orig` and `noorig` say of the names that either config manages.
+    fn discard_copies(&mut self) -> Result<()> {
+        let mut places = BTreeSet::new();
+        for record in self.withdrawn.values().chain(self.ledger.places.values()) {
+            for copy in [
+                self.state.original(&record.name),
+                self.state.no_original(&record.name),
+            ] {
+                places.extend(
+                    copy.ancestors()
+                        .take_while(|it| self.state.reserves(it))
+                        .map(Path::to_owned),
+                );
             }
-            self.view.put(place, Node::Absent)?;
+        }
+        for place in places.iter().rev() {
+            if self.view.shape(place)? != Shape::Absent && !self.view.is_occupied(place)? {
+                self.view.put(place, Node::Absent)?;
+            }
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Draft;
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::ledger::{Record, Was};
 use crate::node::{Access, File, Node, Shape};
 
@@ -19,7 +19,7 @@ impl Draft<'_> {
             }
             Shape::File if self.lingering.contains(place) => {}
             Shape::File => return Ok(()),
-            _ => return crate::error::refuse(format!("{place:?} is not a regular file")),
+            _ => return refuse(format!("{place:?} is not a regular file")),
         }
         let record = Record {
             name: place.into(),

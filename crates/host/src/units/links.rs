@@ -20,7 +20,7 @@ pub(super) fn needed(view: &View<'_>, link: &Path, file: &Path) -> Result<Option
     match view.shape(&place)? {
         Shape::Absent => {}
         Shape::Symlink(target) if leads_to_unit(&target)? => return Ok(None),
-        Shape::Symlink(_) if !is_alias || view.read(&place)?.is_none() => {}
+        Shape::Symlink(_) if !is_alias || is_dangling(view, &place)? => {}
         _ => {
             return refuse(format!(
                 "it cannot be enabled, since something else is at {link:?}"
@@ -36,6 +36,11 @@ pub(super) fn needed(view: &View<'_>, link: &Path, file: &Path) -> Result<Option
         }
         _ => Ok(Some(Node::Symlink(file.into(), Ids::ROOT))),
     }
+}
+
+fn is_dangling(view: &View<'_>, link: &Path) -> Result<bool> {
+    let end = view.follow(link)?;
+    Ok(end != Path::new(MASK) && view.shape(&end)? == Shape::Absent)
 }
 
 /// The links in a unit directory that enable any of the units, or any instance of them.

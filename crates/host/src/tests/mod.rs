@@ -1,0 +1,12 @@
+//! Tests through the public interface, on folders. They are here for the disk's fault hook.
+
+mod adoption;
+mod confinement;
+mod crashes;
+mod machine;
+mod paths;
+mod refusals;
+mod sequences;
+mod state;
+mod units;
+mod users;
