@@ -2,7 +2,7 @@
 //! files that it describes.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,20 @@ pub(crate) struct Record {
     /// `None` for a directory that only holds something else.
     pub(crate) subject: Option<Subject>,
     pub(crate) was: Was,
+    /// How we made a directory that has no subject. Its mode is not managed, but goes with this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) made: Option<Access>,
+}
+
+impl Record {
+    pub(crate) fn new(name: &Path, subject: Option<&Subject>, was: Was) -> Self {
+        Self {
+            name: name.into(),
+            subject: subject.cloned(),
+            was,
+            made: None,
+        }
+    }
 }
 
 /// What a place held before a config managed it.

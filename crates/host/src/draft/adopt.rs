@@ -67,23 +67,14 @@ impl Draft<'_> {
                 .filter(|it| it.starts_with("/etc"))
             {
                 if shipped(disk, parent)? == Node::Absent {
-                    let record = Record {
-                        name: parent.into(),
-                        subject: None,
-                        was: Was::Absent,
-                    };
+                    let record = Record::new(parent, None, Was::Absent);
                     ledger.places.entry(parent.into()).or_insert(record);
                 }
             }
         }
-        ledger.places.insert(
-            place,
-            Record {
-                name,
-                subject: Some(subject),
-                was,
-            },
-        );
+        ledger
+            .places
+            .insert(place, Record::new(&name, Some(&subject), was));
         Ok(())
     }
 }

@@ -17,6 +17,9 @@ impl Draft<'_> {
     pub(crate) fn claim(&mut self, subject: &Subject, name: &Path, node: Node) -> Result<()> {
         let place = self.view.locate(name)?;
         self.check_allowed(&place)?;
+        if self.shared.contains(&place) {
+            return refuse(format!("{place:?} also holds a user's keys or password"));
+        }
         let node = self.within_our_power(node);
         if let Some(rival) = self.claimant(&place)? {
             if self.view.node(&place)? == node {
@@ -25,7 +28,7 @@ impl Draft<'_> {
             return refuse(format!("{place:?} is also managed as {rival}"));
         }
         if node != Node::Absent {
-            self.claim_parents(&place, Access::PARENT)?;
+            self.claim_parents(&place)?;
         }
         let before = self.view.node(&place)?;
         self.view.put(&place, node)?;
@@ -48,14 +51,9 @@ impl Draft<'_> {
             .to_owned();
         self.subjects
             .insert(place.clone(), BTreeSet::from([subject.clone()]));
-        self.ledger.places.insert(
-            place,
-            Record {
-                name,
-                subject: Some(subject.clone()),
-                was,
-            },
-        );
+        self.ledger
+            .places
+            .insert(place, Record::new(&name, Some(subject), was));
         Ok(())
     }
 
@@ -68,7 +66,7 @@ impl Draft<'_> {
     }
 
     /// Makes the directories that a place needs, for as long as it needs them.
-    pub(crate) fn claim_parents(&mut self, place: &Path, access: Access) -> Result<()> {
+    pub(crate) fn claim_parents(&mut self, place: &Path) -> Result<()> {
         let mut ours = self.view.missing_parents(place)?;
         let lingering = place
             .ancestors()
@@ -79,25 +77,51 @@ impl Draft<'_> {
                 .filter(|it| !self.ledger.places.contains_key(*it))
                 .map(Path::to_owned),
         );
-        for parent in ours {
-            let node = match self
-                .withdrawn
-                .get(&parent)
-                .and_then(|it| it.subject.as_ref())
+        ours.iter()
+            .try_for_each(|parent| self.make_parent(parent, Access::PARENT))
+    }
+
+    /// Likewise, but those that we make within a home are for its user alone.
+    pub(crate) fn claim_private_parents(
+        &mut self,
+        place: &Path,
+        home: &Path,
+        ids: Ids,
+    ) -> Result<()> {
+        self.claim_parents(place)?;
+        for parent in place
+            .ancestors()
+            .skip(1)
+            .take_while(|it| it.starts_with(home))
+        {
+            if self
+                .ledger
+                .places
+                .get(parent)
+                .is_some_and(|it| it.made.is_some())
             {
-                // The mode that the old config gave it goes with that config.
-                Some(_) => Node::Directory(access),
-                None => self.view.plain_directory(&parent, access)?,
-            };
-            let node = self.within_our_power(node);
-            self.view.put(&parent, node)?;
-            let record = Record {
-                name: parent.clone(),
-                subject: None,
-                was: Was::Absent,
-            };
-            self.ledger.places.entry(parent).or_insert(record);
+                self.make_parent(parent, ids.with_mode(0o700))?;
+            }
         }
+        Ok(())
+    }
+
+    fn make_parent(&mut self, place: &Path, access: Access) -> Result<()> {
+        let was_otherwise =
+            |old: &Record| old.subject.is_some() || old.made.is_some_and(|it| it != access);
+        let node = if self.withdrawn.get(place).is_some_and(was_otherwise) {
+            Node::Directory(access)
+        } else {
+            self.view.plain_directory(place, access)?
+        };
+        let node = self.within_our_power(node);
+        self.view.put(place, node)?;
+        let record = self
+            .ledger
+            .places
+            .entry(place.into())
+            .or_insert(Record::new(place, None, Was::Absent));
+        record.made = Some(access);
         Ok(())
     }
 

@@ -37,6 +37,8 @@ pub(crate) struct Draft<'a> {
     pub(crate) withdrawn: BTreeMap<PathBuf, Record>,
     /// Places that we made and that stay for what others have put in them.
     lingering: BTreeSet<PathBuf>,
+    /// Files to which the new config adds lines.
+    shared: BTreeSet<PathBuf>,
     /// The files and links that the new config displaces, by name.
     originals: BTreeMap<PathBuf, Node>,
     /// Whom a change at a place is reported for.
@@ -53,6 +55,7 @@ impl<'a> Draft<'a> {
             ledger: Ledger::default(),
             withdrawn: BTreeMap::new(),
             lingering: BTreeSet::new(),
+            shared: BTreeSet::new(),
             originals: BTreeMap::new(),
             subjects: BTreeMap::new(),
             refusals: BTreeSet::new(),

@@ -11,7 +11,8 @@ impl Draft<'_> {
     /// Makes sure that there is a file to add lines to.
     pub(crate) fn share(&mut self, place: &Path, access: Access) -> Result<()> {
         self.check_allowed(place)?;
-        self.claim_parents(place, Access::PARENT)?;
+        self.claim_parents(place)?;
+        self.shared.insert(place.into());
         match self.view.shape(place)? {
             Shape::Absent => {
                 let node = self.within_our_power(Node::file(b"", access));
@@ -21,11 +22,7 @@ impl Draft<'_> {
             Shape::File => return Ok(()),
             _ => return refuse(format!("{place:?} is not a regular file")),
         }
-        let record = Record {
-            name: place.into(),
-            subject: None,
-            was: Was::AbsentShared,
-        };
+        let record = Record::new(place, None, Was::AbsentShared);
         self.ledger.places.entry(place.into()).or_insert(record);
         Ok(())
     }

@@ -66,6 +66,16 @@ fn machine(has_sshd: bool) -> Machine {
     machine
 }
 
+fn differences(found: &Tree, expected: &Tree) -> Vec<String> {
+    let paths = found
+        .keys()
+        .chain(expected.keys())
+        .filter(|it| found.get(*it) != expected.get(*it));
+    paths
+        .map(|it| format!("{it}: {:?}, not {:?}", found.get(it), expected.get(it)))
+        .collect()
+}
+
 proptest! {
     #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() })]
 
@@ -81,13 +91,13 @@ proptest! {
             let direct = fresh.open().apply(&config, false);
             if direct.is_ok() {
                 travelled.apply(&config);
-                prop_assert_eq!(travelled.tree(), fresh.tree());
+                prop_assert_eq!(differences(&travelled.tree(), &fresh.tree()), [""; 0]);
             } else {
                 travelled.refusals(&config);
             }
         }
         travelled.apply(&config([]));
-        prop_assert_eq!(travelled.tree(), original);
+        prop_assert_eq!(differences(&travelled.tree(), &original), [""; 0]);
         prop_assert!(!travelled.has("/etc/machine-config-daemon/orig"));
         prop_assert!(!travelled.has("/etc/machine-config-daemon/noorig"));
     }

@@ -47,7 +47,12 @@ fn keys_go_where_sshd_reads_them() {
 #[test]
 fn keys_are_private_to_their_user() {
     let machine = Machine::new();
-    machine.apply(&keys(&["a"]));
+    let other = file("/home/core/.ssh/config", "");
+    machine.apply(&config([other.clone()]));
+    machine.apply(&config([
+        other,
+        user("core", json!({"sshAuthorizedKeys": ["a"]})),
+    ]));
     let paths = [
         "/home/core/.ssh",
         "/home/core/.ssh/authorized_keys.d",

@@ -41,8 +41,7 @@ pub(super) fn lay(draft: &mut Draft<'_>, account: &Account, keys: &[String]) -> 
     };
     let mut access = Access::PUBLIC_FILE;
     if name.starts_with(&account.home) {
-        draft.claim_parents(&draft.view.follow(&account.home)?, Access::PARENT)?;
-        draft.claim_parents(&place, account.ids.with_mode(0o700))?;
+        draft.claim_private_parents(&place, &draft.view.follow(&account.home)?, account.ids)?;
         access = account.ids.with_mode(0o600);
     }
     if is_ours {
