@@ -1,0 +1,330 @@
+//! The local cluster and the demo. Without root, these tests meet light nodes only.
+
+mod footprint;
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
+use millwright_local::{Cluster, Nodes, Options};
+use rustix::process::{Pid, Signal, geteuid, kill_process};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::Command;
+
+use footprint::Footprint;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_millwright");
+
+/// A folder for a cluster of the command line's, which is taken down even if the test fails.
+struct Place(TempDir);
+
+impl Place {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    fn dir(&self) -> PathBuf {
+        self.0.path().join("a user's: cluster")
+    }
+
+    fn millwright(&self, args: &str) -> Command {
+        let mut command = Command::new(BINARY);
+        command
+            .args(args.split(' '))
+            .env("MILLWRIGHT_LOCAL_DIR", self.dir())
+            .kill_on_drop(true);
+        command
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        millwright_local::down(&self.dir()).unwrap();
+    }
+}
+
+/// Runs a command that must end with `code`, and returns all that it printed.
+async fn run(command: &mut Command, code: i32) -> String {
+    let output = command.stdin(Stdio::null()).output().await.unwrap();
+    let printed = String::from_utf8([output.stderr, output.stdout].concat()).unwrap();
+    assert_eq!(output.status.code(), Some(code), "{printed}");
+    printed
+}
+
+async fn until(done: impl Fn() -> bool) {
+    let mut ticks = tokio::time::interval(Duration::from_millis(50));
+    let wait = async {
+        while !done() {
+            ticks.tick().await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(120), wait)
+        .await
+        .unwrap();
+}
+
+#[tokio::test]
+async fn a_cluster_serves_the_users_shell_from_up_to_down_and_never_changes_the_host() {
+    let (place, host) = (Place::new(), footprint::host());
+    run(&mut place.millwright("local up --nodes 1"), 0).await;
+    let footprint = Footprint::of(&place.dir());
+    assert_eq!(footprint::host(), host);
+
+    let kubeconfig = run(&mut place.millwright("local kubeconfig"), 0).await;
+    let mut kubectl = Command::new(place.dir().join("bin/kubectl"));
+    kubectl
+        .env("KUBECONFIG", kubeconfig.trim_end())
+        .env("HOME", place.0.path());
+    let workers = [
+        "get",
+        "nodes",
+        "-l",
+        "node-role.kubernetes.io/worker",
+        "-o",
+        "name",
+    ];
+    assert_eq!(run(kubectl.args(workers), 0).await, "node/worker-0\n");
+
+    for (args, code, expected) in [
+        (
+            "local shell worker-0 -- grep core etc/passwd",
+            0,
+            "/home/core",
+        ),
+        (
+            "local shell worker-0 -- grep -c nobody-at-all etc/passwd",
+            1,
+            "0",
+        ),
+        ("local shell ../logs", 1, "there is no node"),
+        ("local up", 1, "already running"),
+        ("local down", 0, "is gone"),
+        ("local down", 0, "no local cluster"),
+        ("local kubeconfig", 1, "no local cluster is running"),
+    ] {
+        let printed = run(&mut place.millwright(args), code).await;
+        assert!(printed.contains(expected), "{args}: {printed}");
+    }
+    footprint.assert_gone().await;
+    assert_eq!(footprint::host(), host);
+}
+
+#[tokio::test]
+async fn a_crash_leaves_no_process_and_down_removes_the_rest() {
+    for up in ["local up --nodes 1", "local up --nodes 1 --light"] {
+        let place = Place::new();
+        run(&mut place.millwright(up), 0).await;
+        let footprint = Footprint::of(&place.dir());
+        kill_process(footprint.supervisor, Signal::KILL).unwrap();
+        until(|| footprint.processes().is_empty()).await;
+        run(&mut place.millwright("local down"), 0).await;
+        footprint.assert_gone().await;
+    }
+}
+
+#[tokio::test]
+async fn a_demo_that_is_interrupted_or_killed_leaves_nothing() {
+    for signal in [Signal::INT, Signal::KILL] {
+        let place = Place::new();
+        let mut demo = place
+            .millwright("demo")
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut lines = BufReader::new(demo.stdout.take().unwrap()).lines();
+        while !lines
+            .next_line()
+            .await
+            .unwrap()
+            .unwrap()
+            .contains("kubectl apply")
+        {}
+        let footprint = Footprint::of(&place.dir());
+        kill_process(
+            Pid::from_raw(demo.id().unwrap().cast_signed()).unwrap(),
+            signal,
+        )
+        .unwrap();
+        assert!(!demo.wait().await.unwrap().success());
+        footprint.assert_gone().await;
+    }
+}
+
+fn assert_rolled_out(printed: &str) {
+    for expected in [
+        "worker-0 is updated",
+        "worker-1 is updated",
+        "worker-2 is updated",
+        "Most nodes out of service at once: 1 ",
+        "Fewest pods serving at once: 2 ",
+        "  server time1.example.com iburst\n",
+    ] {
+        assert!(
+            printed.contains(expected),
+            "{expected:?} is not in:\n{printed}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_demo_updates_and_reboots_every_node_within_both_budgets() {
+    let place = Place::new();
+    let printed = run(&mut place.millwright("demo"), 0).await;
+    assert_eq!(
+        printed.contains("3 real nodes"),
+        geteuid().is_root(),
+        "{printed}"
+    );
+    assert_rolled_out(&printed);
+    assert!(!place.dir().exists());
+}
+
+#[tokio::test]
+async fn an_ordinary_user_gets_the_demo_on_light_nodes_and_is_told_why() {
+    // The user's home gets the binary, and the downloads to save fetching them again.
+    let home = TempDir::new().unwrap();
+    let cluster = Cluster::start(Options::api_server(BINARY)).await.unwrap();
+    let tools = cluster.kubectl().canonicalize().unwrap();
+    drop(cluster);
+    let cache = home.path().join(".cache/millwright");
+    std::fs::create_dir_all(&cache).unwrap();
+    run(
+        Command::new("cp")
+            .arg("-R")
+            .args([tools.parent().unwrap(), &cache]),
+        0,
+    )
+    .await;
+    std::fs::copy(BINARY, home.path().join("millwright")).unwrap();
+
+    let mut demo = Command::new("setpriv");
+    if geteuid().is_root() {
+        run(
+            Command::new("chown")
+                .args(["-R", "65534:65534"])
+                .arg(home.path()),
+            0,
+        )
+        .await;
+        demo.args(["--reuid=65534", "--regid=65534", "--clear-groups"]);
+    }
+    demo.args(["--no-new-privs", "./millwright", "demo"])
+        .current_dir(&home)
+        .kill_on_drop(true);
+    let printed = run(
+        demo.env_clear()
+            .env("HOME", home.path())
+            .env("PATH", "/usr/bin:/bin"),
+        0,
+    )
+    .await;
+    assert!(
+        printed.contains("Using light nodes, because containers cannot run here: they need root")
+    );
+    assert_rolled_out(&printed);
+}
+
+/// A cluster with no node yet and no part of millwright but the agent.
+async fn bare(nodes: Nodes) -> Cluster {
+    Cluster::start(Options {
+        controller: false,
+        server: false,
+        ..Options::new(BINARY, nodes)
+    })
+    .await
+    .unwrap()
+}
+
+#[tokio::test]
+async fn a_node_comes_back_from_a_crash_and_its_name_can_be_used_again() {
+    let real = geteuid().is_root().then_some(Nodes::Real(0));
+    for nodes in real.into_iter().chain([Nodes::Light(0)]) {
+        let cluster = bare(nodes).await;
+        let node = cluster.add_node("spare").await.unwrap();
+        node.exec(&["touch", "etc/mark"]).await.unwrap();
+        let first = node.boot_id().unwrap();
+        node.crash().unwrap();
+        let api = Api::<Node>::all(cluster.client());
+        let has_rebooted = || async {
+            let reported = api
+                .get("spare")
+                .await?
+                .status
+                .unwrap()
+                .node_info
+                .unwrap()
+                .boot_id;
+            Ok(reported != first && reported == node.boot_id()?)
+        };
+        cluster.wait("a new boot ID", has_rebooted).await.unwrap();
+        assert!(node.root().unwrap().join("etc/mark").exists());
+
+        cluster.remove_node("spare").await.unwrap();
+        assert!(cluster.nodes().is_empty() && api.get_opt("spare").await.unwrap().is_none());
+        let node = cluster.add_node("spare").await.unwrap();
+        assert!(!node.root().unwrap().join("etc/mark").exists());
+    }
+}
+
+#[tokio::test]
+async fn a_real_node_obeys_its_user_data_and_boots_a_staged_ostree_deployment() {
+    if !geteuid().is_root() {
+        return eprintln!("skipped: real nodes need root");
+    }
+    let cluster = bare(Nodes::Real(0)).await;
+    cluster.launch("broken", "{}").await.unwrap();
+    let error = cluster
+        .wait("nothing", || async { Ok(false) })
+        .await
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.starts_with("the first boot of broken failed"),
+        "{error}"
+    );
+    cluster.terminate("broken").await.unwrap();
+
+    let unit = "[Service]\nExecStart=touch /run/greeted\n[Install]\nWantedBy=multi-user.target\n";
+    let user_data = serde_json::json!({
+        "ignition": {"version": "3.2.0"},
+        "systemd": {"units": [{"name": "greet.service", "enabled": true, "contents": unit}]},
+        "passwd": {"users": [{"name": "core", "sshAuthorizedKeys": ["ssh-ed25519 AAAA"]}]},
+    });
+    let other = Cluster::open(cluster.dir()).await.unwrap();
+    other.launch("own", &user_data.to_string()).await.unwrap();
+    drop(other);
+    let node = cluster.node("own");
+    let has = |path: &str| Ok(node.root()?.join(Path::new(path)).exists());
+    cluster
+        .wait("the unit to run", || async { has("run/greeted") })
+        .await
+        .unwrap();
+    assert!(has("home/core/.ssh/authorized_keys.d/ignition").unwrap());
+
+    node.exec(&["ostree", "admin", "deploy", "--stage", "millwright/node"])
+        .await
+        .unwrap();
+    node.exec(&["systemd-run", "systemctl", "reboot"])
+        .await
+        .unwrap();
+    let is_updated = || async {
+        Ok(node
+            .exec(&["ostree", "admin", "status"])
+            .await?
+            .contains("(rollback)"))
+    };
+    cluster
+        .wait("the new deployment to boot", is_updated)
+        .await
+        .unwrap();
+    cluster.terminate("own").await.unwrap();
+    cluster.launch("own", &user_data.to_string()).await.unwrap();
+    cluster
+        .wait("the unit to run again", || async { has("run/greeted") })
+        .await
+        .unwrap();
+}
