@@ -1,1 +1,12 @@
-//! The planners: what to do next, as a pure function of what was observed.
+//! The planners: what to do next, as a pure function of what was observed and the time.
+//!
+//! A converged snapshot gives an empty plan. Nothing here reads a clock, a file or the network.
+
+pub mod agent;
+mod cache;
+pub mod cluster;
+mod node;
+mod retry;
+
+pub use cache::{Cache, Cached, Unreadable, Update};
+pub use node::{Node, NodeEdit, Version};

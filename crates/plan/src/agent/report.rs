@@ -1,0 +1,126 @@
+//! An update's steps as MachineConfigNode conditions: `True` behind, `Unknown` at hand, `False` ahead.
+
+use std::cmp::Ordering;
+
+use jiff::Timestamp;
+use millwright_api::{
+    Condition, ConfigVersions, DesiredVersion, MachineConfigNodeSpec, MachineConfigNodeStatus,
+    Named, keys, rendered_for,
+};
+
+use crate::Node;
+
+/// How far an update has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Phase {
+    /// The config is being fetched and checked.
+    Checking,
+    /// The node is being cordoned and drained.
+    Draining,
+    /// The disk is being changed.
+    Applying,
+    /// The machine is rebooting, or its kubelet is not back yet.
+    Rebooting,
+    /// The node is being put back in service.
+    Uncordoning,
+    /// No update is under way.
+    Updated,
+}
+
+/// OpenShift's condition types, each with its first and last phase.
+const STEPS: [(&str, Phase, Phase); 11] = [
+    ("UpdatePrepared", Phase::Checking, Phase::Checking),
+    ("UpdateCompatible", Phase::Checking, Phase::Checking),
+    ("UpdateExecuted", Phase::Draining, Phase::Applying),
+    ("Cordoned", Phase::Draining, Phase::Draining),
+    ("Drained", Phase::Draining, Phase::Draining),
+    ("AppliedFilesAndOS", Phase::Applying, Phase::Applying),
+    (
+        "UpdatePostActionComplete",
+        Phase::Rebooting,
+        Phase::Rebooting,
+    ),
+    ("RebootedNode", Phase::Rebooting, Phase::Rebooting),
+    ("UpdateComplete", Phase::Uncordoning, Phase::Uncordoning),
+    ("Uncordoned", Phase::Uncordoning, Phase::Uncordoning),
+    ("Resumed", Phase::Uncordoning, Phase::Uncordoning),
+];
+
+/// What a node's MachineConfigNode is to say.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The node, its pool and its desired config.
+    pub spec: MachineConfigNodeSpec,
+    /// The UID of the Node, which owns the report.
+    pub node_uid: String,
+    /// How far the update has come.
+    pub phase: Phase,
+    /// Why it has stopped there, if it has.
+    pub failure: Option<String>,
+    current: String,
+}
+
+impl Report {
+    /// There is none until the node is in a pool.
+    pub(super) fn of(node: &Node, phase: Phase) -> Option<Self> {
+        Some(Self {
+            spec: MachineConfigNodeSpec {
+                node: Named {
+                    name: node.name().into(),
+                },
+                pool: Named {
+                    name: rendered_for(node.desired())?.into(),
+                },
+                config_version: DesiredVersion {
+                    desired: node.desired().into(),
+                },
+            },
+            node_uid: node.version.uid.clone(),
+            phase,
+            failure: node.failed().then(|| node.get(keys::REASON).into()),
+            current: node.current().into(),
+        })
+    }
+
+    /// The status that takes the place of the stored one, for this generation of the spec.
+    pub fn status(
+        &self,
+        stored: Option<&MachineConfigNodeStatus>,
+        generation: i64,
+        now: Timestamp,
+    ) -> MachineConfigNodeStatus {
+        let desired = &self.spec.config_version.desired;
+        let at_rest = self.phase == Phase::Updated;
+        let mut conditions = stored.map(|it| it.conditions.clone()).unwrap_or_default();
+        let summary = if at_rest {
+            format!("The node runs {desired}")
+        } else {
+            format!("The node is updating to {desired}")
+        };
+        Condition::new("Updated", at_rest, &format!("{:?}", self.phase), summary)
+            .set_in(&mut conditions, now);
+        for (type_, first, last) in STEPS {
+            let condition = match (
+                self.phase.cmp(&self.phase.clamp(first, last)),
+                &self.failure,
+            ) {
+                _ if at_rest => Condition::new(type_, false, "NoUpdate", ""),
+                (Ordering::Less, _) => Condition::new(type_, false, "NotStarted", ""),
+                (Ordering::Equal, None) => Condition::new(type_, None, "InProgress", ""),
+                (Ordering::Equal, Some(failure)) => Condition::new(type_, None, "Failed", failure),
+                (Ordering::Greater, _) => Condition::new(type_, true, "Done", ""),
+            };
+            condition.set_in(&mut conditions, now);
+        }
+        MachineConfigNodeStatus {
+            observed_generation: generation,
+            config_version: ConfigVersions {
+                current: self.current.clone(),
+                desired: desired.clone(),
+            },
+            conditions,
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! A pool's inputs, how long they have been still, and what they render to.
+//!
+//! Only a change of content restarts the settle time or costs a new render.
+
+use std::sync::OnceLock;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use millwright_api::MachineConfigPool;
+use millwright_api::selector::Selector;
+use millwright_render::Rendered;
+
+use super::Config;
+use crate::retry::later;
+use crate::{Cache, Cached};
+
+/// Inputs that never come to rest are rendered all the same, after this many settle times.
+const PATIENCE: i32 = 30;
+
+#[derive(Clone, Debug)]
+pub(super) struct Inputs {
+    selector: Option<LabelSelector>,
+    configs: Vec<Config>,
+    /// A message for each selected config that does not decode.
+    unreadable: Vec<String>,
+    /// The first change that has yet to be rendered.
+    first_change: Timestamp,
+    /// When these inputs may be rendered.
+    pub(super) settled: Timestamp,
+    rendered: OnceLock<Result<Rendered, String>>,
+}
+
+impl Inputs {
+    /// The inputs as they are now, given what they were.
+    pub(super) fn observe(
+        before: Option<Self>,
+        pool: &MachineConfigPool,
+        configs: &Cache<Config>,
+        settle: SignedDuration,
+        now: Timestamp,
+    ) -> Self {
+        let selector = pool.spec.machine_config_selector.clone();
+        let checked = Selector::new(selector.as_ref()).ok();
+        let selects = |labels: &Option<_>| {
+            checked
+                .as_ref()
+                .is_some_and(|it| it.matches(labels.as_ref().unwrap_or(&Default::default())))
+        };
+        let unreadable = configs
+            .unreadable()
+            .filter(|it| selects(&it.metadata.labels));
+        let configs = configs
+            .iter()
+            .filter(|it| !it.object().is_rendered() && selects(&it.object().metadata.labels));
+        let first_change = before
+            .as_ref()
+            .filter(|it| it.rendered.get().is_none())
+            .map_or(now, |it| it.first_change);
+        let inputs = Self {
+            selector,
+            configs: configs.cloned().collect(),
+            unreadable: unreadable
+                .map(|it| format!("MachineConfig {} does not decode: {}", it.key, it.error))
+                .collect(),
+            first_change,
+            settled: later(now, settle).min(later(first_change, settle.saturating_mul(PATIENCE))),
+            rendered: OnceLock::new(),
+        };
+        before.filter(|it| it.same(&inputs)).unwrap_or(inputs)
+    }
+
+    fn same(&self, other: &Self) -> bool {
+        (&self.selector, &self.unreadable, self.configs.len())
+            == (&other.selector, &other.unreadable, other.configs.len())
+            && self
+                .configs
+                .iter()
+                .zip(&other.configs)
+                .all(|(a, b)| a.same(b))
+    }
+
+    /// The rendered config, or all that is wrong with the inputs.
+    pub(super) fn render(&self, pool: &MachineConfigPool) -> &Result<Rendered, String> {
+        self.rendered.get_or_init(|| {
+            if !self.unreadable.is_empty() {
+                return Err(self.unreadable.join("; "));
+            }
+            millwright_render::render(pool, self.configs.iter().map(Config::object))
+                .map_err(|problems| problems.to_string().replace('\n', "; "))
+        })
+    }
+}

@@ -1,0 +1,119 @@
+//! Which pool each node is in. A node is in at most one, and is never moved by a fault in a pool.
+
+use std::collections::BTreeMap;
+
+use millwright_api::selector::Selector;
+use millwright_api::{MachineConfigPool, rendered_for};
+
+use super::Snapshot;
+use crate::{Cached, Node};
+
+/// The nodes of one pool.
+#[derive(Default)]
+pub(super) struct Members<'a> {
+    pub(super) nodes: Vec<&'a Node>,
+    /// A message for each node that the pool selects and cannot have.
+    pub(super) contested: Vec<String>,
+    /// What is wrong with the pool's node selector.
+    pub(super) fault: Option<String>,
+}
+
+pub(super) struct Membership<'a> {
+    pools: BTreeMap<String, Members<'a>>,
+    pub(super) outsiders: Vec<&'a Node>,
+}
+
+impl<'a> Membership<'a> {
+    pub(super) fn of(snapshot: &'a Snapshot) -> Self {
+        let mut this = Self {
+            pools: BTreeMap::new(),
+            outsiders: Vec::new(),
+        };
+        let mut selectors = Vec::new();
+        for pool in snapshot.pools.iter() {
+            let members = this.pools.entry(pool.key()).or_default();
+            match Selector::new(pool.spec.node_selector.as_ref()) {
+                Ok(selector) => selectors.push((pool.key(), selector)),
+                Err(error) => {
+                    members.fault = Some(format!(
+                        "MachineConfigPool {}: spec.nodeSelector.{error}",
+                        pool.key()
+                    ))
+                }
+            }
+        }
+        for pool in snapshot.pools.unreadable() {
+            let fault = format!(
+                "MachineConfigPool {} does not decode: {}",
+                pool.key, pool.error
+            );
+            this.pools.entry(pool.key.clone()).or_default().fault = Some(fault);
+        }
+        for node in snapshot.nodes.iter() {
+            match this
+                .choose(node, &selectors)
+                .and_then(|pool| this.pools.get_mut(pool))
+            {
+                Some(members) => members.nodes.push(node),
+                None => this.outsiders.push(node),
+            }
+        }
+        this
+    }
+
+    /// `master` beats a custom pool, which beats `worker`.
+    fn choose<'s>(&mut self, node: &Node, selectors: &'s [(String, Selector)]) -> Option<&'s str> {
+        let windows = node
+            .labels
+            .get("kubernetes.io/os")
+            .is_some_and(|os| os == "windows");
+        // A typing error in a custom pool must not hand its nodes to `worker`, and reboot them.
+        let home = rendered_for(node.desired()).and_then(|pool| self.pools.get(pool));
+        if windows || home.is_some_and(|it| it.fault.is_some()) {
+            return None;
+        }
+        let selected = selectors
+            .iter()
+            .filter(|(_, it)| it.matches(&node.labels))
+            .map(|(name, _)| name.as_str());
+        let (built_in, custom): (Vec<_>, Vec<_>) =
+            selected.partition(|name| MachineConfigPool::BUILT_IN.contains(name));
+        if custom.len() > 1 {
+            let message = format!(
+                "node {} is in no pool, because {} each select it",
+                node.name(),
+                custom.join(" and ")
+            );
+            for pool in custom {
+                self.pools
+                    .entry(pool.into())
+                    .or_default()
+                    .contested
+                    .push(message.clone());
+            }
+            return None;
+        }
+        built_in
+            .iter()
+            .find(|name| **name == "master")
+            .or(custom.first())
+            .or(built_in.first())
+            .copied()
+    }
+
+    pub(super) fn members(&self, pool: &MachineConfigPool) -> &Members<'a> {
+        static NONE: Members = Members {
+            nodes: Vec::new(),
+            contested: Vec::new(),
+            fault: None,
+        };
+        self.pools.get(&pool.key()).unwrap_or(&NONE)
+    }
+
+    pub(super) fn findings(&self) -> impl Iterator<Item = String> {
+        self.pools
+            .values()
+            .flat_map(|it| it.fault.iter().chain(&it.contested))
+            .cloned()
+    }
+}

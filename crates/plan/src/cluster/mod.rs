@@ -1,0 +1,64 @@
+//! The controller's planner: renders each pool, rolls it out, drains nodes and reports.
+//!
+//! A plan writes each object at most once, so that every write can carry a precondition.
+
+mod draft;
+mod drain;
+mod inputs;
+mod membership;
+mod objects;
+mod plan;
+mod rollout;
+mod snapshot;
+mod status;
+mod target;
+mod wait;
+
+use jiff::Timestamp;
+use millwright_api::MachineConfigPool;
+
+use self::draft::Draft;
+use self::membership::Membership;
+pub use self::objects::{Config, Pod};
+pub use self::plan::{Action, Event, Plan, Step, Subject};
+pub use self::snapshot::{Observation, Outcome, Settings, Snapshot};
+
+/// What the controller does next.
+pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
+    let mut draft = Draft::new(snapshot, now);
+    if !snapshot.is_complete() {
+        return draft.finish();
+    }
+    for name in MachineConfigPool::BUILT_IN {
+        if !snapshot.pools.contains(name) {
+            draft.act(
+                Action::CreatePool(Box::new(MachineConfigPool::built_in(name))),
+                None,
+            );
+        }
+    }
+    for node in snapshot.nodes.iter() {
+        drain::answer(node, &mut draft);
+    }
+    let membership = Membership::of(snapshot);
+    for pool in snapshot.pools.iter() {
+        plan_pool(pool, &membership, &mut draft);
+    }
+    for node in &membership.outsiders {
+        rollout::set_taint(node, false, &mut draft);
+    }
+    membership
+        .findings()
+        .for_each(|finding| draft.find(finding));
+    draft.finish()
+}
+
+fn plan_pool(pool: &MachineConfigPool, membership: &Membership, draft: &mut Draft) {
+    let members = membership.members(pool);
+    let target = target::plan(pool, &members.nodes, draft);
+    if target == target::State::Moving {
+        return;
+    }
+    let hold = rollout::plan(pool, &members.nodes, &target, draft);
+    status::plan(pool, members, &target, hold, draft);
+}

@@ -1,0 +1,155 @@
+//! What a planner hands to the controller. A plan leaves it nothing to choose.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+use millwright_api::{
+    MachineConfig, MachineConfigPool, MachineConfigPoolStatus, PoolConfiguration,
+};
+
+use super::Pod;
+use crate::{Cached, NodeEdit, Version};
+
+/// What to do now, what is wrong, and when to look again.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The most urgent come first. None depends on another.
+    pub steps: Vec<Step>,
+    /// Faults that have no condition of their own.
+    pub findings: BTreeSet<String>,
+    /// When the plan changes by the passing of time alone.
+    pub wake: Option<Timestamp>,
+    /// What the plan would act on, counting what is waiting to be tried again.
+    pub(super) wanted: BTreeSet<Subject>,
+}
+
+/// An action, and what to tell people once it has succeeded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    /// The request to make.
+    pub action: Action,
+    /// Events come only with a write, so a cluster at rest gets none.
+    pub event: Option<Event>,
+}
+
+/// One request to the API server.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Create a built-in pool.
+    CreatePool(Box<MachineConfigPool>),
+    /// Create a rendered config or, if it has a resource version, replace it.
+    StoreConfig(Box<MachineConfig>),
+    /// Point a pool at a rendered config.
+    SetTarget(Version, Box<PoolConfiguration>),
+    /// Write a pool's status.
+    SetStatus(Version, Box<MachineConfigPoolStatus>),
+    /// Patch a node.
+    EditNode(Version, NodeEdit),
+    /// Read the pods of the node with this name.
+    ListPods(String),
+    /// Evict a pod from the node with this name.
+    Evict(String, Pod),
+}
+
+/// What an action acts on. Failures are remembered by it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Subject {
+    /// A pool's spec, by name.
+    Pool(String),
+    /// A pool's status, by name.
+    Status(String),
+    /// A MachineConfig, by name.
+    Config(String),
+    /// A node, by name.
+    Node(String),
+    /// The pods of a node, by its name.
+    Pods(String),
+    /// A pod, as `namespace/name`.
+    Pod(String),
+}
+
+impl Action {
+    /// What this acts on.
+    pub fn subject(&self) -> Subject {
+        match self {
+            Self::CreatePool(pool) => Subject::Pool(pool.key()),
+            Self::StoreConfig(config) => {
+                Subject::Config(config.metadata.name.clone().unwrap_or_default())
+            }
+            Self::SetTarget(pool, _) => Subject::Pool(pool.name.clone()),
+            Self::SetStatus(pool, _) => Subject::Status(pool.name.clone()),
+            Self::EditNode(node, _) => Subject::Node(node.name.clone()),
+            Self::ListPods(node) => Subject::Pods(node.clone()),
+            Self::Evict(_, pod) => Subject::Pod(pod.to_string()),
+        }
+    }
+
+    /// The resource version that the write is conditional on.
+    pub(super) fn precondition(&self) -> Option<&str> {
+        match self {
+            Self::StoreConfig(config) => config.metadata.resource_version.as_deref(),
+            Self::SetTarget(it, _) | Self::SetStatus(it, _) | Self::EditNode(it, _) => {
+                Some(&it.resource_version)
+            }
+            Self::CreatePool(_) | Self::ListPods(_) | Self::Evict(..) => None,
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CreatePool(pool) => write!(f, "create pool {}", pool.key()),
+            Self::StoreConfig(config) => write!(
+                f,
+                "store {}",
+                config.metadata.name.as_deref().unwrap_or_default()
+            ),
+            Self::SetTarget(pool, _) => write!(f, "set the target of pool {}", pool.name),
+            Self::SetStatus(pool, _) => write!(f, "write the status of pool {}", pool.name),
+            Self::EditNode(node, _) => write!(f, "write node {}", node.name),
+            Self::ListPods(node) => write!(f, "list the pods of node {node}"),
+            Self::Evict(node, pod) => write!(f, "evict pod {pod} from node {node}"),
+        }
+    }
+}
+
+/// Something worth a log line and a Kubernetes Event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    /// The object that it is about.
+    pub about: ObjectReference,
+    /// Whether something is wrong.
+    pub warning: bool,
+    /// What happened, as one word.
+    pub reason: String,
+    /// What happened, for people.
+    pub message: String,
+}
+
+impl Event {
+    pub(super) fn on_pool(
+        pool: &MachineConfigPool,
+        warning: bool,
+        reason: &str,
+        message: String,
+    ) -> Self {
+        let about = ObjectReference {
+            api_version: Some("machineconfiguration.openshift.io/v1".into()),
+            kind: Some("MachineConfigPool".into()),
+            name: pool.metadata.name.clone(),
+            uid: pool.metadata.uid.clone(),
+            ..Default::default()
+        };
+        Self {
+            about,
+            warning,
+            reason: reason.into(),
+            message,
+        }
+    }
+}

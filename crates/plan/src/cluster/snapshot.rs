@@ -1,0 +1,196 @@
+//! All that the controller knows: what it has watched, and how its own requests went.
+//!
+//! Losing it costs nothing but time. Whatever must survive a restart is stored in the API.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use millwright_api::{Infrastructure, MachineConfigPool};
+
+use super::drain::Drain;
+use super::inputs::Inputs;
+use super::{Action, Config, Plan, Pod, Subject};
+use crate::retry::{Retry, later};
+use crate::{Cache, Cached, Node, Update};
+
+/// A failed request is tried again at least this often, so a wait ends soon after its cause.
+const LONGEST_DELAY: SignedDuration = SignedDuration::from_secs(5);
+/// After a conflict the watch brings the newer object. This bounds the wait if it does not.
+const CONFLICT_DELAY: SignedDuration = SignedDuration::from_secs(1);
+
+/// What an administrator can tune.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// How long a pool's inputs must be still before they are rendered.
+    pub settle: SignedDuration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            settle: SignedDuration::from_secs(2),
+        }
+    }
+}
+
+/// News from the cluster.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Observation {
+    /// Of MachineConfigPools.
+    Pool(Box<Update<MachineConfigPool>>),
+    /// Of MachineConfigs.
+    Config(Update<Config>),
+    /// Of Nodes.
+    Node(Update<Node>),
+    /// Of Infrastructures.
+    Infrastructure(Box<Update<Infrastructure>>),
+}
+
+/// How an action went.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The write is stored, and this is the object now.
+    Stored(Observation),
+    /// These are the node's pods.
+    Pods(Vec<Pod>),
+    /// The pod is on its way out, or gone.
+    Evicted,
+    /// The object was not as the plan believed, and nothing was written.
+    Stale,
+    /// The request was refused or its reply was lost.
+    Failed(String),
+}
+
+/// The cluster as the planner sees it.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    settings: Settings,
+    pub(super) pools: Cache<MachineConfigPool>,
+    pub(super) configs: Cache<Config>,
+    pub(super) nodes: Cache<Node>,
+    pub(super) infrastructures: Cache<Infrastructure>,
+    /// By pool.
+    pub(super) inputs: BTreeMap<String, Inputs>,
+    /// By node, for those whose pods have been listed since they were cordoned.
+    pub(super) drains: BTreeMap<String, Drain>,
+    failures: BTreeMap<Subject, Retry>,
+    /// The precondition that was found stale, and until when not to send it again.
+    conflicts: BTreeMap<Subject, (Option<String>, Timestamp)>,
+}
+
+impl Snapshot {
+    /// A snapshot that knows nothing yet.
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            ..Self::default()
+        }
+    }
+
+    /// Whether pools, configs and nodes have all been listed.
+    pub fn is_complete(&self) -> bool {
+        self.pools.is_complete() && self.configs.is_complete() && self.nodes.is_complete()
+    }
+
+    /// Takes in news. Returns whether it could change the plan.
+    pub fn observe(&mut self, observation: Observation, now: Timestamp) -> bool {
+        match observation {
+            Observation::Pool(update) => self.pools.observe(*update) && self.refresh_inputs(now),
+            Observation::Config(update) => self.configs.observe(update) && self.refresh_inputs(now),
+            Observation::Infrastructure(update) => self.infrastructures.observe(*update),
+            Observation::Node(update) => {
+                let changed = self.nodes.observe(update);
+                if changed {
+                    self.drains
+                        .retain(|name, _| self.nodes.get(name).is_some_and(Drain::under_way));
+                }
+                changed
+            }
+        }
+    }
+
+    /// Returns whether both kinds are listed; before that there is nothing to plan.
+    fn refresh_inputs(&mut self, now: Timestamp) -> bool {
+        if !self.pools.is_complete() || !self.configs.is_complete() {
+            return false;
+        }
+        let mut before = std::mem::take(&mut self.inputs);
+        for pool in self.pools.iter() {
+            let inputs = Inputs::observe(
+                before.remove(&pool.key()),
+                pool,
+                &self.configs,
+                self.settings.settle,
+                now,
+            );
+            self.inputs.insert(pool.key(), inputs);
+        }
+        true
+    }
+
+    /// Takes in how an action went.
+    pub fn record(&mut self, action: &Action, outcome: Outcome, now: Timestamp) {
+        let subject = action.subject();
+        let earlier = self.failures.remove(&subject);
+        match (action, outcome) {
+            (_, Outcome::Stored(observation)) => drop(self.observe(observation, now)),
+            (_, Outcome::Failed(message)) => {
+                self.failures.insert(
+                    subject,
+                    Retry::after(earlier.as_ref(), message, LONGEST_DELAY, now),
+                );
+            }
+            (Action::ListPods(node), Outcome::Pods(pods))
+                if self.nodes.get(node).is_some_and(Drain::under_way) =>
+            {
+                self.drains
+                    .entry(node.clone())
+                    .or_default()
+                    .listed(pods, now);
+            }
+            (Action::Evict(node, pod), Outcome::Evicted) => {
+                if let Some(drain) = self.drains.get_mut(node) {
+                    drain.evicted(pod, now);
+                }
+            }
+            _ => drop(self.conflicts.insert(
+                subject,
+                (
+                    action.precondition().map(Into::into),
+                    later(now, CONFLICT_DELAY),
+                ),
+            )),
+        }
+    }
+
+    /// Forgets the failures of what the plan no longer wants. Returns whether there were any, in
+    /// which case the plan reports them still and is to be made again.
+    pub fn forget_unwanted(&mut self, plan: &Plan) -> bool {
+        let failures = self.failures.len();
+        self.failures
+            .retain(|subject, _| plan.wanted.contains(subject));
+        self.conflicts
+            .retain(|subject, _| plan.wanted.contains(subject));
+        self.failures.len() < failures
+    }
+
+    /// Why the last request for this failed, if it did.
+    pub fn failure(&self, subject: &Subject) -> Option<&str> {
+        self.failures.get(subject).map(|it| it.message.as_str())
+    }
+
+    pub(super) fn held_until(&self, action: &Action) -> Option<Timestamp> {
+        let subject = action.subject();
+        let conflict = self
+            .conflicts
+            .get(&subject)
+            .filter(|(stale, _)| stale.as_deref() == action.precondition());
+        self.failures
+            .get(&subject)
+            .map(|it| it.at)
+            .max(conflict.map(|(_, until)| *until))
+    }
+}

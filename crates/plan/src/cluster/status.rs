@@ -1,0 +1,186 @@
+//! A pool's counts and conditions. They are written only when they differ from what is stored.
+
+use millwright_api::{Condition, MachineConfigPool, MachineConfigPoolStatus};
+
+use super::draft::Draft;
+use super::membership::Members;
+use super::rollout::{Hold, holds_a_place};
+use super::target::State;
+use super::wait::{self, DRAIN_BLOCKED, Wait, summary};
+use super::{Action, Event};
+use crate::Node;
+
+/// How many nodes or warnings one condition names.
+const NAMED: usize = 5;
+/// Bounds a message that holds users' text, so that the status can always be stored.
+const LONGEST_MESSAGE: usize = 8192;
+const FINE: &str = "AsExpected";
+
+pub(super) fn plan(
+    pool: &MachineConfigPool,
+    members: &Members,
+    state: &State,
+    hold: Option<Hold>,
+    draft: &mut Draft,
+) {
+    let before = pool.status.clone().unwrap_or_default();
+    let mut waits: Vec<Wait> = members
+        .nodes
+        .iter()
+        .filter_map(|node| wait::of(node, draft))
+        .collect();
+    waits.sort_by_key(|it| (it.reason != DRAIN_BLOCKED, !it.degraded));
+    let mut status = counted(pool, &members.nodes, &waits);
+    let complete = pool.target().is_some() && status.ready_machine_count == status.machine_count;
+    if complete {
+        status.configuration.clone_from(&pool.spec.configuration);
+    }
+    let render = render_degraded(pool, state);
+    let nodes = node_degraded(members, hold.as_ref(), &waits);
+    let degraded = [&render, &nodes]
+        .into_iter()
+        .find(|it| it.holds())
+        .map_or_else(
+            || Condition::new("Degraded", false, FINE, ""),
+            |cause| Condition::new("Degraded", true, &cause.reason, &cause.message),
+        );
+    let [updated, updating] = progress(
+        pool,
+        &status,
+        complete,
+        hold.as_ref(),
+        &waits,
+        &members.contested,
+    );
+    for mut condition in [updated, updating, nodes, render, degraded] {
+        condition
+            .message
+            .truncate(condition.message.floor_char_boundary(LONGEST_MESSAGE));
+        condition.set_in(&mut status.conditions, draft.now);
+    }
+    if status != before {
+        let event = announce(pool, &before, &status);
+        draft.act(Action::SetStatus(pool.into(), Box::new(status)), event);
+    }
+}
+
+fn counted(pool: &MachineConfigPool, nodes: &[&Node], waits: &[Wait]) -> MachineConfigPoolStatus {
+    let number = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
+    let count =
+        |test: &dyn Fn(&Node) -> bool| number(nodes.iter().filter(|node| test(node)).count());
+    let updated = |node: &Node| node.done() && Some(node.current()) == pool.target();
+    // OpenShift does not count a node that has refused its config and still serves.
+    let refusing =
+        |node: &Node| node.failed() && node.current() != node.desired() && node.in_service();
+    MachineConfigPoolStatus {
+        observed_generation: pool.metadata.generation.unwrap_or_default(),
+        machine_count: number(nodes.len()),
+        updated_machine_count: count(&updated),
+        ready_machine_count: count(&|node| updated(node) && node.in_service()),
+        unavailable_machine_count: count(&|node| holds_a_place(node) && !refusing(node)),
+        degraded_machine_count: number(waits.iter().filter(|it| it.degraded).count()),
+        ..pool.status.clone().unwrap_or_default()
+    }
+}
+
+fn render_degraded(pool: &MachineConfigPool, state: &State) -> Condition {
+    let condition =
+        |holds, reason, message: &str| Condition::new("RenderDegraded", holds, reason, message);
+    match state {
+        State::Failed(problems) => condition(true, "RenderFailed", problems),
+        State::Current(warnings) if warnings.is_empty() => condition(false, FINE, ""),
+        State::Current(warnings) => {
+            condition(false, "RenderedWithWarnings", &summary(warnings, NAMED))
+        }
+        State::Settling | State::Moving => pool
+            .condition("RenderDegraded")
+            .cloned()
+            .unwrap_or(condition(false, FINE, "")),
+    }
+}
+
+fn node_degraded(members: &Members, hold: Option<&Hold>, waits: &[Wait]) -> Condition {
+    let condition =
+        |holds, reason, message: &str| Condition::new("NodeDegraded", holds, reason, message);
+    let degraded: Vec<&Wait> = waits.iter().filter(|it| it.degraded).collect();
+    match (&members.fault, hold, degraded.first()) {
+        (Some(fault), ..) => condition(true, "InvalidNodeSelector", fault),
+        (_, Some(Hold::InvalidBudget(fault)), _) => condition(true, "InvalidMaxUnavailable", fault),
+        (.., Some(first)) => {
+            let messages: Vec<String> = degraded.iter().map(|it| it.message.clone()).collect();
+            condition(true, first.reason, &summary(&messages, NAMED))
+        }
+        _ => condition(false, FINE, ""),
+    }
+}
+
+/// `Updated` and `Updating`. The one that does not hold repeats the reason of the other.
+fn progress(
+    pool: &MachineConfigPool,
+    status: &MachineConfigPoolStatus,
+    complete: bool,
+    hold: Option<&Hold>,
+    waits: &[Wait],
+    contested: &[String],
+) -> [Condition; 2] {
+    let target = pool.target().unwrap_or("a rendered config");
+    let tally = format!(
+        "{} of {} nodes run {target}",
+        status.updated_machine_count, status.machine_count
+    );
+    let (reason, headline) = match hold {
+        _ if complete => ("AllUpdated", format!("All nodes run {target}")),
+        Some(Hold::Paused) => ("Paused", format!("The pool is paused; {tally}")),
+        Some(Hold::Deleting) => ("Deleting", format!("The pool is being deleted; {tally}")),
+        Some(Hold::InvalidBudget(_)) => ("InvalidMaxUnavailable", tally),
+        Some(Hold::NoTarget) => (
+            "NoTarget",
+            format!("Waiting for {target}, which the cluster does not have"),
+        ),
+        Some(Hold::Settling) | None => (waits.first().map_or("RollingOut", |it| it.reason), tally),
+    };
+    let details: Vec<String> = waits
+        .iter()
+        .map(|it| &it.message)
+        .chain(contested)
+        .cloned()
+        .collect();
+    let message = if details.is_empty() {
+        headline
+    } else {
+        format!("{headline}; {}", summary(&details, NAMED))
+    };
+    let updating = !complete && hold != Some(&Hold::Paused);
+    let said_by = |holds: bool| if holds { message.as_str() } else { "" };
+    [
+        Condition::new("Updated", complete, reason, said_by(complete)),
+        Condition::new("Updating", updating, reason, said_by(!complete)),
+    ]
+}
+
+/// The one change in a status that people would want to hear of.
+fn announce(
+    pool: &MachineConfigPool,
+    before: &MachineConfigPoolStatus,
+    after: &MachineConfigPoolStatus,
+) -> Option<Event> {
+    let newly = |type_| {
+        let (old, new) = (
+            Condition::find(&before.conditions, type_),
+            Condition::find(&after.conditions, type_)?,
+        );
+        (new.holds() && !old.is_some_and(|old| old.holds() && old.reason == new.reason))
+            .then_some(new)
+    };
+    let trouble = newly("RenderDegraded")
+        .or(newly("NodeDegraded"))
+        .or(newly("Updating").filter(|it| it.reason == DRAIN_BLOCKED));
+    let reached =
+        newly("Updated").filter(|_| after.machine_count > 0 && pool.reached() != pool.target());
+    let event = |warning, cause: &Condition| {
+        Event::on_pool(pool, warning, &cause.reason, cause.message.clone())
+    };
+    trouble
+        .map(|it| event(true, it))
+        .or(reached.map(|it| event(false, it)))
+}

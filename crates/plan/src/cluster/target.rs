@@ -1,0 +1,155 @@
+//! Keeps a pool's target equal in effect to what its inputs render to.
+//!
+//! A config is stored before a pool points at it, and a failure leaves the old target in place.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use millwright_api::{MachineConfig, MachineConfigPool, PoolConfiguration, keys};
+use millwright_render::{Rendered, irreconcilable};
+
+use super::draft::Draft;
+use super::{Action, Event, Snapshot, Subject};
+use crate::{Cached, Node};
+
+#[derive(Debug, PartialEq)]
+pub(super) enum State {
+    /// The inputs changed a moment ago, and more may follow.
+    Settling,
+    /// The target is being written; the rest of the pool is planned once it has been.
+    Moving,
+    /// The target is what the inputs render to. Holds the renderer's warnings.
+    Current(Vec<String>),
+    /// Why the inputs cannot become the target.
+    Failed(String),
+}
+
+pub(super) fn plan(pool: &MachineConfigPool, members: &[&Node], draft: &mut Draft) -> State {
+    let snapshot = draft.snapshot;
+    let Some(inputs) = snapshot
+        .inputs
+        .get(&pool.key())
+        .filter(|it| draft.reached(it.settled))
+    else {
+        return State::Settling;
+    };
+    let rendered = match inputs.render(pool) {
+        Ok(rendered) => rendered,
+        Err(problems) => return State::Failed(problems.clone()),
+    };
+    let has_effect = |name: &&str| {
+        snapshot.configs.get(name).and_then(|it| it.effect()) == Some(&rendered.effect)
+    };
+    let own_name = rendered.config.metadata.name.as_deref().unwrap_or_default();
+    // A target of the same effect stays, whoever named it, so that a takeover reboots nothing.
+    let stored = pool.target().into_iter().chain([own_name]).find(has_effect);
+    if stored != pool.target()
+        && let Some(refusal) = refusal(pool, members, rendered, snapshot)
+    {
+        return State::Failed(refusal);
+    }
+    let warnings = rendered.warnings.iter().map(ToString::to_string).collect();
+    if pool.metadata.deletion_timestamp.is_some() {
+        // Its configs are being collected with it; storing them again would keep it alive.
+        return State::Current(warnings);
+    }
+    let Some(name) = stored else {
+        return write(
+            Action::StoreConfig(Box::new(owned_by(pool, rendered, snapshot))),
+            None,
+            draft,
+        );
+    };
+    let configuration = PoolConfiguration::new(name, &rendered.sources);
+    if pool.spec.configuration.as_ref() == Some(&configuration) {
+        return State::Current(warnings);
+    }
+    let event = (pool.target() != Some(name)).then(|| {
+        Event::on_pool(
+            pool,
+            false,
+            "RenderedConfigGenerated",
+            format!("The target is now {name}"),
+        )
+    });
+    write(
+        Action::SetTarget(pool.into(), Box::new(configuration)),
+        event,
+        draft,
+    )
+}
+
+fn write(action: Action, event: Option<Event>, draft: &mut Draft) -> State {
+    let subject = action.subject();
+    draft.act(action, event);
+    match (draft.snapshot.failure(&subject), &subject) {
+        (None, _) => State::Moving,
+        (Some(error), Subject::Config(name)) => {
+            State::Failed(format!("cannot store {name}: {error}"))
+        }
+        (Some(error), _) => State::Failed(format!("cannot set the target: {error}")),
+    }
+}
+
+/// Refuses a change that none of the pool's machines could make.
+///
+/// What the nodes run counts beside the target, or a target that they have refused could never be
+/// withdrawn. A pool with no nodes may change in any way.
+fn refusal(
+    pool: &MachineConfigPool,
+    members: &[&Node],
+    rendered: &Rendered,
+    snapshot: &Snapshot,
+) -> Option<String> {
+    if members.is_empty() {
+        return None;
+    }
+    let running: BTreeSet<&str> = members
+        .iter()
+        .map(|node| node.current())
+        .chain(pool.target())
+        .collect();
+    let effects = running
+        .into_iter()
+        .filter_map(|name| snapshot.configs.get(name)?.effect());
+    let fields = effects
+        .map(|it| irreconcilable(it, &rendered.effect))
+        .min_by_key(Vec::len)?;
+    let blame = |field: &String| {
+        let sets_it = |name: &&String| {
+            let effect = snapshot.configs.get(name).and_then(|it| it.effect());
+            effect.is_some_and(|it| irreconcilable(&Default::default(), it).contains(field))
+        };
+        match rendered.sources.iter().rfind(sets_it) {
+            Some(name) => {
+                format!("MachineConfig {name}: {field} cannot change on a running machine")
+            }
+            None => format!("{field} cannot be taken back on a running machine"),
+        }
+    };
+    (!fields.is_empty()).then(|| fields.iter().map(blame).collect::<Vec<_>>().join("; "))
+}
+
+/// The rendered config as it is stored. It replaces one of its name that somebody has edited.
+fn owned_by(pool: &MachineConfigPool, rendered: &Rendered, snapshot: &Snapshot) -> MachineConfig {
+    let mut config = rendered.config.clone();
+    let meta = &mut config.metadata;
+    meta.resource_version = meta
+        .name
+        .as_ref()
+        .and_then(|it| snapshot.configs.get(it))
+        .map(|it| it.version().into());
+    meta.annotations.get_or_insert_default().insert(
+        keys::GENERATED_BY.into(),
+        concat!("millwright-", env!("CARGO_PKG_VERSION")).into(),
+    );
+    meta.owner_references = Some(vec![OwnerReference {
+        api_version: "machineconfiguration.openshift.io/v1".into(),
+        kind: "MachineConfigPool".into(),
+        name: pool.key(),
+        uid: pool.metadata.uid.clone().unwrap_or_default(),
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    }]);
+    config
+}

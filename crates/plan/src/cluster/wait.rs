@@ -1,0 +1,136 @@
+//! What each node that holds a place in the budget is waiting for.
+//!
+//! A message holds no running count, so it stays the same for as long as its cause does.
+
+use jiff::SignedDuration;
+use millwright_api::keys;
+
+use super::draft::Draft;
+use super::{Snapshot, Subject};
+use crate::Node;
+use crate::retry::later;
+
+/// A step that ends sooner than this is not worth a write of the pool's status.
+const BRIEF: SignedDuration = SignedDuration::from_secs(3);
+const AGENT_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
+const DRAIN_DEADLINE: SignedDuration = SignedDuration::from_hours(1);
+/// Large servers test their memory for a quarter of an hour.
+const REBOOT_DEADLINE: SignedDuration = SignedDuration::from_mins(30);
+
+pub(super) const DRAIN_BLOCKED: &str = "DrainBlocked";
+
+pub(super) struct Wait {
+    pub(super) reason: &'static str,
+    pub(super) message: String,
+    /// Whether the node has failed, or is past its deadline.
+    pub(super) degraded: bool,
+}
+
+/// What the node waits for, unless it is settled or its step has only just begun.
+pub(super) fn of(node: &Node, draft: &mut Draft) -> Option<Wait> {
+    let name = node.name();
+    let plain = |reason, degraded, text: &str| {
+        Some(Wait {
+            reason,
+            message: format!("node {name} {text}"),
+            degraded,
+        })
+    };
+    if let Some(error) = draft.snapshot.failure(&Subject::Node(name.into())) {
+        return plain("WriteFailed", false, &format!("cannot be written: {error}"));
+    }
+    if node.failed() {
+        let text = format!("is {}: {}", node.get(keys::STATE), node.get(keys::REASON));
+        return plain("NodeFailed", true, &text);
+    }
+    if node.desired().is_empty() {
+        return plain(
+            "NoAgent",
+            false,
+            "has not reported a config: its agent is not running",
+        );
+    }
+    if node.done() && !node.request_open() {
+        let trouble = node.ailment.or(node
+            .unschedulable
+            .then_some("is cordoned, and not by millwright"))?;
+        return plain("NodeUnavailable", false, trouble);
+    }
+    let (reason, text, allowed) = step(node, draft.snapshot);
+    let started = node
+        .step_started()
+        .filter(|it| draft.reached(later(*it, BRIEF)))?;
+    let deadline = later(started, allowed);
+    let overdue = draft.reached(deadline);
+    let label = if overdue { "overdue since" } else { "deadline" };
+    plain(
+        reason,
+        overdue,
+        &format!("{text} (since {started}, {label} {deadline})"),
+    )
+}
+
+fn step(node: &Node, snapshot: &Snapshot) -> (&'static str, String, SignedDuration) {
+    match (node.wants_drain(), node.request_open()) {
+        (true, true) => {
+            let (reason, text) = drain(node, snapshot);
+            (reason, text, DRAIN_DEADLINE)
+        }
+        (true, false) if node.rebooting() => (
+            "Rebooting",
+            "is rebooting, and its kubelet has yet to report Ready".into(),
+            REBOOT_DEADLINE,
+        ),
+        (true, false) => (
+            "WaitingForAgent",
+            "is drained, and its agent has yet to finish".into(),
+            REBOOT_DEADLINE,
+        ),
+        (false, _) => (
+            "WaitingForAgent",
+            format!("waits for its agent to take {}", node.desired()),
+            AGENT_DEADLINE,
+        ),
+    }
+}
+
+fn drain(node: &Node, snapshot: &Snapshot) -> (&'static str, String) {
+    if let Some(error) = snapshot.failure(&Subject::Pods(node.name().into())) {
+        return (
+            DRAIN_BLOCKED,
+            format!("cannot be drained: its pods cannot be listed: {error}"),
+        );
+    }
+    let pods = snapshot
+        .drains
+        .get(node.name())
+        .map_or(&[][..], |it| &it.pods);
+    let refused = |pod: &super::Pod| {
+        let refusal = snapshot.failure(&Subject::Pod(pod.to_string()))?;
+        Some(format!("pod {pod} cannot be evicted: {refusal}"))
+    };
+    let refusals: Vec<String> = pods.iter().filter_map(refused).collect();
+    match pods.first() {
+        _ if !refusals.is_empty() => (
+            DRAIN_BLOCKED,
+            format!("cannot be drained: {}", summary(&refusals, 3)),
+        ),
+        Some(pod) => (
+            "Draining",
+            format!("is being drained, and pod {pod} has yet to end"),
+        ),
+        None => ("Draining", "is being drained".into()),
+    }
+}
+
+/// The first few messages, and how many more there are.
+pub(super) fn summary(messages: &[String], most: usize) -> String {
+    let (shown, rest) = messages.split_at(most.min(messages.len()));
+    let more = (!rest.is_empty()).then(|| format!("and {} more", rest.len()));
+    shown
+        .iter()
+        .cloned()
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join("; ")
+}

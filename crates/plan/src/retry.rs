@@ -1,0 +1,47 @@
+//! Something that failed, and when it is tried again.
+
+use jiff::{SignedDuration, Timestamp};
+
+/// A run of failures of one step.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Retry {
+    /// The latest error.
+    pub(crate) message: String,
+    /// When the next attempt is due.
+    pub(crate) at: Timestamp,
+    delay: SignedDuration,
+}
+
+impl Retry {
+    const FIRST_DELAY: SignedDuration = SignedDuration::from_millis(250);
+
+    /// Notes one more failure. The delay doubles each time, up to `longest`.
+    pub(crate) fn after(
+        earlier: Option<&Self>,
+        message: String,
+        longest: SignedDuration,
+        now: Timestamp,
+    ) -> Self {
+        let delay = earlier
+            .map_or(Self::FIRST_DELAY, |it| it.delay * 2)
+            .min(longest);
+        Self {
+            message,
+            at: later(now, delay),
+            delay,
+        }
+    }
+}
+
+/// Adds to a time that may have come from anybody, without overflowing.
+pub(crate) fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
+    time.checked_add(by).unwrap_or(Timestamp::MAX)
+}
+
+/// Whether the time has come. If not, `wake` is brought forward to it.
+pub(crate) fn reached(time: Timestamp, now: Timestamp, wake: &mut Option<Timestamp>) -> bool {
+    if time > now {
+        *wake = Some(wake.map_or(time, |wake| wake.min(time)));
+    }
+    time <= now
+}

@@ -1,0 +1,96 @@
+//! Updates that go wrong on the machine.
+
+use millwright_api::keys;
+
+use crate::world::{World, config};
+
+fn updating_with(fault: &'static str, contents: &str) -> World {
+    let mut world = World::with_workers(2);
+    world.machine("n0").faults.insert(fault);
+    world.apply(config("a", "worker", contents));
+    world.run_for(10);
+    world
+}
+
+#[test]
+fn a_refused_config_reaches_one_node_undrained_until_it_is_withdrawn() {
+    let mut world = updating_with("none", "refused");
+    assert_eq!(world.told(), ["n0"]);
+    assert!(world.nodes["n0"].in_service());
+    assert_eq!(
+        world.condition("NodeDegraded").message,
+        "node n0 is Unreconcilable: a directory is in the way"
+    );
+    let writes = world.writes;
+    world.run_for(120);
+    assert_eq!(world.writes, writes);
+
+    world.delete("a");
+    world.run_for(5);
+    assert!(world.condition("Updated").holds() && !world.condition("Degraded").holds());
+    assert_eq!(
+        (world.reboots(), world.nodes["n0"].get(keys::REASON)),
+        (vec![0, 0], "")
+    );
+}
+
+#[test]
+fn a_failed_write_of_the_disk_is_retried_without_another_drain() {
+    let mut world = updating_with("apply", "x");
+    assert_eq!(
+        world.condition("NodeDegraded").message,
+        "node n0 is Degraded: the disk is full"
+    );
+    let writes = world.writes;
+    world.run_for(120);
+    assert_eq!(world.writes, writes);
+
+    world.machine("n0").faults.clear();
+    world.run_for(40);
+    assert_eq!(world.reboots(), [1, 1]);
+    assert!(world.condition("Updated").holds());
+}
+
+#[test]
+fn a_machine_that_does_not_reboot_is_reported_and_told_again() {
+    let mut world = updating_with("reboot", "x");
+    assert_eq!(world.condition("Updating").reason, "Rebooting");
+    world.run_for(600);
+    assert!(
+        world
+            .condition("NodeDegraded")
+            .message
+            .contains("still up 10m after")
+    );
+    world.machine("n0").faults.clear();
+    world.run_for(610);
+    assert!(world.condition("Updated").holds());
+}
+
+#[test]
+fn a_config_that_kills_the_kubelet_stops_at_one_node_and_can_be_withdrawn() {
+    let mut world = updating_with("kubelet", "x");
+    assert_eq!(
+        (world.reboots(), world.nodes["n0"].unschedulable),
+        (vec![1, 0], true)
+    );
+    world.machine("n0").faults.clear();
+    world.delete("a");
+    world.run_for(10);
+    assert_eq!(world.reboots(), [2, 0]);
+    assert!(world.condition("Updated").holds());
+}
+
+#[test]
+fn a_reinstalled_machine_waits_for_its_place_in_the_budget() {
+    let mut world = updating_with("none", "x");
+    world.edit_pool("worker", |it| it.spec.paused = Some(true));
+    world.machine("n0").disk.config = None;
+    world.restart_agent("n0");
+    world.run_for(10);
+    assert!(world.nodes["n0"].in_service());
+    assert_eq!(
+        (world.nodes["n0"].current(), world.reboots()),
+        ("unconfigured", vec![1, 1])
+    );
+}

@@ -1,0 +1,9 @@
+//! The controller's and the agents' planners, run together against a model of a cluster.
+#![cfg(test)]
+
+mod agent;
+mod drain;
+mod pool;
+mod schedules;
+mod target;
+mod world;
