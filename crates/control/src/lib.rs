@@ -1,1 +1,12 @@
 //! Watches the cluster, runs the planners and applies their plans.
+//!
+//! Nothing here decides anything: an event only wakes a planner.
+
+mod apply;
+pub mod client;
+mod controller;
+mod events;
+pub mod watch;
+
+pub use apply::edit_node;
+pub use controller::run;

@@ -1,2 +1,78 @@
-//! The command line.
-fn main() {}
+//! The command line: arguments in, output and an exit code out.
+
+mod apply;
+mod connection;
+mod crds;
+mod daemon;
+mod demo;
+mod input;
+mod local;
+mod render;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Looks after the machines under a Kubernetes cluster.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Roll a config out to a local cluster, and watch it happen
+    Demo(demo::Args),
+    /// Run a cluster on this machine
+    Local(local::Args),
+    /// Print a pool's rendered MachineConfig
+    Render(render::Args),
+    /// Converge one machine, or a folder that stands for one, with no cluster
+    Apply(apply::Args),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Render each pool, roll it out and drain its nodes
+    Controller(daemon::ControllerArgs),
+    /// Serve each pool's Ignition config to booting machines
+    Server(daemon::ServerArgs),
+    /// Keep this machine on the config that its Node is told to run
+    Agent(daemon::AgentArgs),
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if reader_left(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Demo(args) => block_on(demo::run(args)),
+        Command::Local(args) => block_on(local::run(args)),
+        Command::Render(args) => render::run(args),
+        Command::Apply(args) => apply::run(args),
+        Command::Crds => crds::run(),
+        Command::Controller(args) => block_on(daemon::controller(args)),
+        Command::Server(args) => block_on(daemon::server(args)),
+        Command::Agent(args) => block_on(daemon::agent(args)),
+    }
+}
+
+/// Runs a command that needs timers, signals or the network.
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    // This fails only if a provider is installed already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+/// Whether the error is only that of `millwright … | head`.
+fn reader_left(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|it| it.kind() == std::io::ErrorKind::BrokenPipe)
+}

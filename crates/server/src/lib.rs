@@ -1,1 +1,147 @@
-//! Serves each pool's Ignition config to booting machines.
+//! Serves each pool's Ignition config to booting machines, over HTTPS alone.
+//!
+//! What may yet come right is answered with a 5xx: Ignition retries those, and gives up on a 4xx.
+
+mod accept;
+mod catalog;
+mod payload;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum_server::tls_rustls::RustlsConfig;
+use kube::{Client, ResourceExt};
+
+use self::catalog::{Catalog, Missing};
+
+/// Where to listen, and as whom.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The address and port.
+    pub listen: SocketAddr,
+    /// The server's certificate chain, in PEM.
+    pub certificate: PathBuf,
+    /// Its key, in PEM.
+    pub key: PathBuf,
+    /// The kubeconfig with which a new machine's kubelet asks for its own credentials.
+    pub bootstrap_kubeconfig: Option<PathBuf>,
+}
+
+impl Options {
+    /// The options for a server that hands out no credentials.
+    pub fn new(listen: SocketAddr, certificate: PathBuf, key: PathBuf) -> Self {
+        Self {
+            listen,
+            certificate,
+            key,
+            bootstrap_kubeconfig: None,
+        }
+    }
+}
+
+/// The server could not start or go on.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {step}")]
+pub struct Error {
+    step: String,
+    source: std::io::Error,
+}
+
+struct Served {
+    catalog: Catalog,
+    kubeconfig: Option<Vec<u8>>,
+}
+
+/// Serves until it is dropped.
+pub async fn run(client: Client, options: Options) -> Result<(), Error> {
+    let Options {
+        listen,
+        certificate,
+        key,
+        bootstrap_kubeconfig,
+    } = options;
+    let failed = |step: String| move |source| Error { step, source };
+    let tls = RustlsConfig::from_pem_file(&certificate, &key).await;
+    let tls = tls.map_err(failed(format!(
+        "load the certificate {} and the key {}",
+        certificate.display(),
+        key.display()
+    )))?;
+    let read =
+        |path: PathBuf| std::fs::read(&path).map_err(failed(format!("read {}", path.display())));
+    let served = Arc::new(Served {
+        catalog: Catalog::default(),
+        kubeconfig: bootstrap_kubeconfig.map(read).transpose()?,
+    });
+    let routes = Router::new()
+        .route("/healthz", get(()))
+        .route("/config/{pool}", get(config))
+        .with_state(served.clone());
+    tracing::info!("serving https://{listen}/config/<pool>");
+    tokio::select! {
+        result = axum_server::bind_rustls(listen, tls).serve(routes.into_make_service()) => {
+            result.map_err(failed(format!("listen on {listen}")))
+        }
+        never = served.catalog.follow(&client) => match never {},
+    }
+}
+
+async fn config(
+    State(served): State<Arc<Served>>,
+    Path(pool): Path<String>,
+    headers: HeaderMap,
+) -> Response {
+    let accept: Vec<_> = headers
+        .get_all(header::ACCEPT)
+        .iter()
+        .filter_map(|it| it.to_str().ok())
+        .collect();
+    match answer(&served, &pool, &accept.join(",")) {
+        Ok(body) => ([(header::CONTENT_TYPE, "application/json")], body).into_response(),
+        Err((status, reason)) => {
+            tracing::warn!("no config for pool {pool:?}: {reason}");
+            (status, reason + "\n").into_response()
+        }
+    }
+}
+
+fn answer(served: &Served, pool: &str, accept: &str) -> Result<String, (StatusCode, String)> {
+    let unserved = || {
+        (
+            StatusCode::BAD_REQUEST,
+            "Accept names no Ignition spec from 2.2 to 3.5".into(),
+        )
+    };
+    let version = accept::negotiate(accept).ok_or_else(unserved)?;
+    let config = served
+        .catalog
+        .config_for(pool)
+        .map_err(|missing| match missing {
+            Missing::Pool => (
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "there is no such MachineConfigPool".into(),
+            ),
+            Missing::Config => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the pool has no rendered config yet".into(),
+            ),
+        })?;
+    let name = config.object().name_any();
+    let body = payload::build(config.object(), served.kubeconfig.as_deref(), version).map_err(
+        |error| {
+            (
+                StatusCode::INTERNAL_SERVER_ERROR,
+                format!("{name} cannot be served as spec {version}: {error}"),
+            )
+        },
+    )?;
+    tracing::info!("served {name} as spec {version}");
+    Ok(body.to_string())
+}

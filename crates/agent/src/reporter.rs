@@ -1,0 +1,95 @@
+//! Keeps the node's MachineConfigNode current. It only informs, so its failure stops no update.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
+use kube::{Api, Client};
+use millwright_api::{MachineConfigNode, MachineConfigNodeStatus};
+use millwright_control::client::{RequestError, request};
+use millwright_plan::agent::Report;
+use serde_json::json;
+
+const RETRY_DELAY: SignedDuration = SignedDuration::from_secs(30);
+
+pub(crate) struct Reporter {
+    client: Client,
+    /// The report that was last tried, and when to try it again if that failed.
+    last: Option<(Report, Option<Timestamp>)>,
+}
+
+impl Reporter {
+    pub(crate) fn new(client: Client) -> Self {
+        Self { client, last: None }
+    }
+
+    /// Stores a report that is new. Returns when to be called again, if that failed.
+    pub(crate) async fn report(&mut self, report: Option<Report>) -> Option<Timestamp> {
+        let report = report?;
+        match &self.last {
+            Some((last, retry))
+                if *last == report && retry.is_none_or(|it| it > Timestamp::now()) =>
+            {
+                return *retry;
+            }
+            Some((last, _)) if last.phase != report.phase => {
+                tracing::info!("{}: {:?}", report.spec.config_version.desired, report.phase);
+            }
+            _ => {}
+        }
+        let retry = self.store(&report).await.err().map(|error| {
+            if !matches!(self.last, Some((_, Some(_)))) {
+                tracing::warn!("cannot write the MachineConfigNode: {error}");
+            }
+            Timestamp::now() + RETRY_DELAY
+        });
+        self.last = Some((report, retry));
+        retry
+    }
+
+    /// Uses the newest API version that the cluster serves. It may serve none.
+    async fn store(&self, report: &Report) -> Result<(), RequestError> {
+        for version in MachineConfigNode::VERSIONS {
+            let mut resource = ApiResource::erase::<MachineConfigNode>(&());
+            (resource.api_version, resource.version) =
+                (format!("{}/{version}", resource.group), version.into());
+            match self.store_as(&resource, report).await {
+                Err(error) if error.is_not_found() => {}
+                result => return result,
+            }
+        }
+        Ok(())
+    }
+
+    async fn store_as(&self, resource: &ApiResource, report: &Report) -> Result<(), RequestError> {
+        let api = Api::<DynamicObject>::all_with(self.client.clone(), resource);
+        let (name, params) = (&report.spec.node.name, PatchParams::default());
+        let mut wanted = DynamicObject::new(name, resource).data(json!({"spec": report.spec}));
+        wanted.metadata.owner_references = Some(vec![OwnerReference {
+            api_version: "v1".into(),
+            kind: "Node".into(),
+            name: name.clone(),
+            uid: report.node_uid.clone(),
+            ..Default::default()
+        }]);
+        let same_spec = |it: &DynamicObject| {
+            serde_json::from_value(it.data["spec"].clone()).is_ok_and(|spec| report.spec == spec)
+        };
+        let stored = match request(api.get_opt(name)).await? {
+            None => request(api.create(&PostParams::default(), &wanted)).await?,
+            Some(stored) if same_spec(&stored) => stored,
+            Some(_) => request(api.patch(name, &params, &Patch::Merge(&wanted))).await?,
+        };
+        let before: Option<MachineConfigNodeStatus> =
+            serde_json::from_value(stored.data["status"].clone()).ok();
+        let status = report.status(
+            before.as_ref(),
+            stored.metadata.generation.unwrap_or_default(),
+            Timestamp::now(),
+        );
+        if before.as_ref() != Some(&status) {
+            request(api.patch_status(name, &params, &Patch::Merge(json!({"status": status}))))
+                .await?;
+        }
+        Ok(())
+    }
+}

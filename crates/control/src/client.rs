@@ -1,0 +1,122 @@
+//! Talking to the API server. Every request ends, and none is retried behind a planner's back.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Where to find the cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
+    /// A kubeconfig file. Without one: `KUBECONFIG`, `~/.kube/config`, or the pod's own account.
+    pub kubeconfig: Option<PathBuf>,
+    /// A context other than the kubeconfig's current one.
+    pub context: Option<String>,
+}
+
+/// No client could be made.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use the kubeconfig: {0}")]
+pub struct ConnectError(String);
+
+impl Connection {
+    /// Reads the credentials as they are now. It makes no request.
+    pub async fn connect(&self) -> Result<Client, ConnectError> {
+        let mut config = self.config().await.map_err(ConnectError)?;
+        // The client would otherwise repeat a refused eviction for minutes, inside one call.
+        config.default_retry = false;
+        Client::try_from(config).map_err(|error| ConnectError(error.to_string()))
+    }
+
+    async fn config(&self) -> Result<Config, String> {
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..Default::default()
+        };
+        let config = match &self.kubeconfig {
+            Some(path) => {
+                let file = Kubeconfig::read_from(path).map_err(|error| error.to_string())?;
+                Config::from_custom_kubeconfig(file, &options).await
+            }
+            None if self.context.is_some() => Config::from_kubeconfig(&options).await,
+            None => return Config::infer().await.map_err(|error| error.to_string()),
+        };
+        config.map_err(|error| error.to_string())
+    }
+}
+
+/// A request that did not succeed.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct RequestError {
+    /// The HTTP status, if the API server answered.
+    pub code: Option<u16>,
+    message: String,
+}
+
+impl RequestError {
+    /// Whether the object or its kind does not exist.
+    pub fn is_not_found(&self) -> bool {
+        self.code == Some(404)
+    }
+
+    /// Whether a precondition failed, or the object exists already.
+    pub fn is_conflict(&self) -> bool {
+        self.code == Some(409)
+    }
+}
+
+impl From<kube::Error> for RequestError {
+    fn from(error: kube::Error) -> Self {
+        let kube::Error::Api(status) = error else {
+            let first: &dyn std::error::Error = &error;
+            let root = std::iter::successors(Some(first), |it| it.source())
+                .last()
+                .unwrap_or(first);
+            return Self {
+                code: None,
+                message: format!("no answer from the API server: {root}"),
+            };
+        };
+        // Only the cause of a refused eviction names the budget.
+        let budget = status
+            .details
+            .iter()
+            .flat_map(|it| &it.causes)
+            .find(|it| it.reason == "DisruptionBudget");
+        Self {
+            code: Some(status.code),
+            message: budget.map_or(&status.message, |it| &it.message).clone(),
+        }
+    }
+}
+
+/// Makes a request, with a time limit.
+pub async fn request<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, RequestError> {
+    let late = |_| RequestError {
+        code: None,
+        message: format!("no answer from the API server in {REQUEST_TIMEOUT:?}"),
+    };
+    Ok(tokio::time::timeout(REQUEST_TIMEOUT, call)
+        .await
+        .map_err(late)??)
+}
+
+/// Ends when a plan's wake-up is due, or never if it has none.
+pub async fn woken(wake: Option<Timestamp>) {
+    match wake {
+        Some(wake) => {
+            tokio::time::sleep(
+                wake.duration_since(Timestamp::now())
+                    .try_into()
+                    .unwrap_or_default(),
+            )
+            .await
+        }
+        None => std::future::pending().await,
+    }
+}

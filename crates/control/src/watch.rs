@@ -1,0 +1,179 @@
+//! Watches that outlast outages, absent CRDs and objects that do not decode.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt, future};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::core::{DeserializeGuard, ObjectMeta, PartialObjectMeta};
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, Resource};
+use millwright_plan::{Unreadable, Update};
+use serde::de::DeserializeOwned;
+
+use crate::client::RequestError;
+
+/// A whole page is in memory at once, and a Node can be tens of kilobytes.
+const PAGE_SIZE: u32 = 100;
+const RETRY_DELAY: Duration = Duration::from_secs(2);
+
+/// A kind that can be watched.
+pub trait Kind:
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static
+{
+}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static> Kind for K {}
+
+/// What it means when the cluster does not have a kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// Nothing can be done until it does.
+    Required,
+    /// There are no such objects.
+    Optional,
+}
+
+/// News of every object of a kind, in the form `T`. The stream never ends.
+pub fn all<K: Kind, T: From<K> + Send + 'static>(
+    client: &Client,
+    need: Need,
+) -> BoxStream<'static, Update<T>> {
+    let watch = Watch {
+        client: client.clone(),
+        need,
+        updates: updates::<K, T>(client, watcher::Config::default()).boxed(),
+        complaint: None,
+        absent: false,
+    };
+    stream::unfold(watch, |mut watch| async {
+        Some((watch.next::<K>().await?, watch))
+    })
+    .boxed()
+}
+
+/// News of one object. The caller is to wait, or to reconnect, after an error.
+pub fn one<K: Kind, T: From<K> + Send + 'static>(
+    client: &Client,
+    name: &str,
+) -> BoxStream<'static, Result<Update<T>, RequestError>> {
+    updates::<K, T>(client, named(name)).boxed()
+}
+
+fn named(name: &str) -> watcher::Config {
+    watcher::Config::default().fields(&format!("metadata.name={name}"))
+}
+
+struct Watch<T> {
+    client: Client,
+    need: Need,
+    updates: BoxStream<'static, Result<Update<T>, RequestError>>,
+    /// The error that was last logged, so that an outage costs two lines.
+    complaint: Option<String>,
+    absent: bool,
+}
+
+impl<T> Watch<T> {
+    async fn next<K: Kind>(&mut self) -> Option<Update<T>> {
+        let kind = K::plural(&());
+        loop {
+            if std::mem::take(&mut self.absent) {
+                self.crd_appears(&format!("{kind}.{}", K::group(&()))).await;
+            }
+            let error = match self.updates.next().await? {
+                Ok(Update::Listing) => return Some(Update::Listing),
+                Ok(update) => {
+                    if self.complaint.take().is_some() {
+                        tracing::info!("watching {kind}");
+                    }
+                    return Some(update);
+                }
+                Err(error) => error,
+            };
+            match error.code {
+                // The watch has fallen too far behind, and lists again.
+                Some(410) => {}
+                Some(404) => {
+                    self.absent = true;
+                    if self.need == Need::Optional {
+                        return Some(Update::Listed);
+                    }
+                    self.complain(format!("waiting for the CRD of {kind}; to add it: millwright crds | kubectl apply -f -"));
+                }
+                _ => {
+                    self.complain(format!("cannot watch {kind}: {error}"));
+                    tokio::time::sleep(RETRY_DELAY).await;
+                }
+            }
+        }
+    }
+
+    fn complain(&mut self, complaint: String) {
+        if self.complaint.as_ref() != Some(&complaint) {
+            tracing::warn!("{complaint}");
+            self.complaint = Some(complaint);
+        }
+    }
+
+    /// Waits on a watch, so that an absent kind costs no requests.
+    async fn crd_appears(&mut self, name: &str) {
+        let crds = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(self.client.clone());
+        let news = watcher::watcher(crds, named(name));
+        let exists = |it: &Result<_, _>| {
+            future::ready(!matches!(
+                it,
+                Ok(Event::Init | Event::InitDone | Event::Delete(_))
+            ))
+        };
+        news.filter(exists).boxed().next().await;
+        // A new CRD takes a moment to be served, and without the right to watch CRDs this is a poll.
+        tokio::time::sleep(RETRY_DELAY).await;
+    }
+}
+
+fn updates<K: Kind, T: From<K>>(
+    client: &Client,
+    config: watcher::Config,
+) -> impl Stream<Item = Result<Update<T>, RequestError>> + Send + use<K, T> {
+    let api = Api::<DeserializeGuard<K>>::all(client.clone());
+    watcher::watcher(api, config.page_size(PAGE_SIZE)).map(|event| match event {
+        Ok(Event::Init) => Ok(Update::Listing),
+        Ok(Event::InitDone) => Ok(Update::Listed),
+        Ok(Event::Delete(object)) => Ok(Update::Removed(key(object.meta()))),
+        Ok(Event::InitApply(object) | Event::Apply(object)) => Ok(decoded(object)),
+        Err(error) => Err(explained(error)),
+    })
+}
+
+fn decoded<K: Kind, T: From<K>>(object: DeserializeGuard<K>) -> Update<T> {
+    match object.0 {
+        Ok(mut object) => {
+            object.meta_mut().managed_fields = None;
+            Update::Put(object.into())
+        }
+        Err(it) => Update::Unreadable(Box::new(Unreadable {
+            key: key(&it.metadata),
+            metadata: it.metadata,
+            error: it.error,
+        })),
+    }
+}
+
+/// `name`, or `namespace/name` for an object that has a namespace.
+fn key(meta: &ObjectMeta) -> String {
+    meta.namespace
+        .iter()
+        .chain(&meta.name)
+        .cloned()
+        .collect::<Vec<_>>()
+        .join("/")
+}
+
+fn explained(error: watcher::Error) -> RequestError {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
+        WatchError(status) => kube::Error::Api(status).into(),
+        other => kube::Error::Service(other.into()).into(),
+    }
+}

@@ -1,0 +1,11 @@
+//! `millwright crds`.
+
+use std::io::Write;
+
+pub(crate) fn run() -> anyhow::Result<()> {
+    let mut out = std::io::stdout().lock();
+    for crd in millwright_api::crds() {
+        write!(out, "---\n{}", millwright_api::manifest::to_yaml(&crd)?)?;
+    }
+    Ok(())
+}

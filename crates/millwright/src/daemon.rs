@@ -1,0 +1,111 @@
+//! `millwright controller`, `server` and `agent`: the parts that run until they are stopped.
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use jiff::SignedDuration;
+use millwright_control::client::Connection;
+use millwright_plan::cluster::Settings;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use crate::connection;
+
+#[derive(clap::Args)]
+pub(crate) struct ControllerArgs {
+    #[command(flatten)]
+    connection: connection::Args,
+    /// How long a pool's MachineConfigs must be still before they are rendered
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = duration)]
+    settle: SignedDuration,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ServerArgs {
+    #[command(flatten)]
+    connection: connection::Args,
+    /// Where to listen, such as 0.0.0.0:22623
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    listen: SocketAddr,
+    /// The server's certificate chain, in PEM
+    #[arg(long, value_name = "FILE")]
+    tls_cert: PathBuf,
+    /// The server's key, in PEM
+    #[arg(long, value_name = "FILE")]
+    tls_key: PathBuf,
+    /// A kubeconfig to hand to new machines, for their kubelets to ask for credentials with
+    #[arg(long, value_name = "FILE")]
+    bootstrap_kubeconfig: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct AgentArgs {
+    #[command(flatten)]
+    connection: connection::Args,
+    /// The machine's root directory
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    root: PathBuf,
+    /// The Node's name [default: the one in the kubelet's credentials]
+    #[arg(long, value_name = "NAME")]
+    node_name: Option<String>,
+    /// A program to run in the place of `systemctl reboot`
+    #[arg(long, value_name = "PROGRAM")]
+    reboot_command: Option<PathBuf>,
+}
+
+pub(crate) async fn controller(args: ControllerArgs) -> anyhow::Result<()> {
+    let mut settings = Settings::default();
+    settings.settle = args.settle;
+    until_stopped(async {
+        let client = Connection::from(args.connection).connect().await?;
+        match millwright_control::run(client, settings).await {}
+    })
+    .await
+}
+
+pub(crate) async fn server(args: ServerArgs) -> anyhow::Result<()> {
+    let mut options = millwright_server::Options::new(args.listen, args.tls_cert, args.tls_key);
+    options.bootstrap_kubeconfig = args.bootstrap_kubeconfig;
+    until_stopped(async {
+        let client = Connection::from(args.connection).connect().await?;
+        Ok(millwright_server::run(client, options).await?)
+    })
+    .await
+}
+
+pub(crate) async fn agent(args: AgentArgs) -> anyhow::Result<()> {
+    let mut options = millwright_agent::Options::new(args.root, args.connection.into());
+    options.node_name = args.node_name;
+    options.reboot_command = args.reboot_command;
+    until_stopped(async { match millwright_agent::run(options).await? {} }).await
+}
+
+/// Logs to standard error, and ends on SIGTERM or SIGINT. No part has anything to tidy up: each is
+/// made to be killed at any step.
+async fn until_stopped(part: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    // The Kubernetes client logs every failed attempt, and response bodies that may hold secrets.
+    let filter = EnvFilter::try_from_default_env()
+        .unwrap_or_else(|_| "millwright=info".into())
+        .add_directive("kube_client=off".parse()?);
+    let colour = std::io::stderr().is_terminal();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(colour)
+        .with_target(false)
+        .init();
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        result = part => result,
+        _ = terminate.recv() => Ok(()),
+        result = tokio::signal::ctrl_c() => Ok(result?),
+    }
+}
+
+fn duration(text: &str) -> Result<SignedDuration, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|it: &SignedDuration| !it.is_negative())
+        .ok_or("give a duration with its unit, such as 500ms, 2s or 1m")
+}

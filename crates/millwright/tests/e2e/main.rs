@@ -1,0 +1,3 @@
+//! End-to-end tests, on local clusters.
+
+mod local;

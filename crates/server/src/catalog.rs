@@ -1,0 +1,95 @@
+//! Which rendered config a new machine of each pool gets. It is kept by watches, so that a
+//! request costs the API server nothing.
+
+use std::convert::Infallible;
+use std::sync::{PoisonError, RwLock};
+
+use futures::StreamExt;
+use kube::Client;
+use millwright_api::{MachineConfig, MachineConfigPool};
+use millwright_control::watch::{self, Need};
+use millwright_plan::Cache;
+use millwright_plan::cluster::Config;
+
+#[derive(Default)]
+pub(crate) struct Catalog(RwLock<Known>);
+
+#[derive(Default)]
+struct Known {
+    pools: Cache<MachineConfigPool>,
+    configs: Cache<Config>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Missing {
+    Pool,
+    /// The pool has no config yet, or the cluster has yet to be read.
+    Config,
+}
+
+impl Catalog {
+    pub(crate) async fn follow(&self, client: &Client) -> Infallible {
+        let mut pools = watch::all::<MachineConfigPool, _>(client, Need::Required);
+        let mut configs = watch::all::<MachineConfig, _>(client, Need::Required);
+        let known = || self.0.write().unwrap_or_else(PoisonError::into_inner);
+        loop {
+            tokio::select! {
+                Some(update) = pools.next() => known().pools.observe(update),
+                Some(update) = configs.next() => known().configs.observe(update),
+            };
+        }
+    }
+
+    pub(crate) fn config_for(&self, pool: &str) -> Result<Config, Missing> {
+        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let missing = if known.pools.is_complete() {
+            Missing::Pool
+        } else {
+            Missing::Config
+        };
+        let choices = preference(known.pools.get(pool).ok_or(missing)?);
+        choices
+            .into_iter()
+            .flatten()
+            .find_map(|name| known.configs.get(name))
+            .cloned()
+            .ok_or(Missing::Config)
+    }
+}
+
+/// A new target is served only once a node has survived it.
+fn preference(pool: &MachineConfigPool) -> [Option<&str>; 2] {
+    // Until the status has caught up with the spec, its count is that of the target before.
+    let proven = pool.status.as_ref().is_some_and(|status| {
+        status.updated_machine_count > 0
+            && Some(status.observed_generation) == pool.metadata.generation
+    });
+    if proven {
+        [pool.target(), pool.reached()]
+    } else {
+        [pool.reached(), pool.target()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_new_target_is_served_only_once_a_node_runs_it() {
+        for (updated, observed, expected) in [(0, 2, "old"), (1, 2, "new"), (3, 1, "old")] {
+            let pool = serde_json::from_value(json!({
+                "metadata": {"name": "worker", "generation": 2},
+                "spec": {"configuration": {"name": "new"}},
+                "status": {"configuration": {"name": "old"}, "updatedMachineCount": updated, "observedGeneration": observed},
+            }));
+            assert_eq!(
+                preference(&pool.unwrap())[0],
+                Some(expected),
+                "{updated} updated at generation {observed}"
+            );
+        }
+    }
+}

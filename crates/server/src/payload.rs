@@ -1,0 +1,51 @@
+//! What a booting machine gets: its pool's Ignition config, and what it needs to join the cluster.
+//!
+//! The added files have OpenShift's paths and forms, so that either agent can start from them.
+
+use kube::ResourceExt;
+use millwright_api::{MachineConfig, keys};
+use millwright_ignition::{File, Version};
+use serde_json::{Value, json};
+
+const KUBECONFIG: &str = "/etc/kubernetes/kubeconfig";
+const ANNOTATIONS: &str = "/etc/machine-config-daemon/node-annotations.json";
+const WHOLE_CONFIG: &str = "/etc/mcs-machine-config-content.json";
+const OS_CONFIG: &str = "/etc/ignition-machine-config-encapsulated.json";
+
+/// The Ignition config for a client that reads this spec, or why there can be none.
+pub(crate) fn build(
+    rendered: &MachineConfig,
+    kubeconfig: Option<&[u8]>,
+    version: Version,
+) -> Result<Value, String> {
+    let name = rendered.name_any();
+    let empty = json!({"ignition": {"version": Version::V3_4.to_string()}});
+    let parsed = millwright_ignition::parse(rendered.spec.config.as_ref().unwrap_or(&empty));
+    let mut config = parsed.map_err(|error| error.to_string())?.config;
+
+    let mut os_only = rendered.clone();
+    os_only.spec.config = Some(empty);
+    // Ignition sets kernel arguments from 3.3 on. Before that they are the first boot's job.
+    if version < Version::V3_3 && !config.kernel_arguments.should_exist.is_empty() {
+        os_only
+            .spec
+            .kernel_arguments
+            .get_or_insert_default()
+            .append(&mut config.kernel_arguments.should_exist);
+    }
+    let annotations =
+        json!({keys::CURRENT_CONFIG: name, keys::DESIRED_CONFIG: name, keys::STATE: "Done"});
+    let json_file =
+        |path, value: Value, mode| File::inline(path, value.to_string().as_bytes(), mode);
+    let added = [
+        Some(json_file(ANNOTATIONS, annotations, 0o644)),
+        kubeconfig.map(|it| File::inline(KUBECONFIG, it, 0o600)),
+        Some(json_file(WHOLE_CONFIG, json!(rendered), 0o600)),
+        Some(json_file(OS_CONFIG, json!(os_only), 0o600)),
+    ];
+    for file in added.into_iter().flatten() {
+        config.storage.files.retain(|it| it.path != file.path);
+        config.storage.files.push(file);
+    }
+    config.to_spec(version).map_err(|error| error.to_string())
+}
