@@ -6,6 +6,7 @@ mod crd;
 mod infrastructure;
 pub mod keys;
 mod machine_config;
+pub mod manifest;
 
 mod pool;
 pub mod selector;

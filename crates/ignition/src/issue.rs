@@ -122,19 +122,11 @@ impl Report {
     }
 
     pub(crate) fn error(&mut self, field: Field, code: &'static str, message: impl Into<String>) {
-        self.errors.push(Issue {
-            field,
-            code,
-            message: message.into(),
-        });
+        add(&mut self.errors, field, code, message.into());
     }
 
     pub(crate) fn warn(&mut self, field: Field, code: &'static str, message: impl Into<String>) {
-        self.warnings.push(Issue {
-            field,
-            code,
-            message: message.into(),
-        });
+        add(&mut self.warnings, field, code, message.into());
     }
 
     /// Records an error if `what` came after this report's spec.
@@ -167,10 +159,17 @@ impl Report {
         });
         Err(Issues(self.errors))
     }
+}
 
-    /// Ends with one more error.
-    pub(crate) fn fail(mut self, field: Field, code: &'static str, message: &str) -> Issues {
-        self.error(field, code, message);
-        Issues(self.errors)
+/// Nobody reads more than this many issues, and a hostile config could fill the memory with them.
+const MOST_ISSUES: usize = 1000;
+
+fn add(issues: &mut Vec<Issue>, field: Field, code: &'static str, message: String) {
+    if issues.len() < MOST_ISSUES {
+        issues.push(Issue {
+            field,
+            code,
+            message,
+        });
     }
 }

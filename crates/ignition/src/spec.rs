@@ -21,31 +21,42 @@ pub struct Parsed {
 ///
 /// Data URLs are checked but not decompressed: see [`Resource::bytes`](crate::Resource::bytes).
 pub fn parse(value: &Value) -> Result<Parsed, Issues> {
+    let (config, report) = examine(value);
+    report.finish().map(|warnings| Parsed { config, warnings })
+}
+
+/// As much as can be read of a config that may not be valid, for callers that have rules of their
+/// own to check in the same run. What cannot be read is unset.
+pub fn salvage(value: &Value) -> Config {
+    examine(value).0
+}
+
+fn examine(value: &Value) -> (Config, Report) {
     let mut value = value.clone();
     let declared = take_version(&mut value);
-    let Some(level) = declared
+    let level = declared
         .as_ref()
         .and_then(Value::as_str)
-        .and_then(version::named)
-    else {
-        let fault = if declared.is_some() {
-            "must be"
-        } else {
-            "is required:"
-        };
-        let message = format!("{fault} one of 2.2.0, 3.0.0, 3.1.0, 3.2.0, 3.3.0, 3.4.0, 3.5.0");
-        return Err(Report::new(Version::LATEST.level()).fail(
-            Field::new("ignition.version"),
-            "invalid-version",
-            &message,
-        ));
-    };
-    let mut report = Report::new(level);
+        .and_then(version::named);
+    let mut report = Report::new(level.unwrap_or_default());
     let config = match level {
-        (2, _) => v2::up::read(&value, &mut report),
-        _ => read(&value, &mut report),
+        Some((2, _)) => v2::up::read(&value, &mut report),
+        Some(_) => read(&value, &mut report),
+        None => {
+            let fault = if declared.is_some() {
+                "must be"
+            } else {
+                "is required:"
+            };
+            let message = format!(
+                "{fault} one of {}",
+                Version::ALL.map(|it| it.to_string()).join(", ")
+            );
+            report.error(Field::new("ignition.version"), "invalid-version", message);
+            Config::default()
+        }
     };
-    report.finish().map(|warnings| Parsed { config, warnings })
+    (config, report)
 }
 
 fn take_version(config: &mut Value) -> Option<Value> {

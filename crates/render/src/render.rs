@@ -154,8 +154,14 @@ fn merge_ignition(sources: &[Source]) -> Config {
 
 fn merge_os(sources: &[Source]) -> MachineConfigSpec {
     let specs = || sources.iter().map(|it| it.spec);
-    let last = |field: fn(&MachineConfigSpec) -> Option<&str>| {
-        specs().rev().find_map(field).map(String::from)
+    // The image in a generated config is only a copy of the release's, and may be a stale one.
+    let image = |field: fn(&MachineConfigSpec) -> &Option<String>| {
+        sources
+            .iter()
+            .rev()
+            .filter(|it| !it.generated)
+            .find_map(|it| given(field(it.spec)))
+            .map(String::from)
     };
     let all = |field: fn(&MachineConfigSpec) -> Option<&Vec<String>>| {
         Some(
@@ -169,14 +175,12 @@ fn merge_os(sources: &[Source]) -> MachineConfigSpec {
     };
     MachineConfigSpec {
         config: None,
-        os_image_url: last(|it| given(&it.os_image_url)),
-        base_os_extensions_container_image: last(|it| {
-            given(&it.base_os_extensions_container_image)
-        }),
+        os_image_url: image(|it| &it.os_image_url),
+        base_os_extensions_container_image: image(|it| &it.base_os_extensions_container_image),
         kernel_arguments: all(|it| it.kernel_arguments.as_ref()),
         extensions: all(|it| it.extensions.as_ref()),
         fips: specs().any(|it| it.fips == Some(true)).then_some(true),
-        kernel_type: last(kernel_type),
+        kernel_type: specs().rev().find_map(kernel_type).map(String::from),
     }
 }
 

@@ -1,7 +1,7 @@
 //! One MachineConfig, read and checked by itself.
 
-use millwright_api::{MachineConfig, MachineConfigSpec};
-use millwright_ignition::{Budget, Config, ContentError, Field};
+use millwright_api::{MachineConfig, MachineConfigSpec, keys};
+use millwright_ignition::{Budget, Config, ContentError, Field, Issue};
 
 use crate::problem::Problem;
 
@@ -16,7 +16,9 @@ const KERNEL_TYPES: [&str; 3] = ["default", "realtime", "64k-pages"];
 pub(crate) struct Source<'a> {
     pub(crate) name: &'a str,
     pub(crate) spec: &'a MachineConfigSpec,
-    /// Empty if there is none, or if it has errors.
+    /// Whether a controller made it.
+    pub(crate) generated: bool,
+    /// If it has errors, what could be read of it.
     pub(crate) ignition: Config,
 }
 
@@ -30,29 +32,19 @@ pub(crate) struct Findings {
 impl<'a> Source<'a> {
     pub(crate) fn read(config: &'a MachineConfig, found: &mut Findings) -> Self {
         let name = name_of(config);
-        let mut source = Self {
+        let document = config.spec.config.as_ref().filter(|it| !it.is_null());
+        let ignition = document
+            .map(|it| parse(name, it, found))
+            .unwrap_or_default();
+        let mut annotations = config.metadata.annotations.iter().flatten();
+        let generated =
+            annotations.any(|(key, value)| key == keys::GENERATED_BY && !value.is_empty());
+        let source = Self {
             name,
             spec: &config.spec,
-            ignition: Config::default(),
+            generated,
+            ignition,
         };
-        match config
-            .spec
-            .config
-            .as_ref()
-            .filter(|it| !it.is_null())
-            .map(millwright_ignition::parse)
-        {
-            None => {}
-            Some(Err(issues)) => found
-                .errors
-                .extend(issues.iter().map(|it| Problem::within(name, it))),
-            Some(Ok(parsed)) => {
-                found
-                    .warnings
-                    .extend(parsed.warnings.iter().map(|it| Problem::within(name, it)));
-                source.ignition = parsed.config;
-            }
-        }
         if kernel_type(source.spec).is_some_and(|it| !KERNEL_TYPES.contains(&it)) {
             let message = format!("must be one of {}", KERNEL_TYPES.join(", "));
             found.errors.push(Problem::new(
@@ -69,23 +61,56 @@ impl<'a> Source<'a> {
     pub(crate) fn check(&self, budget: &mut Budget, found: &mut Findings) {
         self.check_modes(found);
         self.check_extensions(found);
+        if found.errors.iter().any(|it| it.code == "too-large") {
+            return;
+        }
         for (at, resource) in self.ignition.resources() {
             let Err(error) = resource.bytes(budget) else {
                 continue;
             };
-            let too_large = matches!(error, ContentError::TooLarge(_));
-            if !(too_large && found.errors.iter().any(|it| it.code == "too-large")) {
-                found
-                    .errors
-                    .push(Problem::within(self.name, &error.issue(&at)));
-            }
-            if too_large {
+            self.refuse(error.issue(&at), found);
+            if matches!(error, ContentError::TooLarge(_)) {
                 break;
             }
         }
     }
 
-    /// OpenShift allows no setuid, setgid or sticky file, which also catches most modes that lack their leading zero.
+    /// Adds an error, unless Ignition's own rules have found one in that field.
+    fn refuse(&self, issue: Issue, found: &mut Findings) {
+        // Each costs a search, and nobody reads this many.
+        const MOST_ERRORS: usize = 1000;
+        if found.errors.len() >= MOST_ERRORS {
+            return;
+        }
+        let field = self.as_written(&issue.field).unwrap_or(issue.field);
+        let problem = Problem::within(self.name, &Issue { field, ..issue });
+        let mut earlier = found
+            .errors
+            .iter()
+            .rev()
+            .take_while(|it| it.config == self.name);
+        if !earlier.any(|it| it.field == problem.field) {
+            found.errors.push(problem);
+        }
+    }
+
+    /// The place where a file's field was written, if spec 2's repeats have moved it since.
+    fn as_written(&self, field: &Field) -> Option<Field> {
+        let (index, rest) = field
+            .as_str()
+            .strip_prefix("storage.files[")?
+            .split_once("].")?;
+        let files = &self.ignition.storage.files;
+        let written = self.spec.config.as_ref()?["storage"]["files"]
+            .as_array()
+            .filter(|it| it.len() != files.len())?;
+        let path = &files.get(index.parse::<usize>().ok()?)?.path;
+        let index = written.iter().rposition(|file| file["path"] == **path)?;
+        Some(Field::new("storage.files").index(index).key(rest))
+    }
+
+    /// OpenShift allows no setuid, setgid or sticky file. That also catches most modes that lack
+    /// their leading zero.
     fn check_modes(&self, found: &mut Findings) {
         for (index, file) in self.ignition.storage.files.iter().enumerate() {
             let Some(mode) = file.mode.filter(|mode| *mode > 0o777) else {
@@ -95,14 +120,17 @@ impl<'a> Source<'a> {
                 Ok(..=0o777) => format!("; did you mean 0{mode}?"),
                 _ => String::new(),
             };
-            let at = Field::new("spec.config.storage.files")
-                .index(index)
-                .key("mode");
+            let at = Field::new("storage.files").index(index).key("mode");
             let message =
                 format!("{mode} is 0{mode:o} in octal, and a file's mode cannot exceed 0777{hint}");
-            found
-                .errors
-                .push(Problem::new(self.name, at, "invalid-mode", message));
+            self.refuse(
+                Issue {
+                    field: at,
+                    code: "invalid-mode",
+                    message,
+                },
+                found,
+            );
         }
     }
 
@@ -133,6 +161,23 @@ impl<'a> Source<'a> {
                     message,
                 ));
             }
+        }
+    }
+}
+
+fn parse(name: &str, document: &serde_json::Value, found: &mut Findings) -> Config {
+    match millwright_ignition::parse(document) {
+        Ok(parsed) => {
+            found
+                .warnings
+                .extend(parsed.warnings.iter().map(|it| Problem::within(name, it)));
+            parsed.config
+        }
+        Err(issues) => {
+            found
+                .errors
+                .extend(issues.iter().map(|it| Problem::within(name, it)));
+            millwright_ignition::salvage(document)
         }
     }
 }

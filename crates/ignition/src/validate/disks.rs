@@ -96,6 +96,11 @@ fn partition(partition: &Partition, at: &Field, report: &mut Report) {
     if partition.number == 0 && label.is_none() {
         report.error(at.clone(), "missing", "needs a number or a label");
     }
+    for (key, amount) in [("startMiB", start_mib), ("sizeMiB", size_mib)] {
+        if amount.is_some_and(i64::is_negative) {
+            report.error(at.key(key), "invalid-value", "cannot be negative");
+        }
+    }
     label_fits(label, 36, at, report);
     if label.as_ref().is_some_and(|label| label.contains(':')) {
         report.error(at.key("label"), "invalid-value", "cannot hold `:`");

@@ -147,10 +147,12 @@ fn headers(resource: &Resource, at: &Field, report: &mut Report) {
         );
     }
     unique(at.items("httpHeaders", &resource.http_headers), report);
-    for (at, _) in at
-        .items("httpHeaders", &resource.http_headers)
-        .filter(|(_, it)| it.name.is_empty())
-    {
-        missing(at.key("name"), report);
+    for (at, header) in at.items("httpHeaders", &resource.http_headers) {
+        if header.name.is_empty() {
+            missing(at.key("name"), report);
+        }
+        if header.value.as_deref() == Some("") {
+            report.error(at.key("value"), "invalid-value", "cannot be empty");
+        }
     }
 }

@@ -1,0 +1,107 @@
+//! Reads YAML and JSON manifests to the same objects as kubectl does, and writes YAML.
+//!
+//! Input past a limit is refused before anything is built from it. An error gives file, line and
+//! field, never quotes a value, and is safe to print.
+
+mod document;
+mod scalar;
+mod tape;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod write;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use encoding_rs::{Encoding, UTF_8};
+
+pub use document::{Decoded, Document};
+
+/// The most bytes in one file.
+pub const MAX_BYTES: usize = 64 << 20;
+
+/// Something wrong at a place in a file. It serves for warnings too.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Error {
+    /// The file's name, as it was given.
+    pub file: String,
+    /// The line, from 1; `None` for the file as a whole.
+    pub line: Option<usize>,
+    /// The field, such as `spec.fips`; empty if there is none.
+    pub field: String,
+    /// What is wrong.
+    pub message: String,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let colon = if self.field.is_empty() { "" } else { ": " };
+        f.write_str(&printable(&format!(
+            "{}{line}: {}{colon}{}",
+            self.file, self.field, self.message
+        )))
+    }
+}
+
+/// The text, with whatever could steer a terminal written as an escape.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::new();
+    for char in text.chars() {
+        match char {
+            ' '..='~' => safe.push(char),
+            _ => safe.extend(char.escape_debug()),
+        }
+    }
+    safe
+}
+
+/// A line, and what is wrong on it.
+type Fault = (usize, String);
+
+/// The objects in a file. Lists are unpacked, and empty documents are left out.
+pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
+    let error = |line, message| Error {
+        file: file.into(),
+        line,
+        field: String::new(),
+        message,
+    };
+    if bytes.len() > MAX_BYTES {
+        return Err(error(
+            None,
+            format!("is larger than the limit of {} MiB", MAX_BYTES >> 20),
+        ));
+    }
+    let trees = text(bytes).and_then(|text| tree::documents(&tape::record(&text)?));
+    let mut documents = Vec::new();
+    for (value, lines) in trees.map_err(|(line, message)| error(Some(line), message))? {
+        Document::unpack(file, value, lines, &mut documents);
+    }
+    Ok(documents)
+}
+
+/// UTF-8, or what the byte order mark says.
+fn text(bytes: &[u8]) -> Result<Cow<'_, str>, Fault> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    encoding
+        .decode_without_bom_handling_and_without_replacement(&bytes[mark..])
+        .ok_or_else(|| {
+            let valid = &bytes[..Encoding::utf8_valid_up_to(bytes)];
+            (
+                valid.split(|it| *it == b'\n').count(),
+                format!("is not {} text", encoding.name()),
+            )
+        })
+}
+
+/// Why an object cannot be written.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot be written as YAML")]
+pub struct WriteError(#[from] serde_json::Error);
+
+/// An object as one YAML document, which kubectl and [`read`] read back the same.
+pub fn to_yaml(object: &impl serde::Serialize) -> Result<String, WriteError> {
+    Ok(write::document(&serde_json::to_value(object)?))
+}

@@ -1,0 +1,154 @@
+//! From `PATH` arguments to objects, and from those to a rendered pool.
+//!
+//! Whatever looks meant for the command is used, refused or warned of; nothing is silently dropped.
+
+mod files;
+mod pool;
+mod report;
+
+use std::path::PathBuf;
+
+use kube::Resource;
+use millwright_api::manifest::{Document, Error};
+use millwright_api::{MachineConfig, MachineConfigPool};
+use millwright_render::Rendered;
+use serde::de::DeserializeOwned;
+
+use report::Report;
+
+/// Renders a pool from manifests, and prints the warnings. With no name, the input decides the pool.
+pub(crate) fn render_pool(pool: Option<&str>, paths: &[PathBuf]) -> anyhow::Result<Rendered> {
+    let mut report = Report::default();
+    let (mut configs, mut pools) = (Vec::new(), Vec::new());
+    files::read(paths, &mut report, |document, report| {
+        if is::<MachineConfig>(&document, report) {
+            configs.extend(Found::decode(document, report));
+        } else if is::<MachineConfigPool>(&document, report) {
+            pools.push(document);
+        } else if has_mistyped_kind(&document) {
+            report.warn(document.error(
+                "kind",
+                "is not a known kind of this API group, so the object is skipped",
+            ));
+        }
+    });
+    let rendered = pool::render(pool, configs, pools, &mut report);
+    report.finish(rendered)
+}
+
+/// An object, and where it was written.
+struct Found<T> {
+    object: T,
+    document: Document,
+    /// To be shown only if the object is used.
+    warnings: Vec<Error>,
+}
+
+impl<T: DeserializeOwned> Found<T> {
+    fn decode(document: Document, report: &mut Report) -> Option<Self> {
+        let decoded = document
+            .decode()
+            .map_err(|error| report.error(error))
+            .ok()?;
+        Some(Self {
+            object: decoded.object,
+            document,
+            warnings: decoded.warnings,
+        })
+    }
+}
+
+/// Whether the document is a `K`. One that was plainly meant to be, but is not, is an error.
+fn is<K: Resource<DynamicType = ()>>(document: &Document, report: &mut Report) -> bool {
+    let (kind, version) = (
+        document.kind().unwrap_or_default(),
+        document.api_version().unwrap_or_default(),
+    );
+    let is_someone_elses = version.contains('.')
+        && !version.contains("openshift")
+        && !version.contains("machineconfig");
+    if is_someone_elses || !kind.eq_ignore_ascii_case(&K::kind(&())) {
+        return false;
+    }
+    for (field, found, expected) in [
+        ("kind", kind, K::kind(&())),
+        ("apiVersion", version, K::api_version(&())),
+    ] {
+        if found != expected {
+            report.error(document.error(field, format!("must be {expected}")));
+            return false;
+        }
+    }
+    true
+}
+
+fn has_mistyped_kind(document: &Document) -> bool {
+    const KINDS: [&str; 10] = [
+        "ContainerRuntimeConfig",
+        "ControllerConfig",
+        "KubeletConfig",
+        "MachineConfig",
+        "MachineConfigNode",
+        "MachineConfigPool",
+        "MachineOSBuild",
+        "MachineOSConfig",
+        "OSImageStream",
+        "PinnedImageSet",
+    ];
+    let kind = document.kind().unwrap_or_default();
+    let is_known = KINDS
+        .iter()
+        .any(|it| it.eq_ignore_ascii_case(kind.strip_suffix("List").unwrap_or(kind)));
+    document.api_version() == Some(&MachineConfig::api_version(&())) && !is_known
+}
+
+#[cfg(test)]
+mod tests {
+    use millwright_api::keys;
+
+    use super::*;
+
+    /// Renders configs with these roles, which are named by their positions.
+    fn with_no_pool(roles: &[Option<&str>]) -> Result<String, String> {
+        let config = |(index, role): (usize, &Option<&str>)| {
+            let mut config = MachineConfig::new(&index.to_string(), Default::default());
+            config.metadata.labels = role.map(|role| [(keys::ROLE.into(), role.into())].into());
+            serde_json::to_string(&config).unwrap()
+        };
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(
+            &file,
+            String::from_iter(roles.iter().enumerate().map(config)),
+        )
+        .unwrap();
+        let rendered =
+            render_pool(None, &[file.path().into()]).map_err(|error| error.to_string())?;
+        let name = rendered.config.metadata.name.unwrap();
+        Ok(format!(
+            "{} {}",
+            millwright_api::rendered_for(&name).unwrap(),
+            rendered.sources.concat()
+        ))
+    }
+
+    #[test]
+    fn the_input_decides_the_pool_unless_it_is_ambiguous() {
+        let (worker, master, infra) = (Some("worker"), Some("master"), Some("infra"));
+        for (roles, expected) in [
+            (&[master, master][..], Ok("master 01")),
+            (&[infra], Ok("infra 0")),
+            (&[master, worker], Ok("worker 1")),
+            (&[None, None], Ok("worker 01")),
+            (
+                &[master, infra],
+                Err("the input has the roles infra, master; choose one with --pool"),
+            ),
+            (&[], Err("the input holds no MachineConfig")),
+        ] {
+            assert_eq!(
+                with_no_pool(roles),
+                expected.map(String::from).map_err(String::from)
+            );
+        }
+    }
+}

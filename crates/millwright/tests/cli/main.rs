@@ -1,0 +1,5 @@
+//! The binary, run as a user runs it.
+#![cfg(test)]
+
+mod apply;
+mod render;
