@@ -146,7 +146,8 @@ impl Host {
         }
     }
 
-    fn boot_id(&self) -> Result<String> {
+    /// The kernel's ID of the present boot.
+    pub fn boot_id(&self) -> Result<String> {
         let text = View::new(&self.disk).text(BOOT_ID)?;
         let id = text
             .map(|it| it.trim().to_owned())

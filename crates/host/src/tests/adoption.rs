@@ -14,7 +14,10 @@ fn ignited() -> (Machine, MachineConfig) {
         file("/etc/motd", "ours"),
         file("/etc/app/new", "new"),
         unit("new.service", json!({"contents": WANTED, "enabled": true})),
-        unit("off.service", json!({"enabled": true})),
+        unit(
+            "off.service",
+            json!({"enabled": true, "dropins": [{"name": "a.conf", "contents": ""}]}),
+        ),
         unit("on.service", json!({"enabled": false})),
         user(
             "core",
@@ -41,6 +44,7 @@ fn ignited() -> (Machine, MachineConfig) {
         )
         .write("/etc/motd", "ours")
         .write("/etc/app/new", "new")
+        .write("/etc/systemd/system/off.service.d/a.conf", "")
         .write("/etc/systemd/system/new.service", WANTED)
         .write(
             PRESET,
@@ -103,6 +107,26 @@ fn a_withdrawn_unit_that_the_vendor_presets_stays_enabled() {
     );
     machine.apply(&config([]));
     assert!(machine.has(&format!("{WANTS}/off.service")));
+}
+
+#[test]
+fn a_withdrawn_instance_does_not_stay_enabled_by_default() {
+    let machine = Machine::new();
+    let first = config([unit("t@a.service", json!({"enabled": true}))]);
+    machine
+        .write(
+            "/etc/mcs-machine-config-content.json",
+            &serde_json::to_string(&first).unwrap(),
+        )
+        .write("/usr/lib/systemd/system/t@.service", WANTED)
+        .write(PRESET, "enable t@.service a b\n")
+        .link(
+            &format!("{WANTS}/t@a.service"),
+            "/usr/lib/systemd/system/t@.service",
+        );
+    machine.apply(&config([]));
+    assert!(!machine.has(&format!("{WANTS}/t@a.service")));
+    assert_eq!(machine.read(PRESET), "enable t@.service b\n");
 }
 
 #[test]

@@ -15,6 +15,14 @@ fn what_cannot_be_applied_is_refused_by_name() {
     let long = format!("/{}", "a".repeat(250));
     let cases = [
         (
+            vec![
+                hard_link("/etc/shadow", "/etc/motd"),
+                user("core", json!({"passwordHash": "x"})),
+            ],
+            "also holds a user's",
+        ),
+        (vec![file("/dev/a\nb", "")], "/dev/a\\nb"),
+        (
             vec![with(file("/a", ""), "user", json!({"name": "bob"}))],
             "/a: the machine has no user \"bob\"",
         ),

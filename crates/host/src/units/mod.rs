@@ -84,12 +84,13 @@ fn lay_files(draft: &mut Draft<'_>, subject: &Subject, name: &str, unit: &Unit) 
         if dropin.contains(|it: char| it == '/' || it.is_control()) || !dropin.ends_with(".conf") {
             return refuse(format!("{dropin:?} is not the name of a drop-in"));
         }
-        let node = if contents.0.is_empty() {
-            Node::Absent
-        } else {
-            Node::file(&contents.0, Access::PUBLIC_FILE)
-        };
-        draft.claim(subject, &dropin_file(name, dropin), node)?;
+        let file = dropin_file(name, dropin);
+        let mut node = Node::file(&contents.0, Access::PUBLIC_FILE);
+        // Ignition writes an empty drop-in out, which is as good as none and no reason for a change.
+        if contents.0.is_empty() && !draft.view.disk.holds(&draft.view.locate(&file)?, &node)? {
+            node = Node::Absent;
+        }
+        draft.claim(subject, &file, node)?;
     }
     Ok(())
 }
@@ -192,7 +193,10 @@ pub(crate) fn foreign_traces(
 /// Enables those of the machine's own units that its first boot would have, with no config.
 pub(crate) fn preset_afresh(draft: &mut Draft<'_>, names: &BTreeSet<String>) -> Result<()> {
     let presets = Presets::read(&draft.view)?;
-    for name in names.iter().flat_map(|it| presets.enabled(it)) {
+    for name in names
+        .iter()
+        .flat_map(|it| presets.enabled_at_first_boot(it))
+    {
         let Found::Unit(unit) = install::find(&draft.view, &name)? else {
             continue;
         };

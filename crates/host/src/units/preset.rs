@@ -35,6 +35,18 @@ impl Presets {
         Ok(Self(texts.collect::<Result<Vec<_>>>()?.join("\n")))
     }
 
+    /// The first boot goes through unit files, so it comes to an instance only by its template.
+    pub(super) fn enabled_at_first_boot(&self, unit: &str) -> Vec<String> {
+        match Name::of(unit).template() {
+            Some(template) => self
+                .enabled(&template)
+                .into_iter()
+                .filter(|it| *it == unit)
+                .collect(),
+            None => self.enabled(unit),
+        }
+    }
+
     /// What the presets enable for a unit: itself, some of its instances, or nothing.
     pub(super) fn enabled(&self, unit: &str) -> Vec<String> {
         let name = Name::of(unit);

@@ -1,0 +1,84 @@
+//! `millwright apply`. It prints names and never contents, and it never reboots.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use kube::ResourceExt;
+use millwright_host::{Error, Host};
+use millwright_render::Rendered;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The machine's root: / for this one, or a folder that stands for one
+    #[arg(long, value_name = "DIR")]
+    root: PathBuf,
+    /// The pool whose config to apply. By default the input decides
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pool: Option<String>,
+    /// Print what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Files or folders of manifests, or - for standard input. What an earlier run applied and these
+    /// leave out is withdrawn
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let Rendered {
+        config, sources, ..
+    } = crate::input::render_pool(args.pool.as_deref(), &args.paths)?;
+    let host = Host::open(&args.root)?;
+    // A wrong folder or pool must not strip the machine.
+    if sources.is_empty() && !host.check(&config).map_err(listed)?.is_empty() {
+        anyhow::bail!(
+            "the input has no MachineConfig for this pool; to withdraw everything, apply one with an empty spec"
+        );
+    }
+    let caveats = host.caveats(&config).map_err(listed)?;
+    let changes = if args.dry_run {
+        host.check(&config)
+    } else {
+        host.apply(&config, false)
+    };
+    let changes = changes.map_err(listed)?;
+
+    for caveat in caveats {
+        eprintln!("note: {caveat}");
+    }
+    let mut out = std::io::stdout().lock();
+    for change in &changes {
+        writeln!(out, "{change}")?;
+    }
+    let name = config.name_any();
+    let count = if changes.len() == 1 {
+        "1 change".into()
+    } else {
+        format!("{} changes", changes.len())
+    };
+    if changes.is_empty() {
+        writeln!(out, "No changes: the machine already matches {name}.")?;
+    } else if args.dry_run {
+        writeln!(out, "Dry run: {name} would make {count}.")?;
+    } else {
+        writeln!(out, "Applied {name}: {count}.")?;
+        writeln!(
+            out,
+            "Nothing was restarted. Services may need a restart, or the machine a reboot."
+        )?;
+    }
+    Ok(())
+}
+
+/// Gives each refusal a line of its own.
+fn listed(error: Error) -> anyhow::Error {
+    match error {
+        Error::Refused(reasons) => {
+            anyhow::anyhow!(
+                "the config cannot be applied, so nothing was changed:\n  {}",
+                reasons.join("\n  ")
+            )
+        }
+        other => other.into(),
+    }
+}

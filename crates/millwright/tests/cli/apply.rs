@@ -1,0 +1,273 @@
+//! `millwright apply`, on folders.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+
+const OLD: &str = "
+    storage:
+      files:
+        - {path: /etc/motd, contents: {source: 'data:,old'}}
+        - {path: /etc/swapped, contents: {source: 'data:,old'}}
+";
+const NEW: &str = "
+    storage:
+      files:
+        - {path: /etc/motd, mode: 0200, user: {id: 7}, contents: {source: 'data:,secret'}}
+        - {path: /etc/swapped/inner, contents: {source: 'data:,secret'}}
+    systemd:
+      units:
+        - {name: a.service, enabled: true, contents: \"[Install]\\nWantedBy=b.target\"}
+";
+
+/// A scratch folder that holds a root and a manifest.
+struct Scene(tempfile::TempDir);
+
+impl Scene {
+    fn new() -> Self {
+        let scene = Self(
+            tempfile::tempdir_in("/dev/shm")
+                .or_else(|_| tempfile::tempdir())
+                .unwrap(),
+        );
+        fs::create_dir(scene.root()).unwrap();
+        scene
+    }
+
+    fn root(&self) -> PathBuf {
+        self.0.path().join("root")
+    }
+
+    /// Runs `apply` with this part of an Ignition config, under a wrapping command.
+    fn run(&self, wrapper: &[&str], ignition: &str, flags: &[&str]) -> Output {
+        let manifest = self.0.path().join("config.yaml");
+        let head = "apiVersion: machineconfiguration.openshift.io/v1\nkind: MachineConfig\n\
+            metadata: {name: a, labels: {machineconfiguration.openshift.io/role: worker}}\n\
+            spec:\n  config:\n    ignition: {version: 3.2.0}";
+        fs::write(&manifest, format!("{head}{ignition}")).unwrap();
+        let words = [wrapper, &[env!("CARGO_BIN_EXE_millwright"), "apply"], flags].concat();
+        let mut command = Command::new(words[0]);
+        command
+            .args(&words[1..])
+            .arg("--root")
+            .arg(self.root())
+            .arg(manifest)
+            .output()
+            .unwrap()
+    }
+
+    fn apply(&self, ignition: &str, flags: &[&str]) -> String {
+        let output = self.run(&[], ignition, flags);
+        assert!(output.status.success(), "{}", errors(&output));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn tree(&self) -> Vec<String> {
+        let describe = |entry: walkdir::DirEntry| {
+            let (path, stat) = (entry.path(), entry.metadata().unwrap());
+            let contents = stat.is_file().then(|| fs::read_to_string(path).unwrap());
+            let name = path.strip_prefix(self.root()).unwrap();
+            format!(
+                "{name:?} {:o} {} {contents:?} {:?}",
+                stat.mode(),
+                stat.uid(),
+                path.read_link().ok()
+            )
+        };
+        walkdir::WalkDir::new(self.root())
+            .sort_by_file_name()
+            .into_iter()
+            .flatten()
+            .map(describe)
+            .collect()
+    }
+}
+
+fn errors(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+/// Whether a wrapping command works here, which may take a tool or root.
+fn can_run(wrapper: &[&str]) -> bool {
+    let works = Command::new(wrapper[0])
+        .args(&wrapper[1..])
+        .arg("true")
+        .output()
+        .is_ok_and(|it| it.status.success());
+    if !works {
+        eprintln!("skipped: cannot run {}", wrapper[0]);
+    }
+    works
+}
+
+#[test]
+fn it_prints_what_changed_and_then_that_nothing_did() {
+    let scene = Scene::new();
+    scene.apply(OLD, &[]);
+    let printed = scene.apply(NEW, &[]);
+    let changes = "update /etc/motd\nupdate /etc/swapped\ncreate /etc/swapped/inner\n\
+        create /etc/systemd/system/a.service (unit a.service)\n\
+        create /etc/systemd/system/b.target.wants/a.service (unit a.service)\nApplied rendered-worker-";
+    assert!(printed.starts_with(changes), "{printed}");
+    assert!(
+        printed.contains("reboot") && !printed.contains("secret"),
+        "{printed}"
+    );
+    assert!(scene.apply(NEW, &[]).starts_with("No changes"));
+}
+
+#[test]
+fn a_dry_run_writes_nothing() {
+    let scene = Scene::new();
+    let before = scene.tree();
+    assert!(
+        scene
+            .apply(OLD, &["--dry-run"])
+            .starts_with("create /etc/motd\n")
+    );
+    assert_eq!(scene.tree(), before);
+}
+
+#[test]
+fn a_refusal_or_a_wrong_pool_changes_nothing() {
+    let scene = Scene::new();
+    scene.apply(OLD, &[]);
+    let before = scene.tree();
+    for (ignition, flags, expected) in [
+        (
+            "\n  kernelArguments: [quiet]",
+            &[][..],
+            "\n  kernelArguments: ",
+        ),
+        (OLD, &["--pool", "master"], "no MachineConfig for this pool"),
+    ] {
+        let output = scene.run(&[], ignition, flags);
+        assert_eq!(output.status.code(), Some(1));
+        assert!(errors(&output).contains(expected), "{}", errors(&output));
+        assert_eq!(scene.tree(), before);
+    }
+}
+
+#[test]
+fn an_ordinary_user_can_converge_a_folder_and_is_told_what_differs() {
+    let scene = Scene::new();
+    let mut wrapper = &[][..];
+    if scene.root().metadata().unwrap().uid() == 0 {
+        // The capability only lets it reach a binary that was built in a private folder.
+        wrapper = &[
+            "setpriv",
+            "--reuid=1234",
+            "--inh-caps=+dac_read_search",
+            "--ambient-caps=+dac_read_search",
+        ];
+        if !can_run(wrapper) {
+            return;
+        }
+        chown(scene.root(), Some(1234), None).unwrap();
+    }
+    let first = scene.run(wrapper, NEW, &[]);
+    assert!(
+        first.status.success() && errors(&first).contains("note: not run as root"),
+        "{}",
+        errors(&first)
+    );
+    assert_eq!(
+        scene.root().join("etc/motd").metadata().unwrap().mode() & 0o777,
+        0o600
+    );
+    assert!(
+        scene
+            .run(wrapper, NEW, &[])
+            .stdout
+            .starts_with(b"No changes")
+    );
+}
+
+#[test]
+fn mounts_are_crossed_and_those_that_cannot_be_written_are_refused() {
+    if !can_run(&["unshare", "--mount"]) {
+        return;
+    }
+    let scene = Scene::new();
+    let script = r#"cd "$0" && mkdir -p usr var && touch bound && mount -t tmpfs -o ro none usr &&
+        mount -t tmpfs none var && mount --bind bound bound && exec "$@""#;
+    let root = scene.root();
+    let wrapper = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        script,
+        root.to_str().unwrap(),
+    ];
+    let files = "\n    storage:\n      files: [{path: /etc/a}, {path: /var/a}";
+    let bad = format!(
+        "{files}, {{path: /usr/a/b}}, {{path: /bound, mode: 0400}}]\n      links: [{{path: /var/b, target: /etc/a, hard: true}}]"
+    );
+    let refused = errors(&scene.run(&wrapper, &bad, &[]));
+    for expected in [
+        "/usr/a/b: \"/usr\" is on a read-only",
+        "is a mount point",
+        "on another mount",
+    ] {
+        assert!(refused.contains(expected), "{refused}");
+    }
+    let output = scene.run(&wrapper, &format!("{files}]"), &[]);
+    assert!(
+        output.stdout.starts_with(b"create /etc/a\ncreate /var/a\n"),
+        "{}",
+        errors(&output)
+    );
+}
+
+#[test]
+fn sigkill_at_any_system_call_that_writes_leaves_one_whole_config() {
+    if !can_run(&["strace", "-o/dev/null"]) {
+        return;
+    }
+    let scene = Scene::new();
+    let trees = [NEW, OLD].map(|it| (scene.apply(it, &[]), scene.tree()).1);
+    for call in [
+        "/^mkdir",
+        "/^write",
+        "/chown",
+        "/chmod",
+        "/^link",
+        "/^symlink",
+        "/^rename",
+        "/^unlink",
+    ] {
+        let mut kills = 0;
+        while kill_and_recover(&scene, call, kills + 1, &trees) {
+            kills += 1;
+        }
+        assert!(kills > 0 || call == "/chown", "{call} was never called");
+    }
+}
+
+/// Returns false once the run is over before that call.
+fn kill_and_recover(
+    scene: &Scene,
+    call: &str,
+    number: usize,
+    [new, old]: &[Vec<String>; 2],
+) -> bool {
+    let inject = format!("-einject={call}:signal=KILL:when={number}");
+    let status = scene
+        .run(&["strace", "-o/dev/null", &inject], NEW, &[])
+        .status;
+    assert!(status.success() || status.signal() == Some(9), "{status}");
+    drop(millwright_host::Host::open(&scene.root()).unwrap());
+    assert!(
+        [new, old].contains(&&scene.tree()),
+        "{call} {number}: {:#?}",
+        scene.tree()
+    );
+    for (ignition, tree) in [(NEW, new), (OLD, old)] {
+        scene.apply(ignition, &[]);
+        assert_eq!(&scene.tree(), tree, "{call} {number}");
+    }
+    !status.success()
+}
