@@ -4,7 +4,9 @@
 
 mod apply;
 pub mod client;
+pub mod connection;
 mod controller;
+pub mod daemon;
 mod events;
 pub mod watch;
 

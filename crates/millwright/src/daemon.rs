@@ -1,14 +1,12 @@
 //! `millwright controller`, `server` and `agent`: the parts that run until they are stopped.
 
-use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use jiff::SignedDuration;
 use millwright_control::client::Connection;
+use millwright_control::daemon::{duration, until_stopped};
 use millwright_plan::cluster::Settings;
-use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 use crate::connection;
 
@@ -79,33 +77,4 @@ pub(crate) async fn agent(args: AgentArgs) -> anyhow::Result<()> {
     options.node_name = args.node_name;
     options.reboot_command = args.reboot_command;
     until_stopped(async { match millwright_agent::run(options).await? {} }).await
-}
-
-/// Logs to standard error, and ends on SIGTERM or SIGINT. No part has anything to tidy up: each is
-/// made to be killed at any step.
-async fn until_stopped(part: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    // The Kubernetes client logs every failed attempt, and response bodies that may hold secrets.
-    let filter = EnvFilter::try_from_default_env()
-        .unwrap_or_else(|_| "millwright=info".into())
-        .add_directive("kube_client=off".parse()?);
-    let colour = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(colour)
-        .with_target(false)
-        .init();
-    let mut terminate = signal(SignalKind::terminate())?;
-    tokio::select! {
-        result = part => result,
-        _ = terminate.recv() => Ok(()),
-        result = tokio::signal::ctrl_c() => Ok(result?),
-    }
-}
-
-fn duration(text: &str) -> Result<SignedDuration, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|it: &SignedDuration| !it.is_negative())
-        .ok_or("give a duration with its unit, such as 500ms, 2s or 1m")
 }

@@ -1,7 +1,6 @@
 //! The command line: arguments in, output and an exit code out.
 
 mod apply;
-mod connection;
 mod crds;
 mod daemon;
 mod demo;
@@ -12,6 +11,7 @@ mod render;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use millwright_control::connection;
 
 /// Looks after the machines under a Kubernetes cluster.
 #[derive(Parser)]

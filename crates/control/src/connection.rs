@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use millwright_control::client::Connection;
+use crate::client::Connection;
 
+/// The command-line form of a [`Connection`].
 #[derive(clap::Args)]
 #[group(id = "connection")]
-pub(crate) struct Args {
+#[command(about = None, long_about = None)]
+pub struct Args {
     /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's own account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
