@@ -85,6 +85,12 @@ impl Folder {
 
     /// Takes the folder for a new cluster, clears out a dead one, and returns the held lock.
     pub(crate) fn claim(&self) -> Result<File> {
+        if self.0.to_string_lossy().contains(':') {
+            let dir = self.0.display();
+            return Err(Error::Refused(format!(
+                "{dir} cannot hold a cluster: KUBECONFIG would split its name at the colon"
+            )));
+        }
         make_private(&self.0)?;
         let lock = self.lock();
         if !lock.exists() && !names_in(&self.0).is_empty() {
@@ -203,6 +209,14 @@ mod tests {
         assert!(error.to_string().contains("is not empty"), "{error}");
         assert!(!crate::down(dir.path()).unwrap());
         assert_eq!(names_in(dir.path()), ["thesis"]);
+    }
+
+    #[test]
+    fn a_folder_that_kubeconfig_cannot_name_is_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        let error = Folder(dir.path().join("a:b")).claim().unwrap_err();
+        assert!(error.to_string().contains("colon"), "{error}");
+        assert!(names_in(dir.path()).is_empty());
     }
 
     #[test]

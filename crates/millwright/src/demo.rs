@@ -143,15 +143,13 @@ async fn apply(cluster: &Cluster) -> anyhow::Result<()> {
     writeln!(stdout(), "\n$ kubectl apply -f examples/chrony.yaml")?;
     std::fs::write(cluster.dir().join("chrony.yaml"), MANIFEST)?;
     let mut kubectl = tokio::process::Command::new(cluster.kubectl());
+    kubectl.arg("--kubeconfig").arg(cluster.kubeconfig());
     kubectl.args([
         "--cache-dir=kubectl-cache",
         "apply",
         "--filename=chrony.yaml",
     ]);
-    kubectl
-        .current_dir(cluster.dir())
-        .env("KUBECONFIG", cluster.kubeconfig())
-        .kill_on_drop(true);
+    kubectl.current_dir(cluster.dir()).kill_on_drop(true);
     let status = kubectl.status().await.context("cannot run kubectl")?;
     ensure!(status.success(), "kubectl apply ended with {status}");
     Ok(())

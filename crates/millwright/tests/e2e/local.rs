@@ -27,7 +27,7 @@ impl Place {
     }
 
     fn dir(&self) -> PathBuf {
-        self.0.path().join("a user's: cluster")
+        self.0.path().join("a user's cluster")
     }
 
     fn millwright(&self, args: &str) -> Command {
@@ -76,7 +76,7 @@ async fn a_cluster_serves_the_users_shell_from_up_to_down_and_never_changes_the_
     let kubeconfig = run(&mut place.millwright("local kubeconfig"), 0).await;
     let mut kubectl = Command::new(place.dir().join("bin/kubectl"));
     kubectl
-        .env("KUBECONFIG", kubeconfig.trim_end())
+        .args(["--kubeconfig", kubeconfig.trim_end()])
         .env("HOME", place.0.path());
     let workers = [
         "get",
