@@ -10,11 +10,18 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
 
-use crate::{MachineConfigNode, MachineConfigPool, keys, machine_config};
+use crate::{MachineConfigNode, MachineConfigPool, keys, machine, machine_config};
 
 /// Every CRD that millwright defines.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![machine_configs(), pools(), config_nodes()]
+    vec![
+        machine_configs(),
+        pools(),
+        config_nodes(),
+        machine::machines(),
+        machine::machine_sets(),
+        machine::health_checks(),
+    ]
 }
 
 fn machine_configs() -> CustomResourceDefinition {
@@ -85,7 +92,7 @@ fn config_nodes() -> CustomResourceDefinition {
     crd
 }
 
-fn define<K: CustomResourceExt>(columns: Vec<Column>) -> CustomResourceDefinition {
+pub(crate) fn define<K: CustomResourceExt>(columns: Vec<Column>) -> CustomResourceDefinition {
     let mut crd = K::crd();
     for version in &mut crd.spec.versions {
         version.additional_printer_columns = Some(columns.clone());
@@ -94,7 +101,9 @@ fn define<K: CustomResourceExt>(columns: Vec<Column>) -> CustomResourceDefinitio
     crd
 }
 
-fn schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
+pub(crate) fn schemas(
+    crd: &mut CustomResourceDefinition,
+) -> impl Iterator<Item = &mut JSONSchemaProps> {
     crd.spec
         .versions
         .iter_mut()
@@ -118,7 +127,7 @@ fn leave_unset(schema: &mut JSONSchemaProps) {
     }
 }
 
-fn column(name: &str, type_: &str, json_path: &str) -> Column {
+pub(crate) fn column(name: &str, type_: &str, json_path: &str) -> Column {
     Column {
         name: name.into(),
         type_: type_.into(),
@@ -135,7 +144,7 @@ fn condition(name: &str, type_: &str) -> Column {
     )
 }
 
-fn age() -> Column {
+pub(crate) fn age() -> Column {
     column("Age", "date", ".metadata.creationTimestamp")
 }
 

@@ -5,6 +5,7 @@ mod config_node;
 mod crd;
 mod infrastructure;
 pub mod keys;
+pub mod machine;
 mod machine_config;
 pub mod manifest;
 

@@ -4,6 +4,7 @@
 
 pub mod agent;
 mod cache;
+pub mod cloud;
 pub mod cluster;
 mod node;
 mod retry;

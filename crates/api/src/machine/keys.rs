@@ -1,0 +1,64 @@
+//! The labels, annotations and finalizer of the Machine API.
+//!
+//! Those under `machine.openshift.io/` mean exactly what they mean to OpenShift.
+
+/// Finalizer that keeps a Machine until its instance and its Node are gone.
+pub const FINALIZER: &str = "machine.machine.openshift.io";
+
+/// Label: the ID of the cluster that a Machine belongs to.
+pub const CLUSTER: &str = "machine.openshift.io/cluster-api-cluster";
+/// Label: a Machine's role. `master` stands for the control plane.
+pub const ROLE: &str = "machine.openshift.io/cluster-api-machine-role";
+/// Label: as [`ROLE`].
+pub const TYPE: &str = "machine.openshift.io/cluster-api-machine-type";
+/// Label: the type of a Machine's instance.
+pub const INSTANCE_TYPE: &str = "machine.openshift.io/instance-type";
+/// Label: the region of a Machine's instance.
+pub const REGION: &str = "machine.openshift.io/region";
+/// Label: the zone of a Machine's instance.
+pub const ZONE: &str = "machine.openshift.io/zone";
+/// Label on a Machine and its Node: the cloud may take the instance back.
+pub const INTERRUPTIBLE: &str = "machine.openshift.io/interruptible-instance";
+
+/// Machine annotation: the cloud's word for the state of the instance.
+pub const INSTANCE_STATE: &str = "machine.openshift.io/instance-state";
+/// Machine annotation: if present, the Node is not drained on deletion.
+pub const EXCLUDE_DRAINING: &str = "machine.openshift.io/exclude-node-draining";
+/// Machine annotations: if either is not empty, the Machine goes first when its set shrinks.
+pub const DELETE_FIRST: [&str; 2] = [
+    "machine.openshift.io/delete-machine",
+    "machine.openshift.io/cluster-api-delete-machine",
+];
+/// Machine annotation: a health check has handed the Machine to another controller to mend.
+pub const EXTERNAL_REMEDIATION: &str = "host.metal3.io/external-remediation";
+/// Machine annotation: the record of its launch, stored before the cloud is asked.
+pub const LAUNCH: &str = "millwright.dev/launch";
+/// Machine annotation: how long it may wait for a Secret before it is `Failed`.
+pub const SECRET_TIMEOUT: &str = "millwright.dev/secret-timeout";
+/// Machine annotation: how long its Node may take to drain before the deletion goes on.
+pub const DRAIN_TIMEOUT: &str = "millwright.dev/drain-timeout";
+
+/// Node annotation: its Machine, as `namespace/name`.
+pub const MACHINE: &str = "machine.openshift.io/machine";
+/// Node annotation: its Machine is being deleted, so the cordon is never to be lifted.
+pub const RETIRING: &str = "millwright.dev/retiring";
+
+/// MachineSet annotation for the autoscaler: processors of one machine.
+pub const CPUS: &str = "machine.openshift.io/vCPU";
+/// MachineSet annotation for the autoscaler: memory of one machine, in MiB.
+pub const MEMORY: &str = "machine.openshift.io/memoryMb";
+/// MachineSet annotation for the autoscaler: GPUs of one machine.
+pub const GPUS: &str = "machine.openshift.io/GPU";
+/// MachineSet annotation for the autoscaler: the labels of a new Node, as `key=value,…`.
+pub const NODE_LABELS: &str = "capacity.cluster-autoscaler.kubernetes.io/labels";
+/// MachineSet annotation: the record of Machines that were replaced before they had a Node.
+pub const FAILED_STARTS: &str = "millwright.dev/failed-starts";
+
+/// MachineHealthCheck annotation: if present, the check does nothing.
+pub const PAUSED: &str = "cluster.x-k8s.io/paused";
+/// MachineHealthCheck annotation: `external-baremetal` asks for [`EXTERNAL_REMEDIATION`].
+pub const REMEDIATION_STRATEGY: &str = "machine.openshift.io/remediation-strategy";
+/// Annotation on a remediation request: the name of its template.
+pub const CLONED_FROM_NAME: &str = "machine.openshift.io/cloned-from-name";
+/// Annotation on a remediation request: its template's `Kind.group`.
+pub const CLONED_FROM_KIND: &str = "machine.openshift.io/cloned-from-groupkind";

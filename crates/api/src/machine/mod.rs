@@ -1,0 +1,25 @@
+//! The Machine API, `machine.openshift.io/v1beta1`: Machines, their sets and their health checks.
+//!
+//! The types hold exactly the fields of OpenShift's CRDs, so that either set of CRDs can serve them.
+
+mod condition;
+mod crd;
+mod health_check;
+pub mod keys;
+mod object;
+mod set;
+
+pub use self::condition::MachineCondition;
+pub(crate) use self::crd::{health_checks, machine_sets, machines};
+pub use self::health_check::{
+    MachineHealthCheck, MachineHealthCheckSpec, MachineHealthCheckStatus, UnhealthyCondition,
+};
+pub use self::object::{
+    LastOperation, LifecycleHook, LifecycleHooks, Machine, MachineSpec, MachineStatus, Metadata,
+    ProviderSpec,
+};
+pub use self::set::{DeletePolicy, MachineSet, MachineSetSpec, MachineSetStatus, MachineTemplate};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
