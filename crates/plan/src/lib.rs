@@ -6,6 +6,7 @@ pub mod agent;
 mod cache;
 pub mod cloud;
 pub mod cluster;
+mod drain;
 mod node;
 mod retry;
 

@@ -44,7 +44,8 @@ pub struct Node {
     pub boot_id: String,
 }
 
-const PROTOCOL: [&str; 10] = [
+const PROTOCOL: [&str; 11] = [
+    millwright_api::machine::keys::RETIRING,
     keys::CURRENT_CONFIG,
     keys::DESIRED_CONFIG,
     keys::STATE,

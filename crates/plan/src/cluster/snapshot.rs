@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use millwright_api::{Infrastructure, MachineConfigPool};
 
-use super::drain::Drain;
+use super::drain::under_way;
 use super::inputs::Inputs;
 use super::{Action, Config, Plan, Pod, Subject};
+use crate::drain::Drain;
 use crate::retry::{Retry, later};
 use crate::{Cache, Cached, Node, Update};
 
@@ -105,7 +106,7 @@ impl Snapshot {
                 let changed = self.nodes.observe(update);
                 if changed {
                     self.drains
-                        .retain(|name, _| self.nodes.get(name).is_some_and(Drain::under_way));
+                        .retain(|name, _| self.nodes.get(name).is_some_and(under_way));
                 }
                 changed
             }
@@ -144,7 +145,7 @@ impl Snapshot {
                 );
             }
             (Action::ListPods(node), Outcome::Pods(pods))
-                if self.nodes.get(node).is_some_and(Drain::under_way) =>
+                if self.nodes.get(node).is_some_and(under_way) =>
             {
                 self.drains
                     .entry(node.clone())

@@ -98,3 +98,15 @@ fn a_pod_that_stays_is_not_evicted() {
         (vec![1], 1)
     );
 }
+
+#[test]
+fn a_node_whose_machine_is_being_deleted_is_never_uncordoned() {
+    let mut world = blocked();
+    world.edit_node("n0", |node| {
+        node.annotations
+            .insert(millwright_api::machine::keys::RETIRING, "api/m".into());
+    });
+    world.machine("n0").protected = false;
+    world.run_for(15);
+    assert!(world.nodes["n0"].done() && world.nodes["n0"].unschedulable);
+}
