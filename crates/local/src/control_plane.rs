@@ -176,6 +176,7 @@ pub(crate) async fn admit_nodes(
         rule("machineconfigs", &["get"]),
         rule("machineconfignodes", &["get", "create", "patch"]),
         rule("machineconfignodes/status", &["patch"]),
+        json!({"apiGroups": ["operator.openshift.io"], "resources": ["machineconfigurations"], "verbs": ["get"]}),
     ];
     let role = json!({"metadata": {"name": "millwright-agent"}, "rules": rules});
     create(&Api::<ClusterRole>::all(client.clone()), role).await?;
