@@ -21,6 +21,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         machine::machines(),
         machine::machine_sets(),
         machine::health_checks(),
+        define::<crate::MachineConfiguration>(Vec::new()),
     ]
 }
 

@@ -29,6 +29,10 @@ pub const TOPOLOGY: &str = "machineconfiguration.openshift.io/controlPlaneTopolo
 pub const CORDON: &str = "millwright.dev/cordon";
 /// Node annotation during an update: when its present step began. Deadlines count from it.
 pub const STEP_STARTED: &str = "millwright.dev/step-started";
+/// Node annotation: the pool's [`NodePolicy`](crate::NodePolicy) as JSON. The controller writes it.
+pub const NODE_POLICY: &str = "millwright.dev/node-policy";
+/// Node annotation: a value that the agent has not seen makes it try a rolled-back config again.
+pub const RETRY: &str = "millwright.dev/retry";
 
 /// Taint that steers new pods away from nodes whose update is still to come.
 pub const UPDATE_TAINT: &str = "UpdateInProgress";

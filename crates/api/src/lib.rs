@@ -7,7 +7,9 @@ mod infrastructure;
 pub mod keys;
 pub mod machine;
 mod machine_config;
+mod machine_configuration;
 pub mod manifest;
+mod node_policy;
 
 mod pool;
 pub mod selector;
@@ -20,6 +22,12 @@ pub use config_node::{
 pub use crd::crds;
 pub use infrastructure::{Infrastructure, InfrastructureSpec, InfrastructureStatus};
 pub use machine_config::{MachineConfig, MachineConfigSpec, rendered_for};
+pub use machine_configuration::{
+    DisruptionPolicies, DisruptionPolicyStatus, FilePolicy, MachineConfiguration,
+    MachineConfigurationSpec, MachineConfigurationStatus, PolicyAction, ServiceName, SshKeyPolicy,
+    UnitPolicy,
+};
+pub use node_policy::{DriftPolicy, HealthCheck, NodePolicy};
 pub use pool::{
     CertExpiry, MachineConfigPool, MachineConfigPoolSpec, MachineConfigPoolStatus,
     PoolConfiguration,

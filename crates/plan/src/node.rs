@@ -44,7 +44,7 @@ pub struct Node {
     pub boot_id: String,
 }
 
-const PROTOCOL: [&str; 11] = [
+const PROTOCOL: [&str; 13] = [
     millwright_api::machine::keys::RETIRING,
     keys::CURRENT_CONFIG,
     keys::DESIRED_CONFIG,
@@ -56,6 +56,8 @@ const PROTOCOL: [&str; 11] = [
     keys::TOPOLOGY,
     keys::CORDON,
     keys::STEP_STARTED,
+    keys::NODE_POLICY,
+    keys::RETRY,
 ];
 
 pub(crate) const DONE: &str = "Done";

@@ -1,11 +1,13 @@
 //! Renders a pool's MachineConfigs into one, and compares configs by their effect.
 
+pub mod disruption;
 pub mod effect;
 mod problem;
 mod reconcile;
 mod render;
 mod source;
 
+pub use disruption::{Disruption, disruption};
 pub use effect::Effect;
 pub use millwright_ignition::Field;
 pub use problem::{Problem, Problems};

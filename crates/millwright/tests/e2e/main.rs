@@ -1,3 +1,5 @@
 //! End-to-end tests, on local clusters.
+#![cfg(test)]
 
 mod local;
+mod safety;

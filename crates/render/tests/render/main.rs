@@ -1,6 +1,7 @@
 //! Tests of the public interface.
 #![cfg(test)]
 
+mod disruption;
 mod effect;
 mod name;
 mod pool;

@@ -1,0 +1,141 @@
+//! What each kind of change costs.
+
+use millwright_api::MachineConfiguration;
+use millwright_render::effect::{Contents, Entry, Kind, Owner, Unit, User};
+use millwright_render::{Disruption, Effect, disruption};
+use serde_json::{Value, json};
+
+const REGISTRIES: &str = "/etc/containers/registries.conf";
+
+fn file(text: &str) -> Entry {
+    Entry {
+        kind: Kind::File {
+            contents: Contents(text.into()),
+            mode: 0o644,
+        },
+        user: Owner::Id(0),
+        group: Owner::Id(0),
+    }
+}
+
+/// An effect with these paths and units, and with `keys` and `kargs` for what they say.
+fn having(parts: &str) -> Effect {
+    let mut effect = Effect::default();
+    for part in parts.split_whitespace() {
+        match part {
+            "keys" => drop(effect.users.insert("core".into(), User::default())),
+            "kargs" => effect.os.kernel_arguments.push("quiet".into()),
+            _ if part.starts_with('/') => drop(effect.paths.insert(part.into(), file(""))),
+            _ => drop(effect.units.insert(part.into(), Unit::default())),
+        }
+    }
+    effect
+}
+
+fn under(policy: &Value, from: &Effect, to: &Effect) -> Disruption {
+    let object = json!({"metadata": {}, "spec": {"nodeDisruptionPolicy": policy}});
+    let object: MachineConfiguration = serde_json::from_value(object).unwrap();
+    disruption(from, to, &object.policies())
+}
+
+fn actions(disruption: &Disruption) -> String {
+    let mark = |by_default| if by_default { "?" } else { "" };
+    let steps = disruption.steps.iter();
+    let steps = steps.map(|it| format!("{}{}", it.action, mark(it.by_default)));
+    steps.collect::<Vec<_>>().join(", ")
+}
+
+#[test]
+fn each_change_takes_its_policy_whether_it_adds_or_removes() {
+    let restart = |unit| json!({"type": "Restart", "restart": {"serviceName": unit}});
+    let policy = json!({
+        "files": [
+            {"path": "/etc/app/", "actions": [restart("app.service")]},
+            {"path": "/etc/app/static", "actions": [{"type": "None"}]},
+            {"path": "/etc/net", "actions": [restart("net.service"), {"type": "Drain"}]},
+            {"path": "/etc/crio/policies", "actions": [restart("crio.service")]},
+            {"path": "/etc/empty", "actions": []},
+            {"path": "", "actions": [{"type": "None"}]},
+        ],
+        "units": [{"name": "app.service", "actions": [restart("app.service")]}],
+    });
+    for (parts, expected) in [
+        ("", ""),
+        ("/etc/other", "reboot"),
+        ("/etc/application", "reboot"),
+        ("/etc/empty", "reboot"),
+        ("other.service", "reboot"),
+        ("kargs /etc/app/a", "reboot"),
+        ("keys", "none"),
+        ("/var/lib/kubelet/config.json", "none?"),
+        ("/etc/containerd/certs.d/quay.io/hosts.toml", "none"),
+        ("/etc/containers/policy.json", "reload crio.service?"),
+        ("/etc/crio/policies/a", "restart crio.service"),
+        ("/etc/app/static/logo", "none"),
+        ("/etc/app/a /etc/app/b keys", "restart app.service"),
+        (
+            "/etc/app/a app.service",
+            "daemon-reload, restart app.service",
+        ),
+        (
+            "/etc/app/a /etc/net",
+            "drain, restart app.service, restart net.service",
+        ),
+    ] {
+        let (none, some) = (Effect::default(), having(parts));
+        let added = under(&policy, &none, &some);
+        assert_eq!(actions(&added), expected, "{parts}");
+        assert_eq!(under(&policy, &some, &none), added, "{parts}");
+        let disruptive = expected == "reboot" || expected.starts_with("drain");
+        assert_eq!(added.is_disruptive(), disruptive, "{parts}");
+    }
+}
+
+#[test]
+fn a_reboot_names_only_the_changes_that_need_it() {
+    let to = having("kargs keys /etc/a /var/lib/kubelet/config.json b.service");
+    let steps = under(&json!({}), &Effect::default(), &to).steps;
+    let causes: Vec<_> = steps[0].causes.iter().map(ToString::to_string).collect();
+    assert_eq!(causes, ["kernelArguments", "/etc/a", "unit b.service"]);
+}
+
+#[test]
+fn registries_drain_unless_only_digest_mirrors_and_search_registries_are_added() {
+    let search = "unqualified-search-registries = ['a.example']\n";
+    let registry = "[[registry]]\nlocation = 'a.example'\n";
+    let other = "[[registry]]\nlocation = 'b.example'\n";
+    let tags = "[[registry.mirror]]\nlocation = 'm.example'\n";
+    let digests = &format!("{tags}pull-from-mirror = 'digest-only'\n");
+    for (from, to, drains) in [
+        (vec![""], vec![search], false),
+        (vec![search], vec![""], true),
+        (vec![registry], vec![registry, digests], false),
+        (vec![registry], vec![registry, other, digests], false),
+        (
+            vec![registry],
+            vec![registry, "mirror-by-digest-only = true\n", tags],
+            false,
+        ),
+        (vec![registry], vec![registry, tags], true),
+        (vec![registry], vec![registry, "blocked = true"], true),
+        (
+            vec![registry],
+            vec![registry, other, "insecure = true"],
+            true,
+        ),
+        (vec![registry], vec![other], true),
+        (vec![registry, digests], vec![registry], true),
+        (vec![registry, digests], vec![registry, tags], true),
+        (vec![registry], vec!["not toml"], true),
+    ] {
+        let [from, to] = [from, to].map(|parts| Effect {
+            paths: [(REGISTRIES.into(), file(&parts.concat()))].into(),
+            ..Effect::default()
+        });
+        let drain = if drains { "drain?, " } else { "" };
+        assert_eq!(
+            actions(&under(&json!({}), &from, &to)),
+            format!("{drain}reload crio.service?")
+        );
+    }
+}
