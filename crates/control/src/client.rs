@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use http::header::{HeaderValue, USER_AGENT};
 use jiff::Timestamp;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
@@ -29,6 +30,11 @@ impl Connection {
         let mut config = self.config().await.map_err(ConnectError)?;
         // The client would otherwise repeat a refused eviction for minutes, inside one call.
         config.default_retry = false;
+        // An agent shares its kubelet's user, so only this tells them apart in an audit log.
+        config.headers.push((
+            USER_AGENT,
+            HeaderValue::from_static(concat!("millwright/", env!("CARGO_PKG_VERSION"))),
+        ));
         Client::try_from(config).map_err(|error| ConnectError(error.to_string()))
     }
 
