@@ -1,5 +1,10 @@
 //! End-to-end tests, on local clusters.
 #![cfg(test)]
 
+mod controller;
+mod crds;
 mod local;
+mod rollout;
 mod safety;
+mod scene;
+mod server;

@@ -1,0 +1,129 @@
+//! The controller on a real API server, under our CRDs and under OpenShift's.
+
+use millwright_api::MachineConfig;
+use millwright_local::{Nodes, Options};
+use serde_json::json;
+
+use crate::scene::{BINARY, Scene, file_config, is_settled, openshift_crds, worker_config};
+
+async fn renders_refuses_and_rolls_out(options: Options) {
+    let scene = Scene::start(options).await;
+    let ready = |pool: &_| is_settled(pool) && pool.status.as_ref().unwrap().machine_count == 2;
+    let first = scene
+        .pool_when("worker", "the workers to settle", ready)
+        .await
+        .target()
+        .unwrap()
+        .to_owned();
+
+    scene.apply(&file_config("50-typo", "etc/a", "a")).await;
+    let message = scene.reported("Degraded", "RenderFailed").await;
+    assert!(
+        message.contains("50-typo") && message.contains("storage.files[0].path"),
+        "{message}"
+    );
+    assert_eq!(scene.target().await, first);
+
+    let stranger = json!({"storage": {"files": [{"path": "/etc/a", "contents": {"source": "data:,a"}}, {"path": "/proc/a"}]}});
+    scene.apply(&worker_config("50-typo", stranger)).await;
+    let message = scene.reported("NodeDegraded", "NodeFailed").await;
+    assert!(
+        message.contains("Unreconcilable") && message.contains("/proc/a"),
+        "{message}"
+    );
+    assert!(scene.api_nodes().await.iter().all(|it| it.in_service()));
+    assert_eq!(scene.files("/etc/a"), [None, None]);
+
+    let refused = scene.target().await;
+    scene.apply(&file_config("50-typo", "/etc/a", "a")).await;
+    let target = scene.rolled_out_from(&refused).await;
+    assert_eq!(scene.files("/etc/a"), [Some("a".into()), Some("a".into())]);
+    let row = scene.kubectl("get mcp worker --no-headers").await;
+    assert_eq!(
+        row.split_whitespace().collect::<Vec<_>>()[..9],
+        [
+            "worker", &target, "True", "False", "False", "2", "2", "2", "0"
+        ]
+    );
+
+    // The command gives the controller's name for what the cluster holds.
+    let export = scene.dir().join("export.yaml");
+    std::fs::write(&export, scene.kubectl("get mc,mcp -o yaml").await).unwrap();
+    let rendered = scene
+        .millwright(&format!(
+            "render --pool worker -o json {}",
+            export.display()
+        ))
+        .await
+        .unwrap();
+    assert_eq!(
+        serde_json::from_str::<MachineConfig>(&rendered)
+            .unwrap()
+            .metadata
+            .name,
+        Some(target)
+    );
+
+    scene.probe().await;
+    let start = scene.requests().len();
+    scene.kill_controller().await.unwrap();
+    scene.start_controller().await.unwrap();
+    scene.probe().await;
+    assert_eq!(
+        scene
+            .writes_after(start)
+            .into_iter()
+            .find(|it| !it.contains("probe")),
+        None
+    );
+}
+
+#[tokio::test]
+async fn the_controller_works_under_our_crds() {
+    renders_refuses_and_rolls_out(Options::new(BINARY, Nodes::Light(2))).await;
+}
+
+#[tokio::test]
+#[ignore = "needs MILLWRIGHT_SHARED"]
+async fn the_controller_works_under_openshifts_crds() {
+    renders_refuses_and_rolls_out(Options {
+        crds: openshift_crds(),
+        ..Options::new(BINARY, Nodes::Light(2))
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_controller_waits_for_its_crds_and_outlasts_an_object_that_does_not_decode() {
+    let scene = Scene::start(Options {
+        crds: Vec::new(),
+        ..Options::api_server(BINARY)
+    })
+    .await;
+    scene.start_controller().await.unwrap();
+    let log =
+        || std::fs::read_to_string(scene.dir().join("logs/millwright-controller.log")).unwrap_or_default();
+    scene
+        .wait("a hint", || async { Ok(log().contains("millwright crds")) })
+        .await
+        .unwrap();
+    let crds = scene.millwright("crds").await.unwrap();
+    scene
+        .try_kubectl(&["apply", "-f", "-"], crds.as_bytes())
+        .await
+        .unwrap();
+    let first = scene.target().await;
+
+    let huge = json!({"maxUnavailable": 1_u64 << 40});
+    scene.apply(&json!({"apiVersion": "machineconfiguration.openshift.io/v1", "kind": "MachineConfigPool", "metadata": {"name": "huge"}, "spec": huge})).await;
+    scene.apply(&file_config("50-a", "/etc/a", "a")).await;
+    scene.rolled_out_from(&first).await;
+    assert_eq!(
+        log()
+            .matches("MachineConfigPool huge does not decode")
+            .count(),
+        1,
+        "{}",
+        log()
+    );
+}

@@ -1,0 +1,115 @@
+//! The config server, over HTTPS. Real nodes show elsewhere that Ignition takes what it serves.
+
+use millwright_local::{Nodes, Options};
+use reqwest::{Certificate, Client, Method};
+use serde_json::{Value, json};
+
+use crate::scene::{BINARY, Scene, file_config, worker_config};
+
+async fn ask(scene: &Scene, method: Method, path: &str, version: Option<&str>) -> (u16, String) {
+    let authority = Certificate::from_pem(&std::fs::read(scene.ca_certificate()).unwrap()).unwrap();
+    let client = Client::builder()
+        .no_proxy()
+        .tls_certs_only([authority])
+        .build()
+        .unwrap();
+    let accept = version.map_or("*/*".into(), |it| {
+        format!("application/vnd.coreos.ignition+json;version={it}, */*;q=0.1")
+    });
+    let response = client
+        .request(method, scene.server_url() + path)
+        .header("Accept", accept)
+        .send()
+        .await
+        .unwrap();
+    (response.status().as_u16(), response.text().await.unwrap())
+}
+
+async fn serve(scene: &Scene, config: &Value, marker: &str) {
+    scene.apply(config).await;
+    let served = || async {
+        Ok(ask(scene, Method::GET, "/config/worker", Some("3.5.0"))
+            .await
+            .1
+            .contains(marker))
+    };
+    scene.wait("the config to be served", served).await.unwrap();
+}
+
+#[tokio::test]
+async fn each_client_gets_the_spec_that_it_asks_for_and_the_api_server_is_not_asked() {
+    let scene = Scene::start(Options {
+        kube_controllers: false,
+        ..Options::new(BINARY, Nodes::Light(0))
+    })
+    .await;
+    serve(
+        &scene,
+        &file_config("50-a", "/etc/served", "a"),
+        "/etc/served",
+    )
+    .await;
+    let start = scene.requests().len();
+
+    for (asked, expected) in [
+        (None, "2.2.0"),
+        (Some("3.0.0"), "3.0.0"),
+        (Some("3.3.0"), "3.3.0"),
+        (Some("3.7.0"), "3.5.0"),
+    ] {
+        let (status, body) = ask(&scene, Method::GET, "/config/worker", asked).await;
+        let config: Value = serde_json::from_str(&body).unwrap();
+        assert_eq!(
+            (status, config["ignition"]["version"].as_str()),
+            (200, Some(expected))
+        );
+        for path in [
+            "/etc/served",
+            "/etc/machine-config-daemon/node-annotations.json",
+            "/etc/mcs-machine-config-content.json",
+        ] {
+            assert!(
+                config["storage"]["files"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .any(|it| it["path"] == path),
+                "{path}"
+            );
+        }
+    }
+    for (method, path, version, expected) in [
+        (Method::GET, "/healthz", None, 200),
+        (Method::HEAD, "/config/worker", None, 200),
+        (Method::GET, "/config/worker", Some("4.0.0"), 400),
+        (Method::GET, "/config", None, 404),
+        (Method::POST, "/config/worker", None, 405),
+        (Method::GET, "/config/nobody", None, 500),
+    ] {
+        assert_eq!(
+            ask(&scene, method, path, version).await.0,
+            expected,
+            "{path}"
+        );
+    }
+    assert!(
+        scene.requests()[start..]
+            .iter()
+            .all(|it| it["user"]["username"] != "millwright-server" || it["verb"] == "watch")
+    );
+
+    serve(
+        &scene,
+        &worker_config(
+            "50-b",
+            json!({"kernelArguments": {"shouldNotExist": ["quiet"]}}),
+        ),
+        "shouldNotExist",
+    )
+    .await;
+    let (status, reason) = ask(&scene, Method::GET, "/config/worker", Some("3.2.0")).await;
+    assert!(
+        status == 500 && reason.contains("kernelArguments"),
+        "{reason}"
+    );
+}
