@@ -2,6 +2,8 @@
 //!
 //! An API server accepts and stores the same manifests under these as under OpenShift's own.
 
+mod settings;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceColumnDefinition as Column, CustomResourceDefinition,
     CustomResourceDefinitionVersion, JSONSchemaProps, JSONSchemaPropsOrArray,
@@ -14,7 +16,7 @@ use crate::{MachineConfigNode, MachineConfigPool, keys, machine, machine_config}
 
 /// Every CRD that millwright defines.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![
+    let mut crds = vec![
         machine_configs(),
         pools(),
         config_nodes(),
@@ -22,7 +24,9 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         machine::machine_sets(),
         machine::health_checks(),
         define::<crate::MachineConfiguration>(Vec::new()),
-    ]
+    ];
+    crds.extend(settings::crds());
+    crds
 }
 
 fn machine_configs() -> CustomResourceDefinition {
@@ -152,4 +156,11 @@ pub(crate) fn age() -> Column {
 /// The schema of an object whose fields the API server keeps without knowing them.
 pub(crate) fn free_form(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// The schema of a whole object inside another.
+pub(crate) fn embedded(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = free_form(generator);
+    schema.insert("x-kubernetes-embedded-resource".into(), true.into());
+    schema
 }

@@ -8,6 +8,12 @@ pub const ROLE: &str = "machineconfiguration.openshift.io/role";
 pub const BUILT_IN: &str = "machineconfiguration.openshift.io/mco-built-in";
 /// Annotation on a MachineConfig that a controller made.
 pub const GENERATED_BY: &str = "machineconfiguration.openshift.io/generated-by-controller-version";
+/// Annotation on a rendered MachineConfig, and on a Node that booted from it: its inputs' digests.
+pub const INPUTS: &str = "millwright.dev/inputs";
+/// Annotation on the Infrastructure or the ControllerConfig: `crio` or `containerd`.
+pub const CONTAINER_RUNTIME: &str = "millwright.dev/container-runtime";
+/// Annotation on the ControllerConfig: the inputs that it follows, and whose deletion it follows too.
+pub const DERIVED_FROM: &str = "millwright.dev/derived-from";
 
 /// Node annotation: the config that the node last finished updating to. The agent writes it.
 pub const CURRENT_CONFIG: &str = "machineconfiguration.openshift.io/currentConfig";

@@ -1,7 +1,9 @@
 //! Resource types, their CRDs, and reading manifests.
 
 mod condition;
+pub mod config;
 mod config_node;
+mod controller_config;
 mod crd;
 mod infrastructure;
 pub mod keys;
@@ -19,8 +21,15 @@ pub use config_node::{
     ConfigVersions, DesiredVersion, MachineConfigNode, MachineConfigNodeSpec,
     MachineConfigNodeStatus, Named,
 };
+pub use controller_config::{
+    ControllerCertificate, ControllerConfig, ControllerConfigSpec, ControllerConfigStatus,
+    RegistryBundle,
+};
 pub use crd::crds;
-pub use infrastructure::{Infrastructure, InfrastructureSpec, InfrastructureStatus};
+pub use infrastructure::{
+    AwsPlatformStatus, AwsResourceTag, AwsServiceEndpoint, Infrastructure, InfrastructureSpec,
+    InfrastructureStatus, PlatformStatus,
+};
 pub use machine_config::{MachineConfig, MachineConfigSpec, rendered_for};
 pub use machine_configuration::{
     DisruptionPolicies, DisruptionPolicyStatus, FilePolicy, MachineConfiguration,

@@ -1,0 +1,216 @@
+//! The base configs of `master` and `worker`, but for the kubelet's and the runtime's own settings.
+//!
+//! Units and scripts are fixed text. Settings reach them through environment files alone. Files
+//! that users and other operators know by their paths are where OpenShift has them.
+
+use millwright_api::{MachineConfigPool, config::ProxyStatus};
+
+use crate::certificates::Bundle;
+use crate::draft::{Base, Draft, Parts};
+use crate::settings::{Cluster, proxy};
+use crate::{Inputs, ObjectName, environment, pull_secret};
+
+/// The log level, as the variable `KUBELET_LOG_LEVEL`. A KubeletConfig replaces this file.
+pub(crate) const KUBELET_LOGGING: &str = "/etc/systemd/system/kubelet.service.d/20-logging.conf";
+/// What the kubelet sets aside for the system. A KubeletConfig replaces this file.
+pub(crate) const NODE_SIZING: &str = "/etc/node-sizing-enabled.env";
+/// The variables in [`NODE_SIZING`], and their defaults.
+pub(crate) const SIZING_DEFAULTS: [(&str, &str); 4] = [
+    ("NODE_SIZING_ENABLED", "false"),
+    ("SYSTEM_RESERVED_CPU", "500m"),
+    ("SYSTEM_RESERVED_ES", "1Gi"),
+    ("SYSTEM_RESERVED_MEMORY", "1Gi"),
+];
+
+const PROXY_DROPIN: &str = "10-mco-default-env.conf";
+const TRUST_BUNDLE: &str = "/etc/pki/ca-trust/source/anchors/openshift-config-user-ca-bundle.crt";
+
+macro_rules! template {
+    ($name:literal) => {
+        include_str!(concat!("../templates/", $name))
+    };
+}
+
+pub(crate) fn add(inputs: &Inputs, cluster: &Cluster, draft: &mut Draft) {
+    let files = [
+        pull_secret(inputs, draft),
+        proxy_environment(cluster, draft),
+        trust_bundle(cluster, draft),
+    ];
+    for role in MachineConfigPool::BUILT_IN {
+        if files.iter().any(Option::is_none) {
+            draft.keep(Base::Machine.name(role));
+        }
+        let parts = draft.base(Base::Machine, role);
+        for (path, contents) in files.iter().flatten().flatten() {
+            parts.file(path, contents, 0o600);
+        }
+        machine(cluster, parts);
+        draft.base(Base::Runtime, role).dropin(
+            cluster.runtime.unit(),
+            PROXY_DROPIN,
+            template!("proxy.conf"),
+        );
+        kubelet(cluster, role, draft.base(Base::Kubelet, role));
+    }
+}
+
+/// A file that may hold secrets, if there is to be one. The outer `None` stands for a problem.
+type Private = Option<Option<(&'static str, Vec<u8>)>>;
+
+fn pull_secret(inputs: &Inputs, draft: &mut Draft) -> Private {
+    let text = draft.check(
+        inputs
+            .pull_secret
+            .as_ref()
+            .map(pull_secret::canonical)
+            .transpose(),
+    )?;
+    Some(text.map(|text| {
+        draft.digests.add(pull_secret::name(), &text);
+        ("/var/lib/kubelet/config.json", text.into())
+    }))
+}
+
+fn proxy_environment(cluster: &Cluster, draft: &mut Draft) -> Private {
+    let stored = cluster.config.spec.proxy.clone().unwrap_or_default();
+    let ProxyStatus {
+        http_proxy,
+        https_proxy,
+        no_proxy,
+    } = draft.check(proxy::canonical(&stored))?;
+    if http_proxy.is_some() || https_proxy.is_some() {
+        // The other entries are in the digests of the inputs that they follow from.
+        let chosen = no_proxy
+            .iter()
+            .flat_map(|it| it.split(','))
+            .filter(|it| !cluster.own_addresses.contains(*it));
+        draft.digests.add(
+            ObjectName::setting("Proxy"),
+            (&http_proxy, &https_proxy, Vec::from_iter(chosen)),
+        );
+    }
+    let variables = [
+        ("HTTP_PROXY", &http_proxy),
+        ("HTTPS_PROXY", &https_proxy),
+        ("NO_PROXY", &no_proxy),
+    ];
+    let set = variables
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value.as_deref()?)));
+    Some(Some(("/etc/mco/proxy.env", environment::file(set).into())))
+}
+
+fn trust_bundle(cluster: &Cluster, draft: &mut Draft) -> Private {
+    let stored = cluster
+        .config
+        .spec
+        .additional_trust_bundle
+        .clone()
+        .unwrap_or_default();
+    let bundle = Bundle::read(
+        &stored.0,
+        &ObjectName::controller_config(),
+        "spec.additionalTrustBundle",
+    );
+    let text = draft.check(bundle)?.to_pem();
+    if let Some(text) = &text {
+        draft.digests.add("the trust bundle", text);
+    }
+    Some(Some((TRUST_BUNDLE, text.unwrap_or_default().0)))
+}
+
+fn machine(cluster: &Cluster, parts: &mut Parts) {
+    parts
+        .file(NODE_SIZING, environment::file(SIZING_DEFAULTS), 0o644)
+        .file(KUBELET_LOGGING, template!("kubelet-logging.conf"), 0o644)
+        .file(
+            "/etc/sysctl.d/70-kubelet.conf",
+            template!("kubelet-sysctl.conf"),
+            0o644,
+        )
+        .file(
+            "/etc/kubernetes/scripts/trust.sh",
+            template!("trust.sh"),
+            0o644,
+        )
+        .unit(
+            "millwright-trust.service",
+            template!("millwright-trust.service"),
+        )
+        .unit(
+            "millwright-agent.service",
+            template!("millwright-agent.service"),
+        );
+    for unit in ["kubelet.service", "rpm-ostreed.service"] {
+        parts.dropin(unit, PROXY_DROPIN, template!("proxy.conf"));
+    }
+    if let Some(api) = &cluster.api {
+        let (host, port) = (api.bare_host(), api.port.to_string());
+        let variables = [
+            ("KUBERNETES_SERVICE_HOST", &*host),
+            ("KUBERNETES_SERVICE_PORT", &*port),
+        ];
+        parts.file(
+            "/etc/kubernetes/apiserver-url.env",
+            environment::file(variables),
+            0o644,
+        );
+    }
+    if cluster
+        .infrastructure()
+        .is_some_and(|it| it.platform_type() == "AWS")
+    {
+        parts
+            .file(
+                "/etc/kubernetes/scripts/aws-identity.sh",
+                template!("aws-identity.sh"),
+                0o644,
+            )
+            .unit(
+                "millwright-aws-identity.service",
+                template!("millwright-aws-identity.service"),
+            );
+    }
+}
+
+fn kubelet(cluster: &Cluster, role: &str, parts: &mut Parts) {
+    const CLOUDS: [&str; 9] = [
+        "AWS",
+        "Azure",
+        "GCP",
+        "IBMCloud",
+        "KubeVirt",
+        "Nutanix",
+        "OpenStack",
+        "PowerVS",
+        "VSphere",
+    ];
+    let status = cluster.infrastructure().cloned().unwrap_or_default();
+    let cloud = if CLOUDS.contains(&status.platform_type()) {
+        "external"
+    } else {
+        ""
+    };
+    // A cluster of one machine has nowhere else to run its pods.
+    let is_reserved =
+        role == "master" && status.control_plane_topology.as_deref() != Some("SingleReplica");
+    let taint = if is_reserved {
+        "--register-with-taints=node-role.kubernetes.io/master=:NoSchedule"
+    } else {
+        ""
+    };
+    let unit = template!("kubelet.service")
+        .replace("@RUNTIME@", cluster.runtime.unit())
+        .replace("@ENDPOINT@", cluster.runtime.endpoint())
+        .replace("@ROLE@", role)
+        .replace("@CLOUD@", cloud)
+        .replace("@TAINT@", taint);
+    parts
+        .file(
+            "/etc/kubernetes/scripts/kubelet-environment.sh",
+            template!("kubelet-environment.sh"),
+            0o644,
+        )
+        .unit("kubelet.service", unit);
+}

@@ -1,0 +1,56 @@
+//! Bundles of CA certificates in one canonical form: order, repeats, comments and line ends make
+//! no difference.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::ByteString;
+use pem::{EncodeConfig, LineEnding, Pem};
+
+use crate::{ObjectName, Problem};
+
+const LABEL: &str = "CERTIFICATE";
+
+/// Certificates, in DER.
+#[derive(Default)]
+pub(crate) struct Bundle(BTreeSet<Vec<u8>>);
+
+impl Bundle {
+    /// Reads the PEM text at `key` of `object`. A blank one is an empty bundle.
+    pub(crate) fn read(text: &[u8], object: &ObjectName, key: &str) -> Result<Self, Problem> {
+        Self::parse(text).map_err(|message| object.problem(key, "invalid-certificate", message))
+    }
+
+    fn parse(text: &[u8]) -> Result<Self, String> {
+        let blocks = pem::parse_many(text).map_err(|_| "has a damaged PEM block")?;
+        // The parser passes over half a block, which is what a careless paste leaves.
+        let count = |mark: &[u8]| text.windows(mark.len()).filter(|it| *it == mark).count();
+        if count(b"-----BEGIN") != blocks.len() || count(b"-----END") != blocks.len() {
+            return Err("has a PEM block that is cut short".into());
+        }
+        if blocks.is_empty() && !text.trim_ascii().is_empty() {
+            return Err("holds no certificate in PEM".into());
+        }
+        let is_certificate = |block: &Pem| {
+            block.tag() == LABEL && x509_parser::parse_x509_certificate(block.contents()).is_ok()
+        };
+        match blocks.iter().position(|it| !is_certificate(it)) {
+            Some(index) => Err(format!(
+                "PEM block {} is not an X.509 certificate",
+                index + 1
+            )),
+            None => Ok(Self(blocks.into_iter().map(Pem::into_contents).collect())),
+        }
+    }
+
+    pub(crate) fn extend(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    /// The PEM text, or `None` if there is no certificate.
+    pub(crate) fn to_pem(&self) -> Option<ByteString> {
+        let blocks = Vec::from_iter(self.0.iter().map(|it| Pem::new(LABEL, it.clone())));
+        let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
+        let text = String::from_iter(blocks.iter().map(|it| pem::encode_config(it, config)));
+        (!text.is_empty()).then(|| ByteString(text.into()))
+    }
+}

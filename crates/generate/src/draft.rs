@@ -1,0 +1,188 @@
+//! The result while it is being built. A config comes out whole or not at all.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kube::ResourceExt;
+use millwright_api::{MachineConfig, MachineConfigSpec, keys};
+use millwright_ignition::{Config, Dropin, File, Unit, Version};
+
+use crate::{Digests, Generated, GeneratedConfig, ObjectName, Problem};
+
+/// Holds no version, so that an upgrade of millwright rewrites nothing.
+const GENERATOR: &str = "millwright";
+
+/// Whether another controller, such as OpenShift's, generated this config.
+pub fn is_foreign(config: &MachineConfig) -> bool {
+    generator(config).is_some_and(|it| !it.starts_with(GENERATOR))
+}
+
+pub(crate) fn is_ours(config: &MachineConfig) -> bool {
+    generator(config).is_some_and(|it| it.starts_with(GENERATOR))
+}
+
+fn generator(config: &MachineConfig) -> Option<&String> {
+    config
+        .annotations()
+        .get(keys::GENERATED_BY)
+        .filter(|it| !it.is_empty())
+}
+
+/// The three configs that `master` and `worker` each get.
+#[derive(Clone, Copy)]
+pub(crate) enum Base {
+    Machine,
+    Runtime,
+    Kubelet,
+}
+
+impl Base {
+    pub(crate) fn name(self, role: &str) -> String {
+        match self {
+            Self::Machine => format!("00-{role}"),
+            Self::Runtime => format!("01-{role}-container-runtime"),
+            Self::Kubelet => format!("01-{role}-kubelet"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Draft {
+    configs: BTreeMap<String, Parts>,
+    kept: BTreeSet<String>,
+    keeps_all: bool,
+    pub(crate) problems: Vec<Problem>,
+    pub(crate) warnings: Vec<Problem>,
+    pub(crate) digests: Digests,
+}
+
+/// One config.
+pub(crate) struct Parts {
+    owner: ObjectName,
+    ignition: Config,
+    /// Its metadata, and all of its spec but the Ignition config.
+    pub(crate) config: MachineConfig,
+}
+
+impl Draft {
+    /// The config of this name, which is started if it is new.
+    pub(crate) fn config(&mut self, name: &str, role: &str, owner: ObjectName) -> &mut Parts {
+        self.configs.entry(name.into()).or_insert_with(|| {
+            let mut config = MachineConfig::new(name, MachineConfigSpec::default());
+            config.labels_mut().insert(keys::ROLE.into(), role.into());
+            config
+                .annotations_mut()
+                .insert(keys::GENERATED_BY.into(), GENERATOR.into());
+            Parts {
+                owner,
+                ignition: Config::default(),
+                config,
+            }
+        })
+    }
+
+    /// One of a role's base configs, which the ControllerConfig owns.
+    pub(crate) fn base(&mut self, base: Base, role: &str) -> &mut Parts {
+        self.config(&base.name(role), role, ObjectName::controller_config())
+    }
+
+    /// Leaves the stored config of this name as it is, whatever is added to it here.
+    pub(crate) fn keep(&mut self, name: impl Into<String>) {
+        self.kept.insert(name.into());
+    }
+
+    /// Leaves every stored config as it is.
+    pub(crate) fn keep_all(&mut self) {
+        self.keeps_all = true;
+    }
+
+    /// The value, or `None` once the problem is recorded.
+    pub(crate) fn check<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
+        result.map_err(|problem| self.problems.push(problem)).ok()
+    }
+
+    pub(crate) fn finish(mut self, foreign: &BTreeSet<String>) -> Generated {
+        let mut configs = Vec::new();
+        for (name, parts) in std::mem::take(&mut self.configs) {
+            let is_held = self.keeps_all || self.kept.contains(&name);
+            if foreign.contains(&name) {
+                continue;
+            }
+            match (!is_held).then(|| self.check(parts.finish())).flatten() {
+                Some(config) => configs.push(config),
+                None => self.keep(name),
+            }
+        }
+        Generated {
+            configs,
+            kept: &self.kept - foreign,
+            problems: self.problems,
+            warnings: self.warnings,
+            digests: self.digests,
+            ..Generated::default()
+        }
+    }
+}
+
+impl Parts {
+    pub(crate) fn file(&mut self, path: &str, contents: impl AsRef<[u8]>, mode: u32) -> &mut Self {
+        self.ignition
+            .storage
+            .files
+            .push(File::inline(path, contents, mode));
+        self
+    }
+
+    /// Adds a unit, and enables it.
+    pub(crate) fn unit(&mut self, name: &str, contents: impl Into<String>) -> &mut Self {
+        let unit = self.unit_named(name);
+        unit.contents = Some(contents.into());
+        unit.enabled = Some(true);
+        self
+    }
+
+    pub(crate) fn dropin(
+        &mut self,
+        unit: &str,
+        name: &str,
+        contents: impl Into<String>,
+    ) -> &mut Self {
+        let dropin = Dropin {
+            name: name.into(),
+            contents: Some(contents.into()),
+        };
+        self.unit_named(unit).dropins.push(dropin);
+        self
+    }
+
+    fn unit_named(&mut self, name: &str) -> &mut Unit {
+        let units = &mut self.ignition.systemd.units;
+        let index = units
+            .iter()
+            .position(|it| it.name == name)
+            .unwrap_or_else(|| {
+                units.push(Unit {
+                    name: name.into(),
+                    ..Unit::default()
+                });
+                units.len() - 1
+            });
+        &mut units[index]
+    }
+
+    fn finish(self) -> Result<GeneratedConfig, Problem> {
+        let Self {
+            owner,
+            ignition,
+            mut config,
+        } = self;
+        let document = ignition.to_spec(Version::V3_4).map_err(|issues| {
+            owner.problem(
+                "spec",
+                "invalid-config",
+                format!("gives an invalid Ignition config: {issues}"),
+            )
+        })?;
+        config.spec.config = Some(document);
+        Ok(GeneratedConfig { config, owner })
+    }
+}

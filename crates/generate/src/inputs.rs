@@ -1,0 +1,140 @@
+//! Everything that the generated configs depend on, as plain values.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::core::ObjectMeta;
+use millwright_api::config::{APIServer, DNS, FeatureGate, Image, Network, Node, Proxy};
+use millwright_api::{ControllerConfig, Infrastructure, MachineConfigPool};
+
+/// A cluster's settings. `None` means that the object is known not to exist, never that it could
+/// not be read. Of the kinds in `config.openshift.io`, give the one named `cluster`.
+// It has no `Debug`, which would print the pull secret.
+#[derive(Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Inputs {
+    /// The platform.
+    pub infrastructure: Option<Infrastructure>,
+    /// The networks.
+    pub network: Option<Network>,
+    /// The domain.
+    pub dns: Option<DNS>,
+    /// The proxy.
+    pub proxy: Option<Proxy>,
+    /// The TLS profile.
+    pub api_server: Option<APIServer>,
+    /// The cgroup mode and the latency profile.
+    pub node: Option<Node>,
+    /// The rules for registries.
+    pub image: Option<Image>,
+    /// The optional features.
+    pub feature_gate: Option<FeatureGate>,
+    /// The stored ControllerConfig. It supplies whatever no other input does.
+    pub controller_config: Option<ControllerConfig>,
+    /// The Secret at [`PULL_SECRET`].
+    pub pull_secret: Option<Secret>,
+    /// Those of [`Self::wanted_config_maps`] that exist. Any others are ignored.
+    pub config_maps: Vec<ConfigMap>,
+    /// The pools.
+    pub pools: Vec<MachineConfigPool>,
+    /// The names of the stored MachineConfigs that are [foreign](crate::is_foreign). Nothing is
+    /// generated in their place.
+    pub foreign_configs: BTreeSet<String>,
+}
+
+/// Where a Secret or a ConfigMap is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Location<'a> {
+    /// Its namespace.
+    pub namespace: &'static str,
+    /// Its name.
+    pub name: &'a str,
+}
+
+const CONFIG: &str = "openshift-config";
+const MANAGED: &str = "openshift-config-managed";
+
+/// The Secret with the credentials for registries.
+pub const PULL_SECRET: Location = Location::new(CONFIG, "pull-secret");
+pub(crate) const USER_CA: Location = Location::new(CONFIG, "user-ca-bundle");
+pub(crate) const ROOT_CA: Location = Location::new("kube-system", "root-ca");
+pub(crate) const KUBELET_CA: Location = Location::new(MANAGED, "kube-apiserver-client-ca");
+pub(crate) const FIRST_KUBELET_CA: Location =
+    Location::new(CONFIG, "initial-kube-apiserver-server-ca");
+pub(crate) const CLOUD: Location = Location::new(MANAGED, "kube-cloud-config");
+pub(crate) const REGISTRY_CAS: Location = Location::new(MANAGED, "image-registry-ca");
+pub(crate) const INSTALL_CONFIG: Location = Location::new("kube-system", "cluster-config-v1");
+
+impl<'a> Location<'a> {
+    const fn new(namespace: &'static str, name: &'a str) -> Self {
+        Self { namespace, name }
+    }
+
+    /// Whether this is where the object with that metadata is.
+    pub fn holds(&self, object: &ObjectMeta) -> bool {
+        object.namespace.as_deref() == Some(self.namespace)
+            && object.name.as_deref() == Some(self.name)
+    }
+}
+
+impl Inputs {
+    /// The namespaces that wanted ConfigMaps can be in.
+    pub const NAMESPACES: [&str; 3] = ["kube-system", CONFIG, MANAGED];
+
+    /// The ConfigMaps that are read. The Proxy and the Image may each name one.
+    pub fn wanted_config_maps(&self) -> BTreeSet<Location<'_>> {
+        [
+            USER_CA,
+            ROOT_CA,
+            KUBELET_CA,
+            FIRST_KUBELET_CA,
+            CLOUD,
+            REGISTRY_CAS,
+            INSTALL_CONFIG,
+        ]
+        .into_iter()
+        .chain(self.proxy_ca())
+        .chain(self.image_cas())
+        .collect()
+    }
+
+    pub(crate) fn proxy_ca(&self) -> Option<Location<'_>> {
+        let name = &self.proxy.as_ref()?.spec.trusted_ca.as_ref()?.name;
+        (!name.is_empty()).then_some(Location::new(CONFIG, name))
+    }
+
+    pub(crate) fn image_cas(&self) -> Option<Location<'_>> {
+        let name = &self
+            .image
+            .as_ref()?
+            .spec
+            .additional_trusted_ca
+            .as_ref()?
+            .name;
+        (!name.is_empty()).then_some(Location::new(CONFIG, name))
+    }
+
+    pub(crate) fn config_map(&self, at: Location) -> Option<&ConfigMap> {
+        self.config_maps.iter().find(|it| at.holds(&it.metadata))
+    }
+}
+
+/// The keys and values of a ConfigMap, text and binary alike.
+pub(crate) fn entries(map: &ConfigMap) -> impl Iterator<Item = (&str, &[u8])> {
+    let text = map
+        .data
+        .iter()
+        .flatten()
+        .map(|(key, value)| (key.as_str(), value.as_bytes()));
+    let binary = map
+        .binary_data
+        .iter()
+        .flatten()
+        .map(|(key, value)| (key.as_str(), &value.0[..]));
+    text.chain(binary)
+}
+
+/// One value of a ConfigMap.
+pub(crate) fn entry<'a>(map: &'a ConfigMap, key: &str) -> Option<&'a [u8]> {
+    entries(map).find_map(|(found, value)| (found == key).then_some(value))
+}

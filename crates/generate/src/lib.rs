@@ -1,0 +1,77 @@
+//! Turns a cluster's settings into its ControllerConfig and generated MachineConfigs.
+//!
+//! The controller, `render` and `bootstrap` all call [`generate`], and nothing but its [`Inputs`]
+//! changes its result. Storing the result and generating again gives the same result.
+
+mod base;
+mod certificates;
+mod digests;
+mod draft;
+mod environment;
+mod inputs;
+mod problem;
+mod pull_secret;
+mod settings;
+mod user_data;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use millwright_api::{ControllerConfig, MachineConfig};
+
+pub use digests::Digests;
+pub use draft::is_foreign;
+pub use inputs::{Inputs, Location, PULL_SECRET};
+pub use problem::{ObjectName, Problem};
+pub use user_data::UserData;
+
+use draft::Draft;
+
+/// What a cluster's settings call for.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Generated {
+    /// The stored ControllerConfig brought up to date, or a new one. `None` on a plain cluster,
+    /// which has neither that nor an Infrastructure.
+    pub controller_config: Option<ControllerConfig>,
+    /// The generated MachineConfigs, in the order of their names.
+    pub configs: Vec<GeneratedConfig>,
+    /// The names of configs that cannot be made, as an input is malformed. A stored one stays as it
+    /// is. They are not in `configs`.
+    pub kept: BTreeSet<String>,
+    /// What is wrong with the inputs.
+    pub problems: Vec<Problem>,
+    /// What was ignored.
+    pub warnings: Vec<Problem>,
+    /// The digest of each input that went into the configs.
+    pub digests: Digests,
+    /// What new machines boot with, by pool. It is empty unless the config server's address and CA
+    /// are known; stored Secrets then stay as they are.
+    pub user_data: BTreeMap<String, UserData>,
+}
+
+/// A generated MachineConfig.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct GeneratedConfig {
+    /// The config, with its labels and annotations but no owner reference.
+    pub config: MachineConfig,
+    /// The object that it is made from, and is to be deleted with.
+    pub owner: ObjectName,
+}
+
+/// Derives the ControllerConfig and the generated MachineConfigs. A malformed input is a problem
+/// in the result, and holds back only the configs that are made from it.
+pub fn generate(inputs: &Inputs) -> Generated {
+    let mut draft = Draft::default();
+    let cluster = settings::derive(inputs, &mut draft);
+    let mut user_data = BTreeMap::new();
+    if let Some(cluster) = &cluster {
+        base::add(inputs, cluster, &mut draft);
+        user_data = user_data::of_pools(inputs, cluster, &mut draft);
+    }
+    Generated {
+        controller_config: cluster.map(|it| it.config),
+        user_data,
+        ..draft.finish(&inputs.foreign_configs)
+    }
+}

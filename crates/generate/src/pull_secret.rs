@@ -1,0 +1,73 @@
+//! The pull secret in one canonical form, so that only a change of credentials changes a config.
+//!
+//! No message quotes any part of it.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::Value;
+
+use crate::{ObjectName, PULL_SECRET, Problem};
+
+const KEY: &str = ".dockerconfigjson";
+
+pub(crate) fn name() -> ObjectName {
+    ObjectName::at("Secret", PULL_SECRET)
+}
+
+/// Compact JSON with sorted keys.
+pub(crate) fn canonical(secret: &Secret) -> Result<String, Problem> {
+    // A manifest may use `stringData`, which wins as it does in the API server.
+    let typed = secret
+        .string_data
+        .as_ref()
+        .and_then(|it| it.get(KEY))
+        .map(String::as_bytes);
+    let stored = secret
+        .data
+        .as_ref()
+        .and_then(|it| it.get(KEY))
+        .map(|it| &it.0[..]);
+    let field = if typed.is_some() {
+        "stringData"
+    } else {
+        "data"
+    };
+    typed
+        .or(stored)
+        .ok_or_else(|| "is missing".into())
+        .and_then(parse)
+        .map_err(|message| name().problem(format!("{field}.{KEY}"), "invalid-pull-secret", message))
+}
+
+fn parse(text: &[u8]) -> Result<String, String> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let mut value: Value = serde_json::from_slice(text).map_err(|error| {
+        format!(
+            "is not JSON, at its line {} and column {}",
+            error.line(),
+            error.column()
+        )
+    })?;
+    let auths = value["auths"]
+        .as_object()
+        .ok_or("has no object \"auths\"")?;
+    if !auths.values().all(is_credential) {
+        return Err("has a registry whose \"auth\" is not the base64 of USER:PASSWORD".into());
+    }
+    value.sort_all_objects();
+    Ok(format!("{value}\n"))
+}
+
+/// A kubelet that cannot decode one entry ignores the whole file.
+fn is_credential(entry: &Value) -> bool {
+    match &entry["auth"] {
+        Value::Null => entry.is_object(),
+        Value::String(auth) if auth.is_empty() => true,
+        // Go's decoder skips the line breaks that `base64` puts in.
+        Value::String(auth) => STANDARD_NO_PAD
+            .decode(auth.replace(['\r', '\n'], "").trim_end_matches('='))
+            .is_ok_and(|it| it.contains(&b':')),
+        _ => false,
+    }
+}

@@ -1,0 +1,126 @@
+//! From the cluster's settings to its ControllerConfig.
+//!
+//! A field follows its input where that is present and sound, and else keeps its stored value: the
+//! last good one, or what an installer put there. It is cleared once an input that it followed is
+//! deleted.
+
+mod network;
+mod platform;
+pub(crate) mod proxy;
+mod trust;
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::ResourceExt;
+use millwright_api::config::{self, DNS};
+use millwright_api::{ControllerConfig, InfrastructureStatus, MachineConfigPool, keys};
+
+pub(crate) use platform::{ApiServer, Runtime};
+
+use crate::draft::{Base, Draft};
+use crate::{Inputs, PULL_SECRET, Problem};
+
+/// The settings in effect.
+pub(crate) struct Cluster {
+    pub(crate) config: ControllerConfig,
+    pub(crate) runtime: Runtime,
+    pub(crate) api: Option<ApiServer>,
+    /// The entries of `noProxy` that follow from the cluster itself.
+    pub(crate) own_addresses: BTreeSet<String>,
+}
+
+impl Cluster {
+    pub(crate) fn infrastructure(&self) -> Option<&InfrastructureStatus> {
+        self.config.spec.infra.as_ref()?.status.as_ref()
+    }
+}
+
+/// `None` on a plain cluster.
+pub(crate) fn derive(inputs: &Inputs, draft: &mut Draft) -> Option<Cluster> {
+    let new = || ControllerConfig::new(ControllerConfig::NAME, Default::default());
+    let mut config = inputs
+        .controller_config
+        .clone()
+        .or_else(|| inputs.infrastructure.as_ref().map(|_| new()))?;
+    let followed = config
+        .annotations_mut()
+        .remove(keys::DERIVED_FROM)
+        .unwrap_or_default();
+    let mut fields = Fields {
+        followed: followed.split(',').collect(),
+        follows: BTreeSet::new(),
+        draft,
+    };
+    let spec = &mut config.spec;
+
+    platform::copy(inputs, spec);
+    let dns = inputs
+        .dns
+        .as_ref()
+        .map(|it| Some(DNS::new(config::NAME, it.spec.clone())));
+    fields.set("dns", &mut spec.dns, Ok(dns), &[]);
+    network::derive(inputs, spec, &mut fields);
+    trust::derive(inputs, spec, &mut fields);
+    let api = platform::api_server(inputs, spec);
+    let api = fields.check(api, &[Base::Machine]).flatten();
+    let own_addresses = proxy::derive(inputs, api.as_ref(), spec, &mut fields);
+    spec.pull_secret.get_or_insert_with(|| ObjectReference {
+        namespace: Some(PULL_SECRET.namespace.into()),
+        name: Some(PULL_SECRET.name.into()),
+        ..Default::default()
+    });
+
+    let follows = Vec::from_iter(fields.follows).join(",");
+    config
+        .annotations_mut()
+        .insert(keys::DERIVED_FROM.into(), follows);
+    let runtime = platform::runtime(&config, draft);
+    let cluster = Cluster {
+        config,
+        runtime,
+        api,
+        own_addresses,
+    };
+    platform::digest(&cluster, draft);
+    Some(cluster)
+}
+
+/// Remembers which fields follow an input.
+struct Fields<'a> {
+    followed: BTreeSet<&'a str>,
+    follows: BTreeSet<&'static str>,
+    draft: &'a mut Draft,
+}
+
+impl Fields<'_> {
+    /// Sets a field from its input, which is `Ok(None)` if absent. A problem holds back `users`.
+    fn set<T: Default>(
+        &mut self,
+        name: &'static str,
+        field: &mut T,
+        input: Result<Option<T>, Problem>,
+        users: &[Base],
+    ) {
+        let followed = self.followed.contains(name);
+        match self.check(input, users) {
+            Some(Some(value)) => {
+                *field = value;
+                self.follows.insert(name);
+            }
+            Some(None) if followed => *field = T::default(),
+            None if followed => _ = self.follows.insert(name),
+            _ => {}
+        }
+    }
+
+    fn check<T>(&mut self, input: Result<T, Problem>, users: &[Base]) -> Option<T> {
+        let value = self.draft.check(input);
+        for base in users.iter().filter(|_| value.is_none()) {
+            for role in MachineConfigPool::BUILT_IN {
+                self.draft.keep(base.name(role));
+            }
+        }
+        value
+    }
+}

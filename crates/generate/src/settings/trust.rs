@@ -1,0 +1,137 @@
+//! The CA bundles, from their ConfigMaps. Only what holds nothing but certificates is taken.
+
+use k8s_openapi::ByteString;
+use millwright_api::{ControllerConfigSpec, RegistryBundle};
+
+use super::Fields;
+use crate::certificates::Bundle;
+use crate::draft::Base;
+use crate::inputs::{
+    CLOUD, FIRST_KUBELET_CA, KUBELET_CA, REGISTRY_CAS, ROOT_CA, USER_CA, entries, entry,
+};
+use crate::{Inputs, Location, ObjectName, Problem};
+
+const BUNDLE: &str = "ca-bundle.crt";
+
+pub(super) fn derive(inputs: &Inputs, spec: &mut ControllerConfigSpec, fields: &mut Fields) {
+    let pem = |at, key| {
+        bundle(inputs, at, key).map(|found| found.map(|it| it.to_pem().unwrap_or_default()))
+    };
+    fields.set(
+        "additionalTrustBundle",
+        &mut spec.additional_trust_bundle,
+        additional(inputs),
+        &[Base::Machine],
+    );
+    fields.set(
+        "rootCAData",
+        &mut spec.root_ca_data,
+        pem(ROOT_CA, "ca.crt"),
+        &[],
+    );
+    let kubelet_ca = inputs
+        .config_map(KUBELET_CA)
+        .map_or(FIRST_KUBELET_CA, |_| KUBELET_CA);
+    fields.set(
+        "kubeAPIServerServingCAData",
+        &mut spec.kube_api_server_serving_ca_data,
+        pem(kubelet_ca, BUNDLE),
+        &[],
+    );
+    fields.set(
+        "cloudProviderCAData",
+        &mut spec.cloud_provider_ca_data,
+        cloud_ca(inputs),
+        &[],
+    );
+    let cloud = inputs
+        .config_map(CLOUD)
+        .map(|it| String::from_utf8_lossy(entry(it, "cloud.conf").unwrap_or_default()).into());
+    fields.set(
+        "cloudProviderConfig",
+        &mut spec.cloud_provider_config,
+        Ok(cloud),
+        &[],
+    );
+    fields.set(
+        "imageRegistryBundleData",
+        &mut spec.image_registry_bundle_data,
+        registries(inputs, REGISTRY_CAS),
+        &[],
+    );
+    fields.set(
+        "imageRegistryBundleUserData",
+        &mut spec.image_registry_bundle_user_data,
+        of_image(inputs),
+        &[],
+    );
+}
+
+/// `None` if there is no such ConfigMap.
+fn bundle(inputs: &Inputs, at: Location, key: &str) -> Result<Option<Bundle>, Problem> {
+    let (object, field) = (ObjectName::at("ConfigMap", at), format!("data.{key}"));
+    let Some(map) = inputs.config_map(at) else {
+        return Ok(None);
+    };
+    let text = entry(map, key).ok_or_else(|| object.problem(&field, "missing", "is missing"))?;
+    Bundle::read(text, &object, &field).map(Some)
+}
+
+fn missing(kind: &'static str, key: &str, at: Location) -> Problem {
+    let message = format!(
+        "names the {}, which does not exist",
+        ObjectName::at("ConfigMap", at)
+    );
+    ObjectName::setting(kind).problem(key, "missing", message)
+}
+
+fn additional(inputs: &Inputs) -> Result<Option<Option<ByteString>>, Problem> {
+    let mut all = bundle(inputs, USER_CA, BUNDLE)?;
+    if let Some(at) = inputs.proxy_ca() {
+        let named = bundle(inputs, at, BUNDLE)?
+            .ok_or_else(|| missing("Proxy", "spec.trustedCA.name", at))?;
+        all.get_or_insert_default().extend(named);
+    }
+    Ok(all.map(|it| it.to_pem()))
+}
+
+fn cloud_ca(inputs: &Inputs) -> Result<Option<Option<ByteString>>, Problem> {
+    const KEY: &str = "ca-bundle.pem";
+    if inputs
+        .config_map(CLOUD)
+        .is_some_and(|it| entry(it, KEY).is_none())
+    {
+        return Ok(Some(None));
+    }
+    Ok(bundle(inputs, CLOUD, KEY)?.map(|it| it.to_pem()))
+}
+
+type Registries = Option<Vec<RegistryBundle>>;
+
+fn of_image(inputs: &Inputs) -> Result<Option<Registries>, Problem> {
+    let Some(at) = inputs.image_cas() else {
+        return Ok(None);
+    };
+    registries(inputs, at)?
+        .map(Some)
+        .ok_or_else(|| missing("Image", "spec.additionalTrustedCA.name", at))
+}
+
+fn registries(inputs: &Inputs, at: Location) -> Result<Option<Registries>, Problem> {
+    let Some(map) = inputs.config_map(at) else {
+        return Ok(None);
+    };
+    let mut all = Vec::new();
+    for (key, text) in entries(map) {
+        let bundle = Bundle::read(
+            text,
+            &ObjectName::at("ConfigMap", at),
+            &format!("data.{key}"),
+        )?;
+        all.extend(bundle.to_pem().map(|data| RegistryBundle {
+            file: key.into(),
+            data,
+        }));
+    }
+    Ok(Some((!all.is_empty()).then_some(all)))
+}

@@ -1,0 +1,87 @@
+//! The few lines of Ignition that send a new machine to the config server for the rest.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use kube::ResourceExt;
+use millwright_ignition::data_url;
+use serde_json::json;
+
+use crate::certificates::Bundle;
+use crate::draft::Draft;
+use crate::settings::Cluster;
+use crate::{Inputs, ObjectName};
+
+const PORT: u16 = 22623;
+
+/// The Secret that a pool's MachineSets name as their user data.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UserData {
+    /// Its name, `<pool>-user-data-managed`.
+    pub name: String,
+    /// Its keys `userData` and `disableTemplating`. They hold nothing secret.
+    pub data: BTreeMap<String, String>,
+}
+
+impl UserData {
+    /// The namespace of these Secrets.
+    pub const NAMESPACE: &str = "openshift-machine-api";
+}
+
+pub(crate) fn of_pools(
+    inputs: &Inputs,
+    cluster: &Cluster,
+    draft: &mut Draft,
+) -> BTreeMap<String, UserData> {
+    let ca = Bundle::read(
+        &cluster.config.spec.root_ca_data.0,
+        &ObjectName::controller_config(),
+        "spec.rootCAData",
+    );
+    let ca = ca.map_err(|problem| draft.warnings.push(problem)).ok();
+    let (Some(ca), Some(host)) = (ca.and_then(|it| it.to_pem()), server_host(cluster)) else {
+        return BTreeMap::new();
+    };
+    let of_pool = |pool: String| {
+        // Every Ignition since 2020 reads spec 3.2, and boot images are often years old.
+        let pointer = json!({"ignition": {
+            "version": "3.2.0",
+            "config": {"merge": [{"source": format!("https://{host}:{PORT}/config/{pool}")}]},
+            "security": {"tls": {"certificateAuthorities": [{"source": data_url::encode(&ca.0)}]}},
+        }});
+        let data = [
+            ("disableTemplating".into(), "true\n".into()),
+            ("userData".into(), pointer.to_string()),
+        ];
+        let name = format!("{pool}-user-data-managed");
+        (
+            pool,
+            UserData {
+                name,
+                data: data.into(),
+            },
+        )
+    };
+    inputs
+        .pools
+        .iter()
+        .map(ResourceExt::name_any)
+        .map(of_pool)
+        .collect()
+}
+
+/// On premises, the cluster serves its own DNS, which a machine cannot use before it has booted.
+fn server_host(cluster: &Cluster) -> Option<String> {
+    let status = cluster.infrastructure()?;
+    let details = status
+        .platform_status
+        .as_ref()
+        .and_then(|it| it.other.get(&status.platform_type().to_lowercase()));
+    let address = details.and_then(|it| it["apiServerInternalIPs"][0].as_str()?.parse().ok());
+    match address {
+        Some(IpAddr::V4(address)) => Some(address.to_string()),
+        Some(IpAddr::V6(address)) => Some(format!("[{address}]")),
+        None => Some(cluster.api.as_ref()?.host.to_string()),
+    }
+}
