@@ -35,6 +35,9 @@ pub(crate) struct ServerArgs {
     /// A kubeconfig to hand to new machines, for their kubelets to ask for credentials with
     #[arg(long, value_name = "FILE")]
     bootstrap_kubeconfig: Option<PathBuf>,
+    /// Serve the folder that `millwright bootstrap` wrote, with no cluster
+    #[arg(long, value_name = "DIR", conflicts_with = "context")]
+    bootstrap_dir: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -66,6 +69,9 @@ pub(crate) async fn server(args: ServerArgs) -> anyhow::Result<()> {
     let mut options = millwright_server::Options::new(args.listen, args.tls_cert, args.tls_key);
     options.bootstrap_kubeconfig = args.bootstrap_kubeconfig;
     until_stopped(async {
+        if let Some(folder) = args.bootstrap_dir {
+            return Ok(millwright_server::run_from_folder(folder, options).await?);
+        }
         let client = Connection::from(args.connection).connect().await?;
         Ok(millwright_server::run(client, options).await?)
     })

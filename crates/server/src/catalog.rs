@@ -25,6 +25,8 @@ pub(crate) enum Missing {
     Pool,
     /// The pool has no config yet, or the cluster has yet to be read.
     Config,
+    /// A file of a bootstrap folder is damaged, in this way.
+    Unreadable(String),
 }
 
 impl Catalog {

@@ -4,6 +4,7 @@
 
 mod accept;
 mod catalog;
+mod folder;
 mod payload;
 
 use std::net::SocketAddr;
@@ -17,8 +18,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum_server::tls_rustls::RustlsConfig;
 use kube::{Client, ResourceExt};
+use millwright_api::MachineConfig;
 
 use self::catalog::{Catalog, Missing};
+pub use self::folder::Layout;
 
 /// Where to listen, and as whom.
 #[derive(Clone, Debug)]
@@ -54,13 +57,45 @@ pub struct Error {
     source: std::io::Error,
 }
 
+/// Where the configs come from.
+enum Source {
+    Cluster(Arc<Catalog>),
+    Folder(Layout),
+}
+
+impl Source {
+    fn config_for(&self, pool: &str) -> Result<MachineConfig, Missing> {
+        match self {
+            Self::Cluster(catalog) => catalog.config_for(pool).map(|it| it.object().clone()),
+            Self::Folder(layout) => layout.config_for(pool),
+        }
+    }
+}
+
 struct Served {
-    catalog: Catalog,
+    source: Source,
     kubeconfig: Option<Vec<u8>>,
 }
 
-/// Serves until it is dropped.
+/// Serves a cluster's configs until it is dropped.
 pub async fn run(client: Client, options: Options) -> Result<(), Error> {
+    let catalog = Arc::<Catalog>::default();
+    tokio::select! {
+        result = serve(Source::Cluster(catalog.clone()), options) => result,
+        never = catalog.follow(&client) => match never {},
+    }
+}
+
+/// Serves the folder that `millwright bootstrap` wrote, with no cluster, until it is dropped.
+pub async fn run_from_folder(folder: PathBuf, options: Options) -> Result<(), Error> {
+    if let Err(source) = std::fs::read_dir(&folder) {
+        let step = format!("read the folder {}", folder.display());
+        return Err(Error { step, source });
+    }
+    serve(Source::Folder(Layout::new(folder)), options).await
+}
+
+async fn serve(source: Source, options: Options) -> Result<(), Error> {
     let Options {
         listen,
         certificate,
@@ -77,20 +112,16 @@ pub async fn run(client: Client, options: Options) -> Result<(), Error> {
     let read =
         |path: PathBuf| std::fs::read(&path).map_err(failed(format!("read {}", path.display())));
     let served = Arc::new(Served {
-        catalog: Catalog::default(),
+        source,
         kubeconfig: bootstrap_kubeconfig.map(read).transpose()?,
     });
     let routes = Router::new()
         .route("/healthz", get(()))
         .route("/config/{pool}", get(config))
-        .with_state(served.clone());
+        .with_state(served);
     tracing::info!("serving https://{listen}/config/<pool>");
-    tokio::select! {
-        result = axum_server::bind_rustls(listen, tls).serve(routes.into_make_service()) => {
-            result.map_err(failed(format!("listen on {listen}")))
-        }
-        never = served.catalog.follow(&client) => match never {},
-    }
+    let server = axum_server::bind_rustls(listen, tls).serve(routes.into_make_service());
+    server.await.map_err(failed(format!("listen on {listen}")))
 }
 
 async fn config(
@@ -121,27 +152,33 @@ fn answer(served: &Served, pool: &str, accept: &str) -> Result<String, (StatusCo
     };
     let version = accept::negotiate(accept).ok_or_else(unserved)?;
     let config = served
-        .catalog
+        .source
         .config_for(pool)
         .map_err(|missing| match missing {
             Missing::Pool => (
                 StatusCode::INTERNAL_SERVER_ERROR,
                 "there is no such MachineConfigPool".into(),
             ),
+            // The cause is for the log: whoever asks may be anyone.
+            Missing::Unreadable(cause) => {
+                tracing::warn!("{cause}");
+                (
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    "the bootstrap folder is damaged".into(),
+                )
+            }
             Missing::Config => (
                 StatusCode::SERVICE_UNAVAILABLE,
                 "the pool has no rendered config yet".into(),
             ),
         })?;
-    let name = config.object().name_any();
-    let body = payload::build(config.object(), served.kubeconfig.as_deref(), version).map_err(
-        |error| {
-            (
-                StatusCode::INTERNAL_SERVER_ERROR,
-                format!("{name} cannot be served as spec {version}: {error}"),
-            )
-        },
-    )?;
+    let name = config.name_any();
+    let body = payload::build(&config, served.kubeconfig.as_deref(), version).map_err(|error| {
+        (
+            StatusCode::INTERNAL_SERVER_ERROR,
+            format!("{name} cannot be served as spec {version}: {error}"),
+        )
+    })?;
     tracing::info!("served {name} as spec {version}");
     Ok(body.to_string())
 }

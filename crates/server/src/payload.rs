@@ -33,8 +33,11 @@ pub(crate) fn build(
             .get_or_insert_default()
             .append(&mut config.kernel_arguments.should_exist);
     }
-    let annotations =
+    let mut annotations =
         json!({keys::CURRENT_CONFIG: name, keys::DESIRED_CONFIG: name, keys::STATE: "Done"});
+    if let Some(digests) = rendered.annotations().get(keys::INPUTS) {
+        annotations[keys::INPUTS] = json!(digests);
+    }
     let json_file =
         |path, value: Value, mode| File::inline(path, value.to_string().as_bytes(), mode);
     let added = [

@@ -1,0 +1,87 @@
+//! The folder that `millwright bootstrap` writes, in OpenShift's layout.
+//!
+//! It is read anew for each request, so it may be written or replaced while the server runs.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use millwright_api::{ControllerConfig, MachineConfig, MachineConfigPool, manifest};
+use serde::de::DeserializeOwned;
+
+use crate::catalog::Missing;
+
+/// Where each object is in a bootstrap folder.
+#[derive(Clone, Debug)]
+pub struct Layout(PathBuf);
+
+impl Layout {
+    /// The layout of this folder.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self(folder.into())
+    }
+
+    /// Whether an object may have this name. No such name leads out of the folder.
+    pub fn is_name(name: &str) -> bool {
+        let is_plain = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit();
+        name.starts_with(is_plain)
+            && name
+                .chars()
+                .all(|it| is_plain(it) || it == '-' || it == '.')
+    }
+
+    /// The file of a pool.
+    pub fn pool(&self, name: &str) -> PathBuf {
+        self.0.join(format!("machine-pools/{name}.yaml"))
+    }
+
+    /// The folder of the rendered configs.
+    pub fn configs(&self) -> PathBuf {
+        self.0.join("machine-configs")
+    }
+
+    /// The file of a rendered config.
+    pub fn config(&self, name: &str) -> PathBuf {
+        self.configs().join(format!("{name}.yaml"))
+    }
+
+    /// The file of the ControllerConfig.
+    pub fn controller_config(&self) -> PathBuf {
+        self.0
+            .join(format!("controller-config/{}.yaml", ControllerConfig::NAME))
+    }
+
+    /// The file of the APIServer.
+    pub fn api_server(&self) -> PathBuf {
+        self.0.join("api-server/api-server.yaml")
+    }
+
+    pub(crate) fn config_for(&self, pool: &str) -> Result<MachineConfig, Missing> {
+        if !Self::is_name(pool) {
+            return Err(Missing::Pool);
+        }
+        let pool: MachineConfigPool = read(&self.pool(pool))?.ok_or(Missing::Pool)?;
+        let name = pool
+            .reached()
+            .or(pool.target())
+            .filter(|it| Self::is_name(it));
+        read(&self.config(name.ok_or(Missing::Config)?))?.ok_or(Missing::Config)
+    }
+}
+
+/// `None` if there is no such file.
+fn read<K: kube::Resource<DynamicType = ()> + DeserializeOwned>(
+    path: &Path,
+) -> Result<Option<K>, Missing> {
+    let name = path.to_string_lossy();
+    let bytes = match std::fs::read(path) {
+        Ok(bytes) => bytes,
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        Err(error) => return Err(Missing::Unreadable(format!("{name}: {error}"))),
+    };
+    let unreadable = |error: manifest::Error| Missing::Unreadable(error.to_string());
+    let kind = K::kind(&());
+    match &manifest::read(&name, &bytes).map_err(unreadable)?[..] {
+        [only] if only.kind() == Some(&kind) => Ok(Some(only.decode().map_err(unreadable)?.object)),
+        _ => Err(Missing::Unreadable(format!("{name}: must hold one {kind}"))),
+    }
+}
