@@ -7,6 +7,7 @@ use std::fmt;
 
 use kube::ResourceExt;
 use millwright_api::{MachineConfig, keys};
+use millwright_render::Effect;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -40,10 +41,12 @@ impl Digests {
     pub fn with_sources<'a>(&self, sources: impl IntoIterator<Item = &'a MachineConfig>) -> Self {
         let mut all = self.clone();
         for source in sources.into_iter().filter(|it| !crate::draft::is_ours(it)) {
-            all.add(
-                ObjectName::new("MachineConfig", &source.name_any()),
-                &source.spec,
-            );
+            let name = ObjectName::new("MachineConfig", &source.name_any());
+            match Effect::of(source) {
+                Ok(effect) => all.add(name, effect.digest()),
+                // It may make sense only once it is merged.
+                Err(_) => all.add(name, &source.spec),
+            }
         }
         all
     }

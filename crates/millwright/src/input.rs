@@ -3,37 +3,93 @@
 //! Whatever looks meant for the command is used, refused or warned of; nothing is silently dropped.
 
 mod files;
+mod install;
 mod pool;
 mod report;
+mod settings;
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use kube::Resource;
+use kube::{Resource, ResourceExt};
 use millwright_api::manifest::{Document, Error};
 use millwright_api::{MachineConfig, MachineConfigPool};
+use millwright_generate::{Generated, Inputs};
 use millwright_render::Rendered;
 use serde::de::DeserializeOwned;
 
+pub(crate) use install::{Install, render_install};
 use report::Report;
+use settings::Settings;
 
 /// Renders a pool from manifests, and prints the warnings. With no name, the input decides the pool.
 pub(crate) fn render_pool(pool: Option<&str>, paths: &[PathBuf]) -> anyhow::Result<Rendered> {
     let mut report = Report::default();
-    let (mut configs, mut pools) = (Vec::new(), Vec::new());
-    files::read(paths, &mut report, |document, report| {
-        if is::<MachineConfig>(&document, report) {
-            configs.extend(Found::decode(document, report));
-        } else if is::<MachineConfigPool>(&document, report) {
-            pools.push(document);
-        } else if has_mistyped_kind(&document) {
-            report.warn(document.error(
-                "kind",
-                "is not a known kind of this API group, so the object is skipped",
-            ));
-        }
-    });
-    let rendered = pool::render(pool, configs, pools, &mut report);
+    let input = Input::read(paths, None, &mut report);
+    let rendered = pool::render(pool, input, &mut report);
     report.finish(rendered)
+}
+
+/// The objects that bear on rendering.
+#[derive(Default)]
+struct Input {
+    configs: Vec<Found<MachineConfig>>,
+    pools: Vec<Document>,
+    settings: Settings,
+}
+
+impl Input {
+    /// Leaves out what is under the canonical path `except`.
+    fn read(paths: &[PathBuf], except: Option<&Path>, report: &mut Report) -> Self {
+        let mut input = Self::default();
+        files::read(paths, report, |document, report| {
+            let file = Path::new(document.file());
+            if except
+                .is_some_and(|except| file.canonicalize().is_ok_and(|it| it.starts_with(except)))
+            {
+                return;
+            }
+            if is::<MachineConfig>(&document, report) {
+                input.configs.extend(Found::decode(document, report));
+            } else if is::<MachineConfigPool>(&document, report) {
+                input.pools.push(document);
+            } else if has_mistyped_kind(&document) {
+                report.warn(document.error(
+                    "kind",
+                    "is not a known kind of this API group, so the object is skipped",
+                ));
+            } else {
+                input.settings.offer(document);
+            }
+        });
+        input
+    }
+
+    /// Generates for the pools that are defined, the built-in ones, and the one named `also`.
+    fn generate(&self, also: Option<&str>, report: &mut Report) -> (Inputs, Generated) {
+        let defined = self
+            .pools
+            .iter()
+            .filter_map(|it| Some(it.decode::<MachineConfigPool>().ok()?.object));
+        let implied = MachineConfigPool::BUILT_IN
+            .into_iter()
+            .chain(also)
+            .map(MachineConfigPool::built_in);
+        let mut pools = BTreeMap::new();
+        for pool in defined.chain(implied) {
+            pools.entry(pool.name_any()).or_insert(pool);
+        }
+        self.settings
+            .generate(pools.into_values().collect(), &self.configs, report)
+    }
+}
+
+fn clash(second: &Document, first: &Document) -> Error {
+    let (file, line) = (first.file(), first.line_of("metadata.name"));
+    second.error(
+        "metadata.name",
+        format!("is also the name of a different object, at {file}:{line}"),
+    )
 }
 
 /// An object, and where it was written.

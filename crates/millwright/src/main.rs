@@ -1,6 +1,7 @@
 //! The command line: arguments in, output and an exit code out.
 
 mod apply;
+mod bootstrap;
 mod crds;
 mod daemon;
 mod demo;
@@ -31,6 +32,8 @@ enum Command {
     Render(render::Args),
     /// Converge one machine, or a folder that stands for one, with no cluster
     Apply(apply::Args),
+    /// Render every pool before a cluster exists, for its first machines
+    Bootstrap(bootstrap::Args),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Render each pool, roll it out and drain its nodes
@@ -58,6 +61,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Local(args) => block_on(local::run(args)),
         Command::Render(args) => render::run(args),
         Command::Apply(args) => apply::run(args),
+        Command::Bootstrap(args) => bootstrap::run(args),
         Command::Crds => crds::run(),
         Command::Controller(args) => block_on(daemon::controller(args)),
         Command::Server(args) => block_on(daemon::server(args)),

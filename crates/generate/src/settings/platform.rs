@@ -49,7 +49,11 @@ impl ApiServer {
 pub(super) fn copy(inputs: &Inputs, spec: &mut ControllerConfigSpec) {
     if let Some(original) = &inputs.infrastructure {
         let mut copy = Infrastructure::new(config::NAME, original.spec.clone());
-        copy.status = original.status.clone();
+        // A status is written after its object is created, and is never taken away.
+        copy.status = original
+            .status
+            .clone()
+            .or_else(|| spec.infra.take()?.status);
         let choice = original
             .annotations()
             .get_key_value(keys::CONTAINER_RUNTIME);

@@ -89,7 +89,7 @@ fn has_manifest_name(path: &Path) -> bool {
     })
 }
 
-fn documents(path: &Path, report: &mut Report) -> Vec<Document> {
+pub(super) fn documents(path: &Path, report: &mut Report) -> Vec<Document> {
     let (name, bytes) = match path.to_str() {
         Some("-") => ("<stdin>".into(), bounded(io::stdin().lock())),
         _ => (path.to_string_lossy(), File::open(path).and_then(bounded)),

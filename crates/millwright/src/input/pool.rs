@@ -4,12 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
-use millwright_api::manifest::{Document, Error};
+use millwright_api::manifest::Document;
 use millwright_api::selector::Selector;
 use millwright_api::{MachineConfig, MachineConfigPool, keys, rendered_for};
+use millwright_generate::Generated;
 use millwright_render::{Effect, Problem, Rendered};
 
-use super::{Found, Report};
+use super::{Found, Input, Report, clash};
 
 type Config = Found<MachineConfig>;
 type Pool = Found<MachineConfigPool>;
@@ -17,16 +18,15 @@ type Pool = Found<MachineConfigPool>;
 /// The result, or `None` after an error.
 pub(super) fn render(
     name: Option<&str>,
-    configs: Vec<Config>,
-    pools: Vec<Document>,
+    mut input: Input,
     report: &mut Report,
 ) -> Option<Rendered> {
-    let (stored, mut configs): (Vec<_>, Vec<_>) =
-        configs.into_iter().partition(|it| it.object.is_rendered());
-    if configs.is_empty() && report.has_errors() {
+    let stored = Vec::from_iter(input.configs.extract_if(.., |it| it.object.is_rendered()));
+    let has_sources = !input.configs.is_empty() || input.settings.describe_a_cluster();
+    if !has_sources && report.has_errors() {
         return None;
     }
-    if configs.is_empty() && !stored.is_empty() {
+    if !has_sources && !stored.is_empty() {
         return already_rendered(name, &stored, report);
     }
     if !stored.is_empty() {
@@ -35,21 +35,33 @@ pub(super) fn render(
             stored.len()
         ));
     }
+    if name.is_none() && !has_sources {
+        report.error("the input holds no MachineConfig");
+        return None;
+    }
     let name = name
         .map(String::from)
-        .or_else(|| choose_pool(&mut configs, report))?;
-    warn_of_stray_roles(&name, &configs, &pools, report);
-    let defined = definition(&name, pools, report);
+        .or_else(|| choose_pool(&mut input.configs, report))?;
+    let (_, generated) = input.generate(Some(&name), report);
+    render_named(&name, &input, &generated, report)
+}
+
+pub(super) fn render_named(
+    name: &str,
+    input: &Input,
+    generated: &Generated,
+    report: &mut Report,
+) -> Option<Rendered> {
+    let Input { configs, pools, .. } = input;
+    warn_of_stray_roles(name, configs, pools, report);
+    let defined = definition(name, pools, report);
     let defined = defined.as_ref();
-    let pool = defined.map_or_else(
-        || MachineConfigPool::built_in(&name),
-        |it| it.object.clone(),
-    );
-    let selected = match (
+    let pool = defined.map_or_else(|| MachineConfigPool::built_in(name), |it| it.object.clone());
+    let selector = match (
         Selector::new(pool.spec.machine_config_selector.as_ref()),
         defined,
     ) {
-        (Ok(selector), _) => select(&selector, &name, &configs, report),
+        (Ok(selector), _) => selector,
         (Err(error), defined) => {
             report.error(
                 defined?
@@ -59,22 +71,31 @@ pub(super) fn render(
             return None;
         }
     };
-    let is_known = defined.is_some() || configs.iter().any(|it| role(it) == Some(&name));
-    if selected.is_empty() && !report.has_errors() {
+    let selected = select(&selector, name, configs, report);
+    let is_empty = selected.is_empty()
+        && !generated
+            .configs
+            .iter()
+            .any(|it| selector.matches(it.config.labels()));
+    let is_known = defined.is_some()
+        || MachineConfigPool::BUILT_IN.contains(&name)
+        || configs.iter().any(|it| role(it) == Some(name));
+    if is_empty && !report.has_errors() {
         report.warn(format!(
             "no MachineConfig in the input matches the pool {name}, so its config is empty"
         ));
-    } else if !is_known && !selected.is_empty() {
+    } else if !is_known && !is_empty {
         report.warn(format!(
             "the input has no pool or role named {name}, so it gets only the configs of worker"
         ));
     }
-    merge(&pool, &selected, report)
+    merge(&pool, &selected, generated, report)
 }
 
 fn merge(
     pool: &MachineConfigPool,
     selected: &BTreeMap<String, &Config>,
+    generated: &Generated,
     report: &mut Report,
 ) -> Option<Rendered> {
     let place = |problem: &Problem| match selected.get(&problem.config) {
@@ -84,14 +105,19 @@ fn merge(
             .to_string(),
         None => problem.to_string(),
     };
-    let rendered = millwright_render::render(pool, selected.values().map(|it| &it.object));
-    let rendered = rendered
+    let written = || selected.values().map(|it| &it.object);
+    let all = written().chain(generated.configs.iter().map(|it| &it.config));
+    let mut rendered = millwright_render::render(pool, all)
         .map_err(|problems| problems.iter().for_each(|it| report.error(place(it))))
         .ok()?;
     rendered
         .warnings
         .iter()
         .for_each(|it| report.warn(place(it)));
+    generated
+        .digests
+        .with_sources(written())
+        .record_on(&mut rendered.config);
     Some(rendered)
 }
 
@@ -138,7 +164,6 @@ fn choose_pool(configs: &mut [Config], report: &mut Report) -> Option<String> {
     let roles = Vec::from_iter(configs.iter().filter_map(role).collect::<BTreeSet<_>>());
     match roles[..] {
         [only] => return Some(only.into()),
-        [] if configs.is_empty() => report.error("the input holds no MachineConfig"),
         [] => {
             for config in configs {
                 config
@@ -195,16 +220,17 @@ fn warn_of_stray_roles(pool: &str, configs: &[Config], pools: &[Document], repor
 }
 
 /// Another pool that is broken, or is only a patch, stops nothing.
-fn definition(name: &str, pools: Vec<Document>, report: &mut Report) -> Option<Pool> {
+fn definition(name: &str, pools: &[Document], report: &mut Report) -> Option<Pool> {
     let named = pools
-        .into_iter()
+        .iter()
         .filter(|it| it.value()["metadata"]["name"] == name);
-    let mut named = Vec::from_iter(named.filter_map(|it| Pool::decode(it, report))).into_iter();
+    let mut named =
+        Vec::from_iter(named.filter_map(|it| Pool::decode(it.clone(), report))).into_iter();
     let first = named.next()?;
     for other in named.filter(|it| {
         it.object.spec.machine_config_selector != first.object.spec.machine_config_selector
     }) {
-        report.error(clash(&other, &first));
+        report.error(clash(&other.document, &first.document));
     }
     first
         .warnings
@@ -253,21 +279,10 @@ fn select<'a>(
             || role(first) != role(config)
             || is_selected(first) != is_selected(config);
         if differs && (is_selected(first) || is_selected(config)) {
-            report.error(clash(config, first));
+            report.error(clash(&config.document, &first.document));
         } else if is_selected(config) && selected.insert(name.into(), config).is_none() {
             config.warnings.iter().for_each(|it| report.warn(it));
         }
     }
     selected
-}
-
-fn clash<T>(second: &Found<T>, first: &Found<T>) -> Error {
-    let (file, line) = (
-        first.document.file(),
-        first.document.line_of("metadata.name"),
-    );
-    second.document.error(
-        "metadata.name",
-        format!("is also the name of a different object, at {file}:{line}"),
-    )
 }

@@ -44,9 +44,14 @@ impl Lines {
     const MOST_SHOWN: usize = 100;
 
     fn push(&mut self, line: impl Display) {
+        let line = printable(&line.to_string());
+        // Several pools may select the same config.
+        if self.shown.contains(&line) {
+            return;
+        }
         self.count += 1;
         if self.shown.len() < Self::MOST_SHOWN {
-            self.shown.push(printable(&line.to_string()));
+            self.shown.push(line);
         }
     }
 

@@ -2,4 +2,5 @@
 #![cfg(test)]
 
 mod apply;
+mod bootstrap;
 mod render;

@@ -1,0 +1,246 @@
+//! The cluster's settings among the manifests, and what is generated from them.
+//!
+//! Only what the generator would read is decoded, so an unrelated object stops nothing.
+
+use std::path::Path;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Resource, ResourceExt};
+use millwright_api::manifest::Document;
+use millwright_api::{ControllerConfig, MachineConfig, MachineConfigPool, config, keys};
+use millwright_generate::{Generated, Inputs, Location, PULL_SECRET, Problem, is_foreign};
+use serde::de::DeserializeOwned;
+
+use super::{Found, Report, clash, files};
+
+/// The documents that may be settings.
+#[derive(Default)]
+pub(super) struct Settings {
+    documents: Vec<Document>,
+    /// From `--pull-secret`, which wins over a manifest.
+    pull_secret: Option<Found<Secret>>,
+}
+
+impl Settings {
+    pub(super) fn offer(&mut self, document: Document) {
+        let wanted = match (group(&document), document.kind()) {
+            ("", Some("Secret" | "ConfigMap")) => {
+                namespace(&document).is_none_or(|it| Inputs::NAMESPACES.contains(&it))
+            }
+            (group, _) => group.ends_with(".openshift.io"),
+        };
+        if wanted {
+            self.documents.push(document);
+        }
+    }
+
+    /// Takes the pull secret from a file that holds either its JSON or its Secret.
+    pub(super) fn read_pull_secret(&mut self, path: &Path, report: &mut Report) {
+        let had_errors = report.has_errors();
+        self.pull_secret = match <[Document; 1]>::try_from(files::documents(path, report)) {
+            Ok([document]) if document.kind() == Some("Secret") => Found::decode(document, report),
+            Ok([document]) => {
+                let text = [(".dockerconfigjson".into(), document.value().to_string())];
+                let object = Secret {
+                    string_data: Some(text.into()),
+                    ..Secret::default()
+                };
+                Some(Found {
+                    object,
+                    document,
+                    warnings: Vec::new(),
+                })
+            }
+            Err(_) if report.has_errors() && !had_errors => None,
+            Err(_) => {
+                report.error(format!(
+                    "{}: must hold one pull secret, as JSON or as a Secret",
+                    path.display()
+                ));
+                None
+            }
+        };
+    }
+
+    /// Whether there is what base configs are made from.
+    pub(super) fn describe_a_cluster(&self) -> bool {
+        let is_enough = |it: &Document| {
+            is_a::<millwright_api::Infrastructure>(it) || is_a::<ControllerConfig>(it)
+        };
+        self.documents.iter().any(is_enough)
+    }
+
+    /// The inputs, and what is generated from them beside the `stored` configs.
+    pub(super) fn generate(
+        &self,
+        pools: Vec<MachineConfigPool>,
+        stored: &[Found<MachineConfig>],
+        report: &mut Report,
+    ) -> (Inputs, Generated) {
+        let mut inputs = self.inputs(report);
+        inputs.pools = pools;
+        inputs.foreign_configs = stored
+            .iter()
+            .filter(|it| is_foreign(&it.object))
+            .map(|it| it.object.name_any())
+            .collect();
+        let mut generated = millwright_generate::generate(&inputs);
+        generated
+            .problems
+            .iter()
+            .for_each(|it| report.error(self.place(it)));
+        generated
+            .warnings
+            .iter()
+            .for_each(|it| report.warn(self.place(it)));
+        generated.configs.retain(|made| {
+            let stored = stored.iter().find(|it| it.object.metadata.name == made.config.metadata.name);
+            if let Some(stale) = stored.filter(|it| it.object.spec != made.config.spec) {
+                let message = "is used as it is, though the settings would generate another config of this name";
+                report.warn(stale.document.error("metadata.name", message));
+            }
+            stored.is_none()
+        });
+        (inputs, generated)
+    }
+
+    fn inputs(&self, report: &mut Report) -> Inputs {
+        let mut inputs = Inputs::default();
+        inputs.infrastructure = self.single(config::NAME, report);
+        inputs.network = self.single(config::NAME, report);
+        inputs.dns = self.single(config::NAME, report);
+        inputs.proxy = self.single(config::NAME, report);
+        inputs.api_server = self.single(config::NAME, report);
+        inputs.node = self.single(config::NAME, report);
+        inputs.image = self.single(config::NAME, report);
+        inputs.feature_gate = self.single(config::NAME, report);
+        inputs.controller_config = self.single(ControllerConfig::NAME, report);
+        // An object that is not among some files has not thereby been deleted.
+        if let Some(stored) = &mut inputs.controller_config {
+            stored.annotations_mut().remove(keys::DERIVED_FROM);
+        }
+        if !self.describe_a_cluster() {
+            let message = "has no effect, as the input has no Infrastructure or ControllerConfig";
+            self.of_kind::<config::Proxy>()
+                .for_each(|it| report.warn(it.error("kind", message)));
+            return inputs;
+        }
+        inputs.pull_secret = match &self.pull_secret {
+            Some(given) => Some(given.object.clone()),
+            None => self.at(PULL_SECRET, report),
+        };
+        let wanted = inputs.wanted_config_maps().into_iter();
+        inputs.config_maps = wanted.filter_map(|it| self.at(it, report)).collect();
+        inputs
+    }
+
+    fn of_kind<K: Resource<DynamicType = ()>>(&self) -> impl Iterator<Item = &Document> {
+        self.documents.iter().filter(|it| is_a::<K>(it))
+    }
+
+    /// The one object of a kind that counts.
+    fn single<K: Setting>(&self, wanted: &str, report: &mut Report) -> Option<K> {
+        let (named, others): (Vec<_>, Vec<_>) =
+            self.of_kind::<K>().partition(|it| name(it) == Some(wanted));
+        for other in others {
+            report.warn(other.error(
+                "metadata.name",
+                format!("is not {wanted}, so the object has no effect"),
+            ));
+        }
+        self.only(&named, report)
+    }
+
+    fn at<K: Setting>(&self, location: Location, report: &mut Report) -> Option<K> {
+        let named = || {
+            self.of_kind::<K>()
+                .filter(|it| name(it) == Some(location.name))
+        };
+        for stray in named().filter(|it| namespace(it).is_none()) {
+            let message = format!("is not {}, so the object has no effect", location.namespace);
+            report.warn(stray.error("metadata.namespace", message));
+        }
+        self.only(
+            &Vec::from_iter(named().filter(|it| namespace(it) == Some(location.namespace))),
+            report,
+        )
+    }
+
+    /// Decodes documents that all claim to be the same object.
+    fn only<K: Setting>(&self, documents: &[&Document], report: &mut Report) -> Option<K> {
+        let (first, rest) = documents.split_first()?;
+        let decoded = match rest.iter().find(|it| it.value() != first.value()) {
+            Some(other) => Err(clash(other, first)),
+            None if first.api_version() != Some(&K::api_version(&())) => {
+                Err(first.error("apiVersion", format!("must be {}", K::api_version(&()))))
+            }
+            None => first.decode::<K>(),
+        };
+        match decoded {
+            Ok(decoded) => {
+                decoded
+                    .warnings
+                    .iter()
+                    .filter(|it| !it.field.starts_with("status."))
+                    .for_each(|it| report.warn(it));
+                return Some(decoded.object);
+            }
+            Err(error) if self.describe_a_cluster() => report.error(error),
+            // A folder of MachineConfigs may also hold patches for the settings.
+            Err(error) => report.warn(error),
+        }
+        None
+    }
+
+    /// The problem, at the line where its key was written.
+    fn place(&self, problem: &Problem) -> String {
+        let object = &problem.object;
+        let given = self
+            .pull_secret
+            .as_ref()
+            .filter(|_| object.kind == "Secret")
+            .map(|it| &it.document);
+        let is_it = |it: &&Document| {
+            it.kind() == Some(object.kind)
+                && name(it) == Some(&object.name)
+                && (object.namespace.is_none() || namespace(it) == object.namespace)
+                && !is_operators_own(it)
+        };
+        match given.or_else(|| self.documents.iter().find(is_it)) {
+            Some(bare) if bare.kind() != Some(object.kind) => {
+                format!("{}: {}", bare.file(), problem.message)
+            }
+            Some(document) => document.error(&problem.key, &problem.message).to_string(),
+            None => problem.to_string(),
+        }
+    }
+}
+
+trait Setting: Resource<DynamicType = ()> + DeserializeOwned {}
+
+impl<K: Resource<DynamicType = ()> + DeserializeOwned> Setting for K {}
+
+/// The group counts, since several groups have a Network, a Node or an Image.
+fn is_a<K: Resource<DynamicType = ()>>(document: &Document) -> bool {
+    document.kind() == Some(&K::kind(&())) && group(document) == K::group(&())
+}
+
+/// `operator.openshift.io` has a Network and a DNS too, and its Network is also named `cluster`.
+fn is_operators_own(document: &Document) -> bool {
+    group(document) == "operator.openshift.io" && name(document) == Some(config::NAME)
+}
+
+fn group(document: &Document) -> &str {
+    document
+        .api_version()
+        .and_then(|it| it.split_once('/'))
+        .map_or("", |(group, _)| group)
+}
+
+fn name(document: &Document) -> Option<&str> {
+    document.value()["metadata"]["name"].as_str()
+}
+
+fn namespace(document: &Document) -> Option<&str> {
+    document.value()["metadata"]["namespace"].as_str()
+}
