@@ -20,6 +20,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         machine_configs(),
         pools(),
         config_nodes(),
+        rollout_policies(),
         machine::machines(),
         machine::machine_sets(),
         machine::health_checks(),
@@ -61,6 +62,15 @@ fn pools() -> CustomResourceDefinition {
             "number",
             ".status.degradedMachineCount",
         ),
+        age(),
+    ])
+}
+
+fn rollout_policies() -> CustomResourceDefinition {
+    define::<crate::rollout_policy::RolloutPolicy>(vec![
+        column("Canaries", "integer", ".spec.canary.count"),
+        column("Soak", "string", ".spec.canary.soak"),
+        column("TimeZone", "string", ".spec.maintenance.timeZone"),
         age(),
     ])
 }

@@ -39,6 +39,15 @@ pub const STEP_STARTED: &str = "millwright.dev/step-started";
 pub const NODE_POLICY: &str = "millwright.dev/node-policy";
 /// Node annotation: a value that the agent has not seen makes it try a rolled-back config again.
 pub const RETRY: &str = "millwright.dev/retry";
+/// Node annotation: the target for which this node's drain was given up, so that it goes last.
+pub const SKIPPED: &str = "millwright.dev/skipped";
+
+/// Pool annotation: its latest targets. See [`history`](crate::history).
+pub const HISTORY: &str = "millwright.dev/history";
+/// Pool annotation: the [`Pin`](crate::history::Pin) that an undo has set.
+pub const PIN: &str = "millwright.dev/pin";
+/// Pool annotation: `<config> <time>`, since when the canaries have run that config.
+pub const SOAK_STARTED: &str = "millwright.dev/soak-started";
 
 /// Taint that steers new pods away from nodes whose update is still to come.
 pub const UPDATE_TAINT: &str = "UpdateInProgress";

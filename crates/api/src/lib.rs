@@ -5,6 +5,7 @@ pub mod config;
 mod config_node;
 mod controller_config;
 mod crd;
+pub mod history;
 mod infrastructure;
 pub mod keys;
 pub mod machine;
@@ -14,6 +15,7 @@ pub mod manifest;
 mod node_policy;
 
 mod pool;
+pub mod rollout_policy;
 pub mod selector;
 
 pub use condition::Condition;

@@ -5,7 +5,7 @@ use kube::api::{
     DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
 };
 use kube::{Api, Client, ResourceExt};
-use millwright_api::{MachineConfig, MachineConfigPool};
+use millwright_api::{MachineConfig, MachineConfigPool, MachineConfiguration};
 use millwright_plan::cluster::{self, Action, Observation, Outcome};
 use millwright_plan::{NodeEdit, Update, Version};
 use serde_json::json;
@@ -15,7 +15,11 @@ use crate::client::{RequestError, request};
 pub(crate) async fn apply(client: &Client, action: &Action) -> Outcome {
     match (send(client, action).await, action) {
         (Ok(outcome), _) => outcome,
-        (Err(error), Action::Evict(..)) if error.is_not_found() => Outcome::Evicted,
+        (Err(error), Action::Evict(..) | Action::DeletePod(..) | Action::DeleteConfig(_))
+            if error.is_not_found() =>
+        {
+            Outcome::Deleted
+        }
         (Err(error), _) if error.is_conflict() => Outcome::Stale,
         (Err(error), _) => Outcome::Failed(error.to_string()),
     }
@@ -27,9 +31,32 @@ async fn send(client: &Client, action: &Action) -> Result<Outcome, RequestError>
     let (post, patch) = (PostParams::default(), PatchParams::default());
     Ok(match action {
         Action::CreatePool(new) => pool(request(pools.create(&post, new)).await?),
-        Action::SetTarget(it, configuration) => {
-            let body = json!({"metadata": {"resourceVersion": it.resource_version}, "spec": {"configuration": configuration}});
+        Action::EditPool(it, edit) => {
+            let mut body = json!({"metadata": {"resourceVersion": it.resource_version, "annotations": edit.annotations}});
+            if let Some(configuration) = &edit.configuration {
+                body["spec"] = json!({"configuration": configuration});
+            }
             pool(request(pools.patch(&it.name, &patch, &Patch::Merge(body))).await?)
+        }
+        Action::SetDisruptionStatus(it, status) => {
+            let api = Api::<MachineConfiguration>::all(client.clone());
+            let mut body =
+                json!({"metadata": {"resourceVersion": it.resource_version}, "status": status});
+            // A merge patch removes only what it names.
+            let policies = &mut body["status"]["nodeDisruptionPolicyStatus"]["clusterPolicies"];
+            policies["units"] = policies["units"].take();
+            let stored = request(api.patch_status(&it.name, &patch, &Patch::Merge(body))).await?;
+            Outcome::Stored(Observation::Configuration(Box::new(Update::Put(stored))))
+        }
+        Action::DeleteConfig(it) => {
+            let params = only(&it.uid, Some(&it.resource_version));
+            request(Api::<MachineConfig>::all(client.clone()).delete(&it.name, &params)).await?;
+            Outcome::Deleted
+        }
+        Action::DeletePod(_, pod) => {
+            let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace);
+            request(pods.delete(&pod.name, &only(&pod.uid, None))).await?;
+            Outcome::Deleted
         }
         Action::SetStatus(it, status) => {
             let body =
@@ -48,7 +75,7 @@ async fn send(client: &Client, action: &Action) -> Result<Outcome, RequestError>
             edit_node(client, node, edit).await?,
         ))),
         Action::ListPods(node) => Outcome::Pods(list_pods(client, node).await?),
-        Action::Evict(_, pod) => evict(client, pod).await.map(|()| Outcome::Evicted)?,
+        Action::Evict(_, pod) => evict(client, pod).await.map(|()| Outcome::Deleted)?,
     })
 }
 
@@ -75,15 +102,19 @@ async fn list_pods(client: &Client, node: &str) -> Result<Vec<cluster::Pod>, Req
 }
 
 async fn evict(client: &Client, pod: &cluster::Pod) -> Result<(), RequestError> {
-    let this_pod = Preconditions {
-        uid: Some(pod.uid.clone()),
-        resource_version: None,
-    };
     let params = EvictParams {
-        delete_options: Some(DeleteParams::default().preconditions(this_pod)),
+        delete_options: Some(only(&pod.uid, None)),
         ..Default::default()
     };
     request(Api::<Pod>::namespaced(client.clone(), &pod.namespace).evict(&pod.name, &params))
         .await
         .map(drop)
+}
+
+/// Deletes this very object, and not a successor of its name.
+fn only(uid: &str, version: Option<&str>) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions {
+        uid: Some(uid.into()),
+        resource_version: version.map(Into::into),
+    })
 }

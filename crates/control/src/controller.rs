@@ -10,7 +10,10 @@ use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::Client;
-use millwright_api::{Infrastructure, MachineConfig, MachineConfigPool, keys};
+use millwright_api::rollout_policy::RolloutPolicy;
+use millwright_api::{
+    Infrastructure, MachineConfig, MachineConfigPool, MachineConfiguration, keys,
+};
 use millwright_plan::cluster::{self, Action, Observation, Outcome, Settings, Snapshot, Step};
 
 use crate::client::woken;
@@ -71,6 +74,12 @@ fn watches(client: &Client) -> BoxStream<'static, Observation> {
         watch::all::<Node, _>(client, Need::Required)
             .map(Observation::Node)
             .boxed(),
+        watch::all::<RolloutPolicy, _>(client, Need::Optional)
+            .map(|it| Observation::Policy(it.into()))
+            .boxed(),
+        watch::all::<MachineConfiguration, _>(client, Need::Optional)
+            .map(|it| Observation::Configuration(it.into()))
+            .boxed(),
         watch::all::<Infrastructure, _>(client, Need::Optional)
             .map(|it| Observation::Infrastructure(it.into()))
             .boxed(),
@@ -100,7 +109,13 @@ fn log(action: &Action, outcome: &Outcome, snapshot: &Snapshot) {
         (_, Outcome::Failed(error)) if snapshot.failure(&action.subject()) != Some(error) => {
             tracing::warn!("cannot {action}: {error}");
         }
-        (Action::Evict(node, pod), Outcome::Evicted) => {
+        (Action::DeletePod(node, pod), Outcome::Deleted) => {
+            tracing::warn!("node {node}: deleted pod {pod}, as the drain is overdue")
+        }
+        (Action::DeleteConfig(config), Outcome::Deleted) => {
+            tracing::info!("deleted {}, which nothing uses", config.name)
+        }
+        (Action::Evict(node, pod), Outcome::Deleted) => {
             tracing::info!("node {node}: evicted pod {pod}")
         }
         (Action::EditNode(node, edit), Outcome::Stored(_)) => {

@@ -8,6 +8,7 @@ mod demo;
 mod input;
 mod local;
 mod render;
+mod steering;
 
 use std::process::ExitCode;
 
@@ -34,6 +35,12 @@ enum Command {
     Apply(apply::Args),
     /// Render every pool before a cluster exists, for its first machines
     Bootstrap(bootstrap::Args),
+    /// Pause, resume or undo a pool's rollout, or show its history
+    #[command(subcommand)]
+    Rollout(steering::Rollout),
+    /// Steer one node
+    #[command(subcommand)]
+    Node(steering::Node),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Render each pool, roll it out and drain its nodes
@@ -62,6 +69,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Render(args) => render::run(args),
         Command::Apply(args) => apply::run(args),
         Command::Bootstrap(args) => bootstrap::run(args),
+        Command::Rollout(command) => block_on(steering::rollout(command)),
+        Command::Node(command) => block_on(steering::node(command)),
         Command::Crds => crds::run(),
         Command::Controller(args) => block_on(daemon::controller(args)),
         Command::Server(args) => block_on(daemon::server(args)),

@@ -44,7 +44,7 @@ pub struct Node {
     pub boot_id: String,
 }
 
-const PROTOCOL: [&str; 13] = [
+const PROTOCOL: &[&str] = &[
     millwright_api::machine::keys::RETIRING,
     keys::CURRENT_CONFIG,
     keys::DESIRED_CONFIG,
@@ -55,6 +55,7 @@ const PROTOCOL: [&str; 13] = [
     keys::POST_CONFIG_ACTION,
     keys::TOPOLOGY,
     keys::CORDON,
+    keys::SKIPPED,
     keys::STEP_STARTED,
     keys::NODE_POLICY,
     keys::RETRY,
@@ -84,7 +85,8 @@ impl From<core::Node> for Node {
             created: meta.creation_timestamp.map(|it| it.0),
             labels: meta.labels.unwrap_or_default(),
             annotations: PROTOCOL
-                .into_iter()
+                .iter()
+                .copied()
                 .filter_map(|key| Some((key, annotations.remove(key)?)))
                 .collect(),
             unschedulable: spec.unschedulable.unwrap_or_default(),

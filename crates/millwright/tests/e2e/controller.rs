@@ -101,8 +101,10 @@ async fn the_controller_waits_for_its_crds_and_outlasts_an_object_that_does_not_
     })
     .await;
     scene.start_controller().await.unwrap();
-    let log =
-        || std::fs::read_to_string(scene.dir().join("logs/millwright-controller.log")).unwrap_or_default();
+    let log = || {
+        std::fs::read_to_string(scene.dir().join("logs/millwright-controller.log"))
+            .unwrap_or_default()
+    };
     scene
         .wait("a hint", || async { Ok(log().contains("millwright crds")) })
         .await

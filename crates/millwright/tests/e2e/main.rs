@@ -8,3 +8,4 @@ mod rollout;
 mod safety;
 mod scene;
 mod server;
+mod steering;

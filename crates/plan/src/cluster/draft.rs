@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use millwright_api::keys;
 
-use super::{Action, Event, Plan, Snapshot, Step};
+use super::{Action, Event, Plan, Snapshot, Step, Subject};
 use crate::{Node, NodeEdit};
 
 pub(super) struct Draft<'a> {
@@ -35,6 +35,10 @@ impl<'a> Draft<'a> {
         {
             self.plan.steps.push(Step { action, event });
         }
+    }
+
+    pub(super) fn wants(&self, subject: &Subject) -> bool {
+        self.plan.wanted.contains(subject)
     }
 
     pub(super) fn edit(&mut self, node: &Node) -> &mut NodeEdit {

@@ -3,9 +3,11 @@
 //! A drain is reported done only on a list of pods that was read after the cordon. A cordon is
 //! lifted only if a drain set it, and never from a node whose Machine is being deleted.
 
+use millwright_api::rollout_policy::AfterDeadline;
 use millwright_api::{keys, machine};
 
 use super::draft::Draft;
+use super::policy::Policy;
 use super::{Action, Subject};
 use crate::Node;
 
@@ -16,11 +18,11 @@ pub(super) fn under_way(node: &Node) -> bool {
     node.wants_drain() && node.request_open() && node.unschedulable
 }
 
-pub(super) fn answer(node: &Node, draft: &mut Draft) {
+pub(super) fn answer(node: &Node, policy: &Policy, draft: &mut Draft) {
     let request = node.get(keys::DESIRED_DRAIN);
     if !node.wants_drain() {
         release(node, draft);
-    } else if node.request_open() && cordon(node, draft) && empty(node, draft) {
+    } else if node.request_open() && cordon(node, draft) && empty(node, policy, draft) {
         draft
             .begin_step(node)
             .set(keys::LAST_APPLIED_DRAIN, request);
@@ -59,18 +61,24 @@ fn cordoned_by_a_drain(node: &Node) -> bool {
 }
 
 /// Evicts what is left. Returns whether nothing is.
-fn empty(node: &Node, draft: &mut Draft) -> bool {
+fn empty(node: &Node, policy: &Policy, draft: &mut Draft) -> bool {
     let snapshot = draft.snapshot;
     let list = Action::ListPods(node.name().into());
     let Some(drain) = snapshot.drains.get(node.name()) else {
         draft.act(list, None);
         return false;
     };
-    if drain.is_done(node.kubelet_ready(), draft.now) {
+    let force = policy.drain_ends_in(AfterDeadline::Force, node, draft);
+    if drain.is_done(node.kubelet_ready() && !force, draft.now) {
         return true;
     }
     for pod in drain.evictable() {
-        draft.act(Action::Evict(node.name().into(), pod.clone()), None);
+        let remove = if force {
+            Action::DeletePod
+        } else {
+            Action::Evict
+        };
+        draft.act(remove(node.name().into(), pod.clone()), None);
     }
     if snapshot
         .failure(&Subject::Pods(node.name().into()))

@@ -2,17 +2,22 @@
 //!
 //! A plan writes each object at most once, so that every write can carry a precondition.
 
+mod canary;
 mod draft;
 mod drain;
 mod inputs;
 mod membership;
 mod objects;
 mod plan;
+mod policy;
+mod retention;
 mod rollout;
 mod snapshot;
 mod status;
 mod target;
+mod telling;
 mod wait;
+mod window;
 
 use jiff::Timestamp;
 use millwright_api::MachineConfigPool;
@@ -20,7 +25,8 @@ use millwright_api::MachineConfigPool;
 use self::draft::Draft;
 use self::membership::Membership;
 pub use self::objects::{Config, Pod};
-pub use self::plan::{Action, Event, Plan, Step, Subject};
+pub use self::plan::{Action, Event, Plan, PoolEdit, Step, Subject};
+use self::policy::Policy;
 pub use self::snapshot::{Observation, Outcome, Settings, Snapshot};
 
 /// What the controller does next.
@@ -37,16 +43,17 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
             );
         }
     }
-    for node in snapshot.nodes.iter() {
-        drain::answer(node, &mut draft);
-    }
+    policy::publish_disruption_policies(&mut draft);
+    retention::restore(&mut draft);
     let membership = Membership::of(snapshot);
     for pool in snapshot.pools.iter() {
         plan_pool(pool, &membership, &mut draft);
     }
     for node in &membership.outsiders {
-        rollout::set_taint(node, false, &mut draft);
+        drain::answer(node, &Policy::default(), &mut draft);
+        telling::set_taint(node, false, &mut draft);
     }
+    policy::orphans(snapshot).for_each(|finding| draft.find(finding));
     membership
         .findings()
         .for_each(|finding| draft.find(finding));
@@ -55,10 +62,17 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
 
 fn plan_pool(pool: &MachineConfigPool, membership: &Membership, draft: &mut Draft) {
     let members = membership.members(pool);
-    let target = target::plan(pool, &members.nodes, draft);
-    if target == target::State::Moving {
-        return;
+    let policy = Policy::of(pool, draft.snapshot);
+    for node in &members.nodes {
+        telling::inform(node, &policy, draft);
+        drain::answer(node, &policy, draft);
     }
-    let hold = rollout::plan(pool, &members.nodes, &target, draft);
-    status::plan(pool, members, &target, hold, draft);
+    let target = target::plan(pool, &members.nodes, draft);
+    match target {
+        target::State::Moving => return,
+        target::State::Current(_) => retention::collect(pool, draft),
+        _ => {}
+    }
+    let hold = rollout::plan(pool, &members.nodes, &target, &policy, draft);
+    status::plan(pool, members, &target, hold, &policy, draft);
 }

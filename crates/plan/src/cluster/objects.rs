@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
-use millwright_api::{Infrastructure, MachineConfig, MachineConfigPool};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use millwright_api::rollout_policy::RolloutPolicy;
+use millwright_api::{Infrastructure, MachineConfig, MachineConfigPool, MachineConfiguration};
 use millwright_render::Effect;
 
 use crate::{Cached, Version};
@@ -56,47 +58,47 @@ impl Cached for Config {
     }
 }
 
-impl Cached for MachineConfigPool {
-    fn key(&self) -> String {
-        self.metadata.name.clone().unwrap_or_default()
-    }
+/// Implements [`Cached`] for a cluster-scoped kind, given what of it decisions read.
+macro_rules! cached {
+    ($kind:ty, |$it:ident| $read:expr) => {
+        impl Cached for $kind {
+            fn key(&self) -> String {
+                self.metadata.name.clone().unwrap_or_default()
+            }
 
-    fn version(&self) -> &str {
-        self.metadata
-            .resource_version
-            .as_deref()
-            .unwrap_or_default()
-    }
+            fn version(&self) -> &str {
+                self.metadata
+                    .resource_version
+                    .as_deref()
+                    .unwrap_or_default()
+            }
 
-    fn same(&self, other: &Self) -> bool {
-        self.version() == other.version()
-    }
+            fn same(&self, other: &Self) -> bool {
+                let [a, b] = [self, other].map(|$it| $read);
+                a == b
+            }
+        }
+    };
 }
 
-impl Cached for Infrastructure {
-    fn key(&self) -> String {
-        self.metadata.name.clone().unwrap_or_default()
-    }
+cached!(MachineConfigPool, |it| &it.metadata.resource_version);
+cached!(Infrastructure, |it| &it.status);
+cached!(RolloutPolicy, |it| &it.spec);
+cached!(MachineConfiguration, |it| (&it.spec, &it.status));
 
-    fn version(&self) -> &str {
-        self.metadata
-            .resource_version
-            .as_deref()
-            .unwrap_or_default()
-    }
-
-    fn same(&self, other: &Self) -> bool {
-        self.status == other.status
+impl From<&ObjectMeta> for Version {
+    fn from(meta: &ObjectMeta) -> Self {
+        Self {
+            name: meta.name.clone().unwrap_or_default(),
+            uid: meta.uid.clone().unwrap_or_default(),
+            resource_version: meta.resource_version.clone().unwrap_or_default(),
+        }
     }
 }
 
 impl From<&MachineConfigPool> for Version {
     fn from(pool: &MachineConfigPool) -> Self {
-        Self {
-            name: pool.key(),
-            uid: pool.metadata.uid.clone().unwrap_or_default(),
-            resource_version: pool.version().into(),
-        }
+        Self::from(&pool.metadata)
     }
 }
 

@@ -1,12 +1,13 @@
 //! What a planner hands to the controller. A plan leaves it nothing to choose.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use millwright_api::{
-    MachineConfig, MachineConfigPool, MachineConfigPoolStatus, PoolConfiguration,
+    MachineConfig, MachineConfigPool, MachineConfigPoolStatus, MachineConfigurationStatus,
+    PoolConfiguration,
 };
 
 use super::Pod;
@@ -42,8 +43,12 @@ pub enum Action {
     CreatePool(Box<MachineConfigPool>),
     /// Create a rendered config or, if it has a resource version, replace it.
     StoreConfig(Box<MachineConfig>),
-    /// Point a pool at a rendered config.
-    SetTarget(Version, Box<PoolConfiguration>),
+    /// Delete a rendered config that nothing refers to.
+    DeleteConfig(Version),
+    /// Patch a pool.
+    EditPool(Version, Box<PoolEdit>),
+    /// Write the status of the MachineConfiguration.
+    SetDisruptionStatus(Version, Box<MachineConfigurationStatus>),
     /// Write a pool's status.
     SetStatus(Version, Box<MachineConfigPoolStatus>),
     /// Patch a node.
@@ -52,6 +57,18 @@ pub enum Action {
     ListPods(String),
     /// Evict a pod from the node with this name.
     Evict(String, Pod),
+    /// Delete a pod from the node with this name, whatever its budget.
+    DeletePod(String, Pod),
+}
+
+/// A change to a pool that leaves every other field alone.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct PoolEdit {
+    /// The new target.
+    pub configuration: Option<PoolConfiguration>,
+    /// Annotations to set, or with `None` to remove.
+    pub annotations: BTreeMap<&'static str, Option<String>>,
 }
 
 /// What an action acts on. Failures are remembered by it.
@@ -62,6 +79,8 @@ pub enum Subject {
     Pool(String),
     /// A pool's status, by name.
     Status(String),
+    /// The status of the MachineConfiguration.
+    DisruptionStatus,
     /// A MachineConfig, by name.
     Config(String),
     /// A node, by name.
@@ -80,11 +99,13 @@ impl Action {
             Self::StoreConfig(config) => {
                 Subject::Config(config.metadata.name.clone().unwrap_or_default())
             }
-            Self::SetTarget(pool, _) => Subject::Pool(pool.name.clone()),
+            Self::DeleteConfig(config) => Subject::Config(config.name.clone()),
+            Self::EditPool(pool, _) => Subject::Pool(pool.name.clone()),
+            Self::SetDisruptionStatus(..) => Subject::DisruptionStatus,
             Self::SetStatus(pool, _) => Subject::Status(pool.name.clone()),
             Self::EditNode(node, _) => Subject::Node(node.name.clone()),
             Self::ListPods(node) => Subject::Pods(node.clone()),
-            Self::Evict(_, pod) => Subject::Pod(pod.to_string()),
+            Self::Evict(_, pod) | Self::DeletePod(_, pod) => Subject::Pod(pod.to_string()),
         }
     }
 
@@ -92,10 +113,12 @@ impl Action {
     pub(super) fn precondition(&self) -> Option<&str> {
         match self {
             Self::StoreConfig(config) => config.metadata.resource_version.as_deref(),
-            Self::SetTarget(it, _) | Self::SetStatus(it, _) | Self::EditNode(it, _) => {
-                Some(&it.resource_version)
-            }
-            Self::CreatePool(_) | Self::ListPods(_) | Self::Evict(..) => None,
+            Self::DeleteConfig(it)
+            | Self::EditPool(it, _)
+            | Self::SetDisruptionStatus(it, _)
+            | Self::SetStatus(it, _)
+            | Self::EditNode(it, _) => Some(&it.resource_version),
+            Self::CreatePool(_) | Self::ListPods(_) | Self::Evict(..) | Self::DeletePod(..) => None,
         }
     }
 }
@@ -109,7 +132,12 @@ impl fmt::Display for Action {
                 "store {}",
                 config.metadata.name.as_deref().unwrap_or_default()
             ),
-            Self::SetTarget(pool, _) => write!(f, "set the target of pool {}", pool.name),
+            Self::DeleteConfig(config) => write!(f, "delete {}", config.name),
+            Self::EditPool(pool, _) => write!(f, "write pool {}", pool.name),
+            Self::SetDisruptionStatus(..) => {
+                write!(f, "write the status of the MachineConfiguration")
+            }
+            Self::DeletePod(node, pod) => write!(f, "delete pod {pod} from node {node}"),
             Self::SetStatus(pool, _) => write!(f, "write the status of pool {}", pool.name),
             Self::EditNode(node, _) => write!(f, "write node {}", node.name),
             Self::ListPods(node) => write!(f, "list the pods of node {node}"),

@@ -1,15 +1,19 @@
-//! Hands a pool's target to its nodes.
+//! Decides which of a pool's nodes are told its target.
 //!
 //! A node holds a place in the budget from when it is told until it is done and in service, and
 //! no node is told while `maxUnavailable` places are held.
 
-use k8s_openapi::api::core::v1::Taint;
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use millwright_api::rollout_policy::AfterDeadline;
 use millwright_api::{MachineConfigPool, keys};
 
-use super::Subject;
 use super::draft::Draft;
+use super::policy::Policy;
 use super::target::State;
+use super::telling::{recall, set_taint, tell};
+use super::window::Gate;
+use super::{Subject, canary};
 use crate::Node;
 
 /// Why no further node of a pool is told, whatever the budget.
@@ -20,64 +24,71 @@ pub(super) enum Hold {
     Settling,
     /// The pool has no target, or the cluster does not have the config that it names.
     NoTarget,
-    InvalidBudget(String),
+    /// A reason and a message for a setting that makes no sense.
+    Invalid(&'static str, String),
+    /// The canaries are soaking until then.
+    Soak(Timestamp),
+    /// The next maintenance window opens then.
+    Window(Timestamp),
 }
 
 pub(super) fn plan(
     pool: &MachineConfigPool,
     members: &[&Node],
     state: &State,
+    policy: &Policy,
     draft: &mut Draft,
 ) -> Option<Hold> {
-    let infrastructure = draft
-        .snapshot
-        .infrastructures
-        .get("cluster")
-        .and_then(|it| it.status.as_ref());
-    if let Some(topology) = infrastructure.and_then(|it| it.control_plane_topology.as_ref()) {
-        for node in members
-            .iter()
-            .filter(|node| node.get(keys::TOPOLOGY) != topology)
-        {
-            draft.edit(node).set(keys::TOPOLOGY, topology);
-        }
-    }
-    let (target, budget) = match clearance(pool, members.len(), state, draft) {
+    let (target, budget) = match clearance(pool, members.len(), state, policy, draft) {
         Ok(cleared) => cleared,
         Err(hold) => return Some(hold),
     };
     let (held, mut free): (Vec<&Node>, Vec<&Node>) =
         members.iter().partition(|node| holds_a_place(node));
     free.retain(|node| node.desired() != target);
-    // A write whose reply was lost may have landed, so it is repeated before another is made.
-    let snapshot = draft.snapshot;
-    free.sort_by_cached_key(|node| {
-        let zone = node.labels.get(keys::ZONE);
-        (
-            snapshot
-                .failure(&Subject::Node(node.name().into()))
-                .is_none(),
-            zone.is_none(),
-            zone,
-            node.created,
-        )
-    });
-    let (next, waiting) = free.split_at(budget.saturating_sub(held.len()).min(free.len()));
-    let (following, finishing): (Vec<&Node>, Vec<&Node>) = held
-        .iter()
-        .filter(|node| node.desired() != target)
-        .partition(|node| follows(node));
-    for node in next.iter().chain(&following) {
-        draft.begin_step(node).set(keys::DESIRED_CONFIG, target);
-        set_taint(node, false, draft);
+    sort(&mut free, target, policy, draft);
+    let mut gate = Gate::new(
+        policy,
+        target,
+        free.iter().chain(&held).next().is_some(),
+        draft,
+    );
+    let (mut canaries, soak) = canary::allowance(pool, members, policy, draft);
+    for node in members {
+        set_taint(node, ![target, ""].contains(&node.desired()), draft);
     }
-    for node in waiting.iter().chain(&finishing) {
-        set_taint(node, !node.desired().is_empty(), draft);
+
+    let others_waiting = free.iter().any(|node| node.get(keys::SKIPPED) != target);
+    for node in held.iter().filter(|node| can_turn(node)) {
+        let (on_target, in_hand) = (
+            node.desired() == target,
+            has_begun(node) || node.current() == target,
+        );
+        if on_target && node.failed() {
+            // It stays as the evidence, and holds the pool.
+        } else if !on_target && node.get(keys::SKIPPED) == target {
+            // It is giving up its place.
+        } else if !in_hand && (gate.bars(node) || (!on_target && canaries == 0)) {
+            recall(node, draft);
+        } else if !on_target {
+            canaries = canaries.saturating_sub(1);
+            tell(node, target, draft);
+        } else if !in_hand
+            && others_waiting
+            && policy.drain_ends_in(AfterDeadline::Skip, node, draft)
+        {
+            recall(node, draft);
+            draft.edit(node).set(keys::SKIPPED, target);
+        }
     }
-    for node in members.iter().filter(|node| node.desired() == target) {
-        set_taint(node, false, draft);
+    let places = budget.saturating_sub(held.len()).min(canaries);
+    for node in free.iter().filter(|node| !gate.bars(node)).take(places) {
+        tell(node, target, draft);
     }
-    None
+    soak.map(Hold::Soak).or(gate
+        .barred_until()
+        .filter(|_| held.is_empty())
+        .map(Hold::Window))
 }
 
 /// The target and the budget, if the rollout may go on.
@@ -85,9 +96,14 @@ fn clearance<'a>(
     pool: &'a MachineConfigPool,
     nodes: usize,
     state: &State,
+    policy: &Policy,
     draft: &Draft,
 ) -> Result<(&'a str, usize), Hold> {
-    let budget = budget(pool.spec.max_unavailable.as_ref(), nodes).map_err(Hold::InvalidBudget)?;
+    let budget = budget(pool.spec.max_unavailable.as_ref(), nodes)
+        .map_err(|it| Hold::Invalid("InvalidMaxUnavailable", it))?;
+    if let Some(fault) = &policy.fault {
+        return Err(Hold::Invalid("InvalidRolloutPolicy", fault.clone()));
+    }
     if pool.spec.paused == Some(true) {
         return Err(Hold::Paused);
     }
@@ -122,33 +138,39 @@ fn budget(max_unavailable: Option<&IntOrString>, nodes: usize) -> Result<usize, 
     count.map(|it| it.max(1)).ok_or_else(invalid)
 }
 
+fn sort(nodes: &mut [&Node], target: &str, policy: &Policy, draft: &Draft) {
+    nodes.sort_by_cached_key(|node| {
+        // A write whose reply was lost may have landed, so it is repeated before another is made.
+        let certain = draft
+            .snapshot
+            .failure(&Subject::Node(node.name().into()))
+            .is_none();
+        let zone = node.labels.get(keys::ZONE);
+        (
+            certain,
+            node.get(keys::SKIPPED) == target,
+            policy.rank(node),
+            zone.is_none(),
+            zone,
+            node.created,
+        )
+    });
+}
+
 pub(super) fn holds_a_place(node: &Node) -> bool {
     !(node.done() && node.in_service())
 }
 
-/// Whether a node that already holds a place turns to a newer target, which costs no other.
+/// Whether the agent has its go-ahead to change the disk.
+fn has_begun(node: &Node) -> bool {
+    node.rebooting() || (node.wants_drain() && !node.request_open())
+}
+
+/// Whether a node in the middle of an update can be given another config, which costs no new place.
 ///
 /// One that has begun to change finishes first, unless it has failed or its kubelet is down: then
 /// the newer target may be the cure.
-fn follows(node: &Node) -> bool {
-    let drained = node.wants_drain() && !node.request_open();
-    let begun = drained || node.rebooting();
+fn can_turn(node: &Node) -> bool {
     let updating = !node.desired().is_empty() && !node.done();
-    updating && (node.failed() || !begun || !node.kubelet_ready())
-}
-
-pub(super) fn set_taint(node: &Node, wanted: bool, draft: &mut Draft) {
-    let ours = |taint: &Taint| taint.key == keys::UPDATE_TAINT;
-    if node.taints.iter().any(ours) == wanted {
-        return;
-    }
-    let mut taints: Vec<Taint> = node.taints.iter().filter(|it| !ours(it)).cloned().collect();
-    if wanted {
-        taints.push(Taint {
-            key: keys::UPDATE_TAINT.into(),
-            effect: "PreferNoSchedule".into(),
-            ..Default::default()
-        });
-    }
-    draft.edit(node).taints = Some(taints);
+    updating && (node.failed() || !has_begun(node) || !node.kubelet_ready())
 }

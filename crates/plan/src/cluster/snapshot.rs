@@ -5,11 +5,12 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use millwright_api::{Infrastructure, MachineConfigPool};
+use millwright_api::rollout_policy::RolloutPolicy;
+use millwright_api::{Infrastructure, MachineConfigPool, MachineConfiguration};
 
 use super::drain::under_way;
 use super::inputs::Inputs;
-use super::{Action, Config, Plan, Pod, Subject};
+use super::{Action, Config, Plan, Pod, Subject, retention};
 use crate::drain::Drain;
 use crate::retry::{Retry, later};
 use crate::{Cache, Cached, Node, Update};
@@ -45,6 +46,10 @@ pub enum Observation {
     Config(Update<Config>),
     /// Of Nodes.
     Node(Update<Node>),
+    /// Of RolloutPolicies.
+    Policy(Box<Update<RolloutPolicy>>),
+    /// Of MachineConfigurations.
+    Configuration(Box<Update<MachineConfiguration>>),
     /// Of Infrastructures.
     Infrastructure(Box<Update<Infrastructure>>),
 }
@@ -57,8 +62,8 @@ pub enum Outcome {
     Stored(Observation),
     /// These are the node's pods.
     Pods(Vec<Pod>),
-    /// The pod is on its way out, or gone.
-    Evicted,
+    /// The pod or the config is on its way out, or gone.
+    Deleted,
     /// The object was not as the plan believed, and nothing was written.
     Stale,
     /// The request was refused or its reply was lost.
@@ -73,6 +78,10 @@ pub struct Snapshot {
     pub(super) configs: Cache<Config>,
     pub(super) nodes: Cache<Node>,
     pub(super) infrastructures: Cache<Infrastructure>,
+    pub(super) policies: Cache<RolloutPolicy>,
+    pub(super) configurations: Cache<MachineConfiguration>,
+    /// The rendered configs that exist, and those in use that did, to restore them from.
+    pub(super) rendered: BTreeMap<String, Config>,
     /// By pool.
     pub(super) inputs: BTreeMap<String, Inputs>,
     /// By node, for those whose pods have been listed since they were cordoned.
@@ -91,9 +100,12 @@ impl Snapshot {
         }
     }
 
-    /// Whether pools, configs and nodes have all been listed.
+    /// Whether all has been listed that says which node may be told what, and when.
     pub fn is_complete(&self) -> bool {
-        self.pools.is_complete() && self.configs.is_complete() && self.nodes.is_complete()
+        self.pools.is_complete()
+            && self.configs.is_complete()
+            && self.nodes.is_complete()
+            && self.policies.is_complete()
     }
 
     /// Takes in news. Returns whether it could change the plan.
@@ -101,6 +113,10 @@ impl Snapshot {
         match observation {
             Observation::Pool(update) => self.pools.observe(*update) && self.refresh_inputs(now),
             Observation::Config(update) => self.configs.observe(update) && self.refresh_inputs(now),
+            Observation::Policy(update) => {
+                self.policies.observe(*update) && self.refresh_inputs(now)
+            }
+            Observation::Configuration(update) => self.configurations.observe(*update),
             Observation::Infrastructure(update) => self.infrastructures.observe(*update),
             Observation::Node(update) => {
                 let changed = self.nodes.observe(update);
@@ -113,18 +129,21 @@ impl Snapshot {
         }
     }
 
-    /// Returns whether both kinds are listed; before that there is nothing to plan.
+    /// Returns whether the kinds are listed; before that there is nothing to plan.
     fn refresh_inputs(&mut self, now: Timestamp) -> bool {
-        if !self.pools.is_complete() || !self.configs.is_complete() {
+        if !self.pools.is_complete() || !self.configs.is_complete() || !self.policies.is_complete()
+        {
             return false;
         }
+        self.rendered = retention::remember(self);
         let mut before = std::mem::take(&mut self.inputs);
         for pool in self.pools.iter() {
+            let settle = self.policies.get(&pool.key()).and_then(|it| it.spec.settle);
             let inputs = Inputs::observe(
                 before.remove(&pool.key()),
                 pool,
                 &self.configs,
-                self.settings.settle,
+                settle.map_or(self.settings.settle, |it| it.0),
                 now,
             );
             self.inputs.insert(pool.key(), inputs);
@@ -152,7 +171,13 @@ impl Snapshot {
                     .or_default()
                     .listed(pods, now);
             }
-            (Action::Evict(node, pod), Outcome::Evicted) => {
+            (Action::DeleteConfig(config), Outcome::Deleted) => {
+                self.observe(
+                    Observation::Config(Update::Removed(config.name.clone())),
+                    now,
+                );
+            }
+            (Action::Evict(node, pod) | Action::DeletePod(node, pod), Outcome::Deleted) => {
                 if let Some(drain) = self.drains.get_mut(node) {
                     drain.evicted(pod, now);
                 }

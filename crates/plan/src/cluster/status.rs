@@ -1,14 +1,15 @@
 //! A pool's counts and conditions. They are written only when they differ from what is stored.
 
-use millwright_api::{Condition, MachineConfigPool, MachineConfigPoolStatus};
+use millwright_api::{Condition, MachineConfigPool, MachineConfigPoolStatus, keys};
 
 use super::draft::Draft;
 use super::membership::Members;
+use super::policy::Policy;
 use super::rollout::{Hold, holds_a_place};
 use super::target::State;
 use super::wait::{self, DRAIN_BLOCKED, Wait, summary};
-use super::{Action, Event};
-use crate::Node;
+use super::{Action, Event, Subject};
+use crate::{Cached, Node};
 
 /// How many nodes or warnings one condition names.
 const NAMED: usize = 5;
@@ -21,13 +22,14 @@ pub(super) fn plan(
     members: &Members,
     state: &State,
     hold: Option<Hold>,
+    policy: &Policy,
     draft: &mut Draft,
 ) {
     let before = pool.status.clone().unwrap_or_default();
     let mut waits: Vec<Wait> = members
         .nodes
         .iter()
-        .filter_map(|node| wait::of(node, draft))
+        .filter_map(|node| wait::of(node, policy, draft))
         .collect();
     waits.sort_by_key(|it| (it.reason != DRAIN_BLOCKED, !it.degraded));
     let mut status = counted(pool, &members.nodes, &waits);
@@ -58,7 +60,9 @@ pub(super) fn plan(
             .truncate(condition.message.floor_char_boundary(LONGEST_MESSAGE));
         condition.set_in(&mut status.conditions, draft.now);
     }
-    if status != before {
+    // A pool that is being edited has no version yet for this write to be conditional on.
+    let edited = Subject::Pool(pool.key());
+    if status != before && !(draft.wants(&edited) && draft.snapshot.failure(&edited).is_none()) {
         let event = announce(pool, &before, &status);
         draft.act(Action::SetStatus(pool.into(), Box::new(status)), event);
     }
@@ -105,7 +109,7 @@ fn node_degraded(members: &Members, hold: Option<&Hold>, waits: &[Wait]) -> Cond
     let degraded: Vec<&Wait> = waits.iter().filter(|it| it.degraded).collect();
     match (&members.fault, hold, degraded.first()) {
         (Some(fault), ..) => condition(true, "InvalidNodeSelector", fault),
-        (_, Some(Hold::InvalidBudget(fault)), _) => condition(true, "InvalidMaxUnavailable", fault),
+        (_, Some(Hold::Invalid(reason, fault)), _) => condition(true, reason, fault),
         (.., Some(first)) => {
             let messages: Vec<String> = degraded.iter().map(|it| it.message.clone()).collect();
             condition(true, first.reason, &summary(&messages, NAMED))
@@ -132,12 +136,30 @@ fn progress(
         _ if complete => ("AllUpdated", format!("All nodes run {target}")),
         Some(Hold::Paused) => ("Paused", format!("The pool is paused; {tally}")),
         Some(Hold::Deleting) => ("Deleting", format!("The pool is being deleted; {tally}")),
-        Some(Hold::InvalidBudget(_)) => ("InvalidMaxUnavailable", tally),
+        Some(Hold::Invalid(reason, _)) => (*reason, tally),
+        Some(Hold::Soak(until)) => (
+            "CanarySoaking",
+            format!("{tally}; the others wait until {until:.0}"),
+        ),
+        Some(Hold::Window(opens)) => (
+            "OutsideMaintenanceWindow",
+            format!("{tally}; the others wait for the maintenance window that opens at {opens}"),
+        ),
         Some(Hold::NoTarget) => (
             "NoTarget",
             format!("Waiting for {target}, which the cluster does not have"),
         ),
         Some(Hold::Settling) | None => (waits.first().map_or("RollingOut", |it| it.reason), tally),
+    };
+    let pinned = pool
+        .metadata
+        .annotations
+        .as_ref()
+        .is_some_and(|it| it.contains_key(keys::PIN));
+    let headline = if pinned {
+        format!("{headline} (pinned by an undo, until the pool's MachineConfigs change)")
+    } else {
+        headline
     };
     let details: Vec<String> = waits
         .iter()

@@ -5,11 +5,12 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use millwright_api::history::{self, Pin};
 use millwright_api::{MachineConfig, MachineConfigPool, PoolConfiguration, keys};
 use millwright_render::{Rendered, irreconcilable};
 
 use super::draft::Draft;
-use super::{Action, Event, Snapshot, Subject};
+use super::{Action, Event, PoolEdit, Snapshot, Subject};
 use crate::{Cached, Node};
 
 #[derive(Debug, PartialEq)]
@@ -33,6 +34,17 @@ pub(super) fn plan(pool: &MachineConfigPool, members: &[&Node], draft: &mut Draf
     else {
         return State::Settling;
     };
+    if let Some(state) = pinned(pool, inputs.render(pool), draft) {
+        return state;
+    }
+    // A target that somebody has deleted is put back under its own name, which may be OpenShift's.
+    if let Some(lost) = pool
+        .target()
+        .map(|it| Subject::Config(it.into()))
+        .filter(|it| draft.wants(it))
+    {
+        return progress(&lost, draft.snapshot);
+    }
     let rendered = match inputs.render(pool) {
         Ok(rendered) => rendered,
         Err(problems) => return State::Failed(problems.clone()),
@@ -64,7 +76,16 @@ pub(super) fn plan(pool: &MachineConfigPool, members: &[&Node], draft: &mut Draf
     if pool.spec.configuration.as_ref() == Some(&configuration) {
         return State::Current(warnings);
     }
+    let mut edit = PoolEdit {
+        configuration: Some(configuration),
+        ..Default::default()
+    };
     let event = (pool.target() != Some(name)).then(|| {
+        edit.annotations.insert(
+            keys::HISTORY,
+            Some(history::with_target(pool, name, draft.now)),
+        );
+        edit.annotations.insert(keys::SOAK_STARTED, None);
         Event::on_pool(
             pool,
             false,
@@ -72,17 +93,69 @@ pub(super) fn plan(pool: &MachineConfigPool, members: &[&Node], draft: &mut Draf
             format!("The target is now {name}"),
         )
     });
-    write(
-        Action::SetTarget(pool.into(), Box::new(configuration)),
-        event,
+    write(Action::EditPool(pool.into(), Box::new(edit)), event, draft)
+}
+
+/// Follows the pin of an undo, or lifts it once the inputs render to something new.
+fn pinned(
+    pool: &MachineConfigPool,
+    rendered: &Result<Rendered, String>,
+    draft: &mut Draft,
+) -> Option<State> {
+    let pin = match Pin::of(pool) {
+        Ok(pin) => pin?,
+        Err(error) => {
+            return Some(State::Failed(format!(
+                "the annotation {} does not decode: {error}",
+                keys::PIN
+            )));
+        }
+    };
+    let mut edit = PoolEdit::default();
+    let (reason, message) = if rendered
+        .as_ref()
+        .is_ok_and(|it| it.effect.digest() != pin.instead_of)
+    {
+        edit.annotations.insert(keys::PIN, None);
+        (
+            "Unpinned",
+            "The pool's MachineConfigs have changed, which ends the undo".into(),
+        )
+    } else if draft.snapshot.configs.get(&pin.config).is_none() {
+        return Some(State::Failed(format!(
+            "the pool is pinned to {}, which the cluster does not have",
+            pin.config
+        )));
+    } else if pool.target() != Some(&pin.config) {
+        let reached = pool
+            .status
+            .as_ref()
+            .and_then(|it| it.configuration.clone())
+            .filter(|_| pool.reached() == Some(&pin.config));
+        edit.configuration = reached.or(Some(PoolConfiguration::new(&pin.config, &[])));
+        ("Pinned", format!("The target is back at {}", pin.config))
+    } else {
+        return Some(rendered.as_ref().map_or_else(
+            |problems| State::Failed(problems.clone()),
+            |_| State::Current(Vec::new()),
+        ));
+    };
+    let event = Event::on_pool(pool, false, reason, message);
+    Some(write(
+        Action::EditPool(pool.into(), Box::new(edit)),
+        Some(event),
         draft,
-    )
+    ))
 }
 
 fn write(action: Action, event: Option<Event>, draft: &mut Draft) -> State {
     let subject = action.subject();
     draft.act(action, event);
-    match (draft.snapshot.failure(&subject), &subject) {
+    progress(&subject, draft.snapshot)
+}
+
+fn progress(subject: &Subject, snapshot: &Snapshot) -> State {
+    match (snapshot.failure(subject), subject) {
         (None, _) => State::Moving,
         (Some(error), Subject::Config(name)) => {
             State::Failed(format!("cannot store {name}: {error}"))

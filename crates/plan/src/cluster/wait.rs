@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use millwright_api::keys;
 
 use super::draft::Draft;
+use super::policy::Policy;
 use super::{Snapshot, Subject};
 use crate::Node;
 use crate::retry::later;
@@ -13,7 +14,6 @@ use crate::retry::later;
 /// A step that ends sooner than this is not worth a write of the pool's status.
 const BRIEF: SignedDuration = SignedDuration::from_secs(3);
 const AGENT_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
-const DRAIN_DEADLINE: SignedDuration = SignedDuration::from_hours(1);
 /// Large servers test their memory for a quarter of an hour.
 const REBOOT_DEADLINE: SignedDuration = SignedDuration::from_mins(30);
 
@@ -27,7 +27,7 @@ pub(super) struct Wait {
 }
 
 /// What the node waits for, unless it is settled or its step has only just begun.
-pub(super) fn of(node: &Node, draft: &mut Draft) -> Option<Wait> {
+pub(super) fn of(node: &Node, policy: &Policy, draft: &mut Draft) -> Option<Wait> {
     let name = node.name();
     let plain = |reason, degraded, text: &str| {
         Some(Wait {
@@ -56,7 +56,7 @@ pub(super) fn of(node: &Node, draft: &mut Draft) -> Option<Wait> {
             .then_some("is cordoned, and not by millwright"))?;
         return plain("NodeUnavailable", false, trouble);
     }
-    let (reason, text, allowed) = step(node, draft.snapshot);
+    let (reason, text, allowed) = step(node, policy, draft.snapshot);
     let started = node
         .step_started()
         .filter(|it| draft.reached(later(*it, BRIEF)))?;
@@ -70,11 +70,15 @@ pub(super) fn of(node: &Node, draft: &mut Draft) -> Option<Wait> {
     )
 }
 
-fn step(node: &Node, snapshot: &Snapshot) -> (&'static str, String, SignedDuration) {
+fn step(
+    node: &Node,
+    policy: &Policy,
+    snapshot: &Snapshot,
+) -> (&'static str, String, SignedDuration) {
     match (node.wants_drain(), node.request_open()) {
         (true, true) => {
             let (reason, text) = drain(node, snapshot);
-            (reason, text, DRAIN_DEADLINE)
+            (reason, text, policy.drain_deadline())
         }
         (true, false) if node.rebooting() => (
             "Rebooting",

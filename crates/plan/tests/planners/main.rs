@@ -3,6 +3,8 @@
 
 mod agent;
 mod drain;
+mod history;
+mod policy;
 mod pool;
 mod schedules;
 mod target;

@@ -5,6 +5,7 @@ mod machine;
 use std::collections::{BTreeMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
+use millwright_api::rollout_policy::RolloutPolicy;
 use millwright_api::{Condition, MachineConfig, MachineConfigPool, keys};
 use millwright_plan::cluster::{self, Action, Observation, Outcome};
 use millwright_plan::{Node, NodeEdit, Update, Version};
@@ -19,6 +20,7 @@ pub(crate) struct World {
     pub(crate) configs: BTreeMap<String, MachineConfig>,
     pub(crate) nodes: BTreeMap<String, Node>,
     pub(crate) machines: BTreeMap<String, Machine>,
+    policy: Option<RolloutPolicy>,
     controller: cluster::Snapshot,
     /// What the controller's watches have yet to deliver.
     unheard: VecDeque<Observation>,
@@ -47,6 +49,7 @@ impl World {
             configs: BTreeMap::new(),
             nodes: BTreeMap::new(),
             machines: BTreeMap::new(),
+            policy: None,
             controller: cluster::Snapshot::default(),
             unheard: VecDeque::new(),
             writes: 0,
@@ -175,6 +178,27 @@ impl World {
             .map(|it| Observation::Pool(it.into()))
             .chain(configs.map(Observation::Config));
         self.unheard = news.chain(nodes.map(Observation::Node)).collect();
+        let policies = self
+            .policy
+            .clone()
+            .map(Update::Put)
+            .into_iter()
+            .chain([Update::Listed]);
+        self.unheard
+            .extend(policies.map(|it| Observation::Policy(it.into())));
+        self.unheard.extend([
+            Observation::Configuration(Update::Listed.into()),
+            Observation::Infrastructure(Update::Listed.into()),
+        ]);
+    }
+
+    /// Gives the worker pool a RolloutPolicy with this spec.
+    pub(crate) fn set_policy(&mut self, spec: Value) {
+        let metadata = json!({"name": "worker", "resourceVersion": self.next_version()});
+        let policy: RolloutPolicy =
+            serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
+        self.policy = Some(policy.clone());
+        self.announce(Observation::Policy(Update::Put(policy).into()));
     }
 
     /// Delivers up to so many watch events to the controller.
@@ -225,13 +249,27 @@ impl World {
                 Outcome::Stale
             }
             Action::StoreConfig(config) => self.apply(*config),
-            Action::SetTarget(it, _) | Action::SetStatus(it, _)
+            Action::EditPool(it, _) | Action::SetStatus(it, _)
                 if Version::from(&self.pools[&it.name]) != it =>
             {
                 Outcome::Stale
             }
-            Action::SetTarget(it, target) => {
-                self.edit_pool(&it.name, |pool| pool.spec.configuration = Some(*target))
+            Action::EditPool(it, edit) => self.edit_pool(&it.name, |pool| {
+                pool.spec.configuration = edit.configuration.or(pool.spec.configuration.take());
+                let annotations = pool.metadata.annotations.get_or_insert_default();
+                annotations.retain(|key, _| !edit.annotations.contains_key(key.as_str()));
+                annotations.extend(
+                    edit.annotations
+                        .into_iter()
+                        .filter_map(|(key, value)| Some((key.into(), value?))),
+                );
+            }),
+            Action::DeleteConfig(it) => {
+                self.delete(&it.name);
+                Outcome::Deleted
+            }
+            Action::SetDisruptionStatus(..) => {
+                unreachable!("the model has no MachineConfiguration")
             }
             Action::SetStatus(it, status) => {
                 self.edit_pool(&it.name, |pool| pool.status = Some(*status))
@@ -241,9 +279,9 @@ impl World {
             Action::Evict(node, _) if self.machine(&node).protected => {
                 Outcome::Failed("The disruption budget web needs 1".into())
             }
-            Action::Evict(node, pod) => {
+            Action::Evict(node, pod) | Action::DeletePod(node, pod) => {
                 self.machine(&node).pods.retain(|it| *it != pod);
-                Outcome::Evicted
+                Outcome::Deleted
             }
         }
     }

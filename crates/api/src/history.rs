@@ -1,0 +1,104 @@
+//! A pool's earlier targets, and the pin that holds it on one. Both are annotations of the pool.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+
+use crate::{MachineConfigPool, keys};
+
+/// How many of its latest rendered configs a pool keeps.
+pub const KEPT: usize = 5;
+
+/// A config that was a pool's target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revision {
+    /// The rendered config.
+    pub config: String,
+    /// When it last became the target, if millwright saw that.
+    pub since: Option<Timestamp>,
+}
+
+/// Holds a pool on an earlier config for as long as its inputs render to one effect.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pin {
+    /// The rendered config to run.
+    pub config: String,
+    /// The digest of the effect that was undone.
+    pub instead_of: String,
+}
+
+/// An annotation's JSON, with the version of its format.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Stored<T> {
+    V1(T),
+}
+
+fn read<T: for<'a> Deserialize<'a>>(
+    annotations: &BTreeMap<String, String>,
+    key: &str,
+) -> Option<Result<T, serde_json::Error>> {
+    annotations
+        .get(key)
+        .map(|text| serde_json::from_str(text).map(|Stored::V1(value)| value))
+}
+
+impl Pin {
+    /// The pool's pin, if it has one.
+    pub fn of(pool: &MachineConfigPool) -> Result<Option<Self>, serde_json::Error> {
+        read(pool.annotations(), keys::PIN).transpose()
+    }
+
+    /// The value of the annotation.
+    pub fn annotation(&self) -> String {
+        serde_json::json!(Stored::V1(self)).to_string()
+    }
+}
+
+/// The pool's latest targets, oldest first. An undo does not count as one.
+pub fn revisions(pool: &MachineConfigPool) -> Vec<Revision> {
+    let mut revisions: Vec<Revision> = read(pool.annotations(), keys::HISTORY)
+        .and_then(Result::ok)
+        .unwrap_or_default();
+    // A pool that was taken over starts with what its spec and status remember.
+    if revisions.is_empty() {
+        let known = pool.reached().into_iter().chain(pool.target());
+        revisions.extend(known.map(|it| Revision {
+            config: it.into(),
+            since: None,
+        }));
+        revisions.dedup();
+    }
+    revisions
+}
+
+/// The value of the history annotation once this config has become the target.
+pub fn with_target(pool: &MachineConfigPool, config: &str, now: Timestamp) -> String {
+    let mut revisions = revisions(pool);
+    revisions.retain(|it| it.config != config);
+    revisions.push(Revision {
+        config: config.into(),
+        since: Timestamp::from_second(now.as_second()).ok(),
+    });
+    serde_json::json!(Stored::V1(
+        &revisions[revisions.len().saturating_sub(KEPT)..]
+    ))
+    .to_string()
+}
+
+/// What an undo goes back to. In the middle of a rollout, that is the config which every node last
+/// ran, however many targets have come since.
+pub fn previous(pool: &MachineConfigPool) -> Option<String> {
+    let (revisions, target) = (revisions(pool), pool.target()?);
+    let earlier: Vec<_> = revisions
+        .into_iter()
+        .map(|it| it.config)
+        .take_while(|it| it != target)
+        .collect();
+    let pinned = pool.annotations().contains_key(keys::PIN);
+    let reached = pool.reached().filter(|it| *it != target && !pinned);
+    reached.map(Into::into).or(earlier.last().cloned())
+}

@@ -1,0 +1,219 @@
+//! `millwright rollout` and `millwright node`. Each is one write to the API, which the controller
+//! or an agent then acts on.
+
+use std::io::Write;
+
+use anyhow::{Context, bail, ensure};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
+use millwright_api::history::{self, Pin};
+use millwright_api::manifest::printable;
+use millwright_api::{MachineConfig, MachineConfigPool, keys};
+use millwright_control::client::{Connection, request};
+use millwright_render::Effect;
+use serde_json::{Value, json};
+
+use crate::connection;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Rollout {
+    /// Start no further node's update; those under way finish
+    Pause(PoolArgs),
+    /// Go on with a paused rollout
+    Resume(PoolArgs),
+    /// Go back to the previous rendered config, until the pool's MachineConfigs next change
+    Undo {
+        #[command(flatten)]
+        args: PoolArgs,
+        /// End the undo, and follow the pool's MachineConfigs again
+        #[arg(long)]
+        cancel: bool,
+    },
+    /// List the pool's latest rendered configs, and how many nodes run each
+    History(PoolArgs),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct PoolArgs {
+    /// The MachineConfigPool
+    pool: String,
+    #[command(flatten)]
+    connection: connection::Args,
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Node {
+    /// Have a node try the config again that it rolled back
+    Retry {
+        /// The Node
+        node: String,
+        #[command(flatten)]
+        connection: connection::Args,
+    },
+}
+
+pub(crate) async fn rollout(command: Rollout) -> anyhow::Result<()> {
+    let outcome = match command {
+        Rollout::Pause(args) => Pool::open(args).await?.pause(true).await,
+        Rollout::Resume(args) => Pool::open(args).await?.pause(false).await,
+        Rollout::Undo {
+            args,
+            cancel: false,
+        } => Pool::open(args).await?.undo().await,
+        Rollout::Undo { args, cancel: true } => Pool::open(args).await?.cancel_undo().await,
+        Rollout::History(args) => Pool::open(args).await?.history().await,
+    };
+    Ok(writeln!(std::io::stdout(), "{}", outcome?)?)
+}
+
+pub(crate) async fn node(
+    Node::Retry {
+        node: name,
+        connection,
+    }: Node,
+) -> anyhow::Result<()> {
+    let nodes = Api::<core::Node>::all(Connection::from(connection).connect().await?);
+    let node = millwright_plan::Node::from(request(nodes.get(&name)).await?);
+    ensure!(
+        node.failed(),
+        "node {name} has not failed, so there is nothing to retry"
+    );
+    let patch = json!({"metadata": {"annotations": {keys::RETRY: Timestamp::now()}}});
+    request(nodes.patch(&name, &PatchParams::default(), &Patch::Merge(patch))).await?;
+    Ok(writeln!(
+        std::io::stdout(),
+        "Node {name} will try {} again.",
+        printable(node.desired())
+    )?)
+}
+
+struct Pool {
+    client: Client,
+    name: String,
+    stored: MachineConfigPool,
+}
+
+impl Pool {
+    async fn open(
+        PoolArgs {
+            pool: name,
+            connection,
+        }: PoolArgs,
+    ) -> anyhow::Result<Self> {
+        let client = Connection::from(connection).connect().await?;
+        let stored = request(Api::all(client.clone()).get(&name)).await?;
+        Ok(Self {
+            client,
+            name,
+            stored,
+        })
+    }
+
+    async fn patch(&self, patch: Value) -> anyhow::Result<()> {
+        let pools = Api::<MachineConfigPool>::all(self.client.clone());
+        request(pools.patch(&self.name, &PatchParams::default(), &Patch::Merge(patch))).await?;
+        Ok(())
+    }
+
+    fn is_paused(&self) -> bool {
+        self.stored.spec.paused == Some(true)
+    }
+
+    async fn pause(&self, paused: bool) -> anyhow::Result<String> {
+        if paused != self.is_paused() {
+            self.patch(json!({"spec": {"paused": paused}})).await?;
+        }
+        let state = if paused {
+            "paused. Nodes whose update is under way will finish it"
+        } else {
+            "not paused"
+        };
+        Ok(format!("Pool {} is {state}.", self.name))
+    }
+
+    async fn undo(&self) -> anyhow::Result<String> {
+        let name = &self.name;
+        let (Some(config), Some(target)) = (history::previous(&self.stored), self.stored.target())
+        else {
+            bail!("pool {name} has no earlier config to go back to");
+        };
+        let configs = Api::<MachineConfig>::all(self.client.clone());
+        let effect = async |name: &str| {
+            let config = request(configs.get(name)).await.context("cannot undo")?;
+            anyhow::Ok(Effect::of(&config)?)
+        };
+        let (from, to) = (effect(target).await?, effect(&config).await?);
+        let fixed = millwright_render::irreconcilable(&from, &to);
+        ensure!(
+            fixed.is_empty(),
+            "cannot undo: {} cannot change on a running machine",
+            fixed.join(", ")
+        );
+        // A second undo goes further back, and still stands in for what the inputs render to.
+        let instead_of = Pin::of(&self.stored)
+            .ok()
+            .flatten()
+            .map_or_else(|| from.digest(), |it| it.instead_of);
+        let pin = Pin { config, instead_of };
+        self.patch(json!({"metadata": {"annotations": {keys::PIN: pin.annotation()}}}))
+            .await?;
+        let mut said = format!(
+            "Pool {name} goes back to {}, and stays there until its MachineConfigs next change.",
+            pin.config
+        );
+        if self.is_paused() {
+            said +=
+                &format!("\nIt is paused. To let its nodes move: millwright rollout resume {name}");
+        }
+        Ok(said)
+    }
+
+    async fn cancel_undo(&self) -> anyhow::Result<String> {
+        self.patch(json!({"metadata": {"annotations": {keys::PIN: null}}}))
+            .await?;
+        Ok(format!("Pool {} follows its MachineConfigs.", self.name))
+    }
+
+    async fn history(&self) -> anyhow::Result<String> {
+        let nodes =
+            request(Api::<core::Node>::all(self.client.clone()).list_metadata(&Default::default()))
+                .await?;
+        let revisions = history::revisions(&self.stored);
+        let width = revisions
+            .iter()
+            .map(|it| it.config.len())
+            .max()
+            .unwrap_or_default();
+        let row = |config: &str, since: &str, nodes: &str, note: &str| {
+            format!("{config:width$}   {since:20}   {nodes:5}   {note}")
+                .trim_end()
+                .to_owned()
+        };
+        let pinned = self.stored.annotations().contains_key(keys::PIN);
+        let previous = history::previous(&self.stored);
+        let mut rows = vec![row("CONFIG", "TARGET SINCE", "NODES", "")];
+        for revision in revisions {
+            let config = Some(&revision.config);
+            let running = nodes
+                .iter()
+                .filter(|it| it.annotations().get(keys::CURRENT_CONFIG) == config)
+                .count();
+            let note = match self.stored.target() == Some(&revision.config) {
+                true if pinned => "target, pinned by an undo",
+                true => "target",
+                false if previous.as_ref() == config => "an undo goes back to this",
+                false => "",
+            };
+            let since = revision.since.map_or("unknown".into(), |it| it.to_string());
+            rows.push(row(
+                &printable(&revision.config),
+                &since,
+                &running.to_string(),
+                note,
+            ));
+        }
+        Ok(rows.join("\n"))
+    }
+}

@@ -1,0 +1,92 @@
+//! A RolloutPolicy and the steering commands, on real nodes.
+
+use millwright_local::Nodes;
+use serde_json::json;
+
+use crate::scene::{Scene, file_config};
+
+fn canary(soak: &str) -> serde_json::Value {
+    let spec = json!({"canary": {"count": 1, "soak": soak}});
+    json!({"apiVersion": "millwright.dev/v1alpha1", "kind": "RolloutPolicy", "metadata": {"name": "worker"}, "spec": spec})
+}
+
+#[tokio::test]
+async fn a_canary_holds_the_others_back_and_an_undo_midway_returns_every_node() {
+    let scene = Scene::with(Nodes::Real(2)).await;
+    let (first, boots) = (scene.target().await, scene.boot_ids());
+    let changed = || scene.files("/etc/a").iter().flatten().count();
+    let typo = scene
+        .try_kubectl(
+            &["apply", "-f", "-"],
+            canary("1 hour").to_string().as_bytes(),
+        )
+        .await;
+    assert!(typo.unwrap_err().contains("spec.canary.soak"));
+
+    scene.apply(&canary("1h")).await;
+    scene.apply(&file_config("50-a", "/etc/a", "a")).await;
+    assert!(
+        scene
+            .reported("Updating", "CanarySoaking")
+            .await
+            .contains("1 of 2 nodes")
+    );
+    scene.probe().await;
+    assert_eq!(changed(), 1);
+
+    let second = scene.target().await;
+    assert!(
+        scene
+            .millwright("rollout undo worker")
+            .await
+            .unwrap()
+            .contains(&first)
+    );
+    assert_eq!(scene.rolled_out_from(&second).await, first);
+    assert_eq!(
+        (
+            changed(),
+            scene
+                .boot_ids()
+                .iter()
+                .filter(|it| boots.contains(it))
+                .count()
+        ),
+        (0, 1)
+    );
+    let history = scene.millwright("rollout history worker").await.unwrap();
+    assert!(
+        history
+            .lines()
+            .any(|it| it.starts_with(&first) && it.ends_with("2       target, pinned by an undo")),
+        "{history}"
+    );
+
+    scene.millwright("rollout pause worker").await.unwrap();
+    scene.apply(&canary("5s")).await;
+    scene.apply(&file_config("50-a", "/etc/a", "b")).await;
+    scene.reported("Updating", "Paused").await;
+    scene.millwright("rollout resume worker").await.unwrap();
+    scene.rolled_out_from(&first).await;
+    assert_eq!(changed(), 2);
+
+    // The second node's update began no sooner than the soak time after the first one's ended.
+    let pool = scene.pool_when("worker", "the pool", |_| true).await;
+    let soak = &pool.metadata.annotations.as_ref().unwrap()[millwright_api::keys::SOAK_STARTED];
+    let started: jiff::Timestamp = soak.split_once(' ').unwrap().1.parse().unwrap();
+    let ended = pool
+        .condition("Updated")
+        .unwrap()
+        .last_transition_time
+        .clone()
+        .unwrap()
+        .0;
+    assert!(ended.as_second() - started.as_second() >= 5);
+    assert!(
+        scene
+            .millwright("node retry worker-0")
+            .await
+            .unwrap_err()
+            .contains("has not failed")
+    );
+}

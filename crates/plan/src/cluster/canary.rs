@@ -1,0 +1,56 @@
+//! Holds a pool back while its first nodes prove a config.
+//!
+//! The soak's start is stored on the pool, so it survives a restart. It starts again if a canary
+//! leaves service, and once it is over it stays over.
+
+use jiff::Timestamp;
+use millwright_api::{MachineConfigPool, keys};
+
+use super::draft::Draft;
+use super::policy::Policy;
+use super::rollout::holds_a_place;
+use super::{Action, PoolEdit};
+use crate::Node;
+use crate::retry::later;
+
+/// How many more nodes may be told the target and, during the soak, when that ends.
+pub(super) fn allowance(
+    pool: &MachineConfigPool,
+    members: &[&Node],
+    policy: &Policy,
+    draft: &mut Draft,
+) -> (usize, Option<Timestamp>) {
+    let annotation = |key| pool.metadata.annotations.as_ref()?.get(key);
+    let target = pool.target().unwrap_or_default();
+    // The way back to a config that the pool has run needs no proof.
+    let proven = pool.reached() == Some(target) || annotation(keys::PIN).is_some();
+    let told: Vec<_> = members
+        .iter()
+        .filter(|node| node.desired() == target)
+        .collect();
+    let canary = policy
+        .spec
+        .and_then(|it| it.canary.as_ref())
+        .filter(|_| !proven && told.len() < members.len());
+    let Some(canary) = canary else {
+        return (usize::MAX, None);
+    };
+
+    let started =
+        annotation(keys::SOAK_STARTED).and_then(|it| it.strip_prefix(target)?.trim().parse().ok());
+    let ends = started.map(|it| later(it, canary.soak.0));
+    if ends.is_some_and(|it| draft.reached(it)) {
+        return (usize::MAX, None);
+    }
+    let count = usize::from(canary.count);
+    let well = told.len() >= count && !told.iter().any(|node| holds_a_place(node));
+    if well != started.is_some() {
+        let mut edit = PoolEdit::default();
+        edit.annotations.insert(
+            keys::SOAK_STARTED,
+            well.then(|| format!("{target} {}", draft.now)),
+        );
+        draft.act(Action::EditPool(pool.into(), Box::new(edit)), None);
+    }
+    (count.saturating_sub(told.len()), ends.filter(|_| well))
+}

@@ -1,0 +1,112 @@
+//! Which rendered configs a cluster keeps: all that are in use, and each pool's latest.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use millwright_api::history::{self, Pin};
+use millwright_api::{MachineConfigPool, rendered_for};
+
+use super::draft::Draft;
+use super::{Action, Config, Snapshot};
+use crate::Cached;
+
+/// Whether a node, a pool or a pin refers to the config.
+fn in_use(name: &str, snapshot: &Snapshot) -> bool {
+    let pinned = |pool| Pin::of(pool).is_ok_and(|pin| pin.is_some_and(|it| it.config == name));
+    snapshot
+        .pools
+        .iter()
+        .any(|pool| [pool.target(), pool.reached()].contains(&Some(name)) || pinned(pool))
+        || snapshot
+            .nodes
+            .iter()
+            .any(|node| node.current() == name || node.desired() == name)
+}
+
+/// The copies that a snapshot is to hold from now on.
+pub(super) fn remember(snapshot: &Snapshot) -> BTreeMap<String, Config> {
+    let lost = snapshot
+        .rendered
+        .values()
+        .filter(|it| !snapshot.configs.contains(&it.key()) && in_use(&it.key(), snapshot));
+    let present = snapshot
+        .configs
+        .iter()
+        .filter(|it| it.object().is_rendered());
+    lost.chain(present)
+        .map(|it| (it.key(), it.clone()))
+        .collect()
+}
+
+/// Puts back what somebody has deleted while it is in use.
+pub(super) fn restore(draft: &mut Draft) {
+    let snapshot = draft.snapshot;
+    for (name, config) in snapshot
+        .rendered
+        .iter()
+        .filter(|(name, _)| !snapshot.configs.contains(name))
+    {
+        let mut config = config.object().clone();
+        // Kubernetes would delete it again at once, if the pool that owns it is gone or going.
+        let owned = |pool: &MachineConfigPool| {
+            let mut owners = config.metadata.owner_references.iter().flatten();
+            pool.metadata.deletion_timestamp.is_none()
+                && owners.all(|it| it.uid == pool.metadata.uid.clone().unwrap_or_default())
+        };
+        if rendered_for(name)
+            .and_then(|it| snapshot.pools.get(it))
+            .is_some_and(owned)
+            && in_use(name, snapshot)
+        {
+            let ObjectMeta {
+                name,
+                annotations,
+                owner_references,
+                ..
+            } = config.metadata;
+            config.metadata = ObjectMeta {
+                name,
+                annotations,
+                owner_references,
+                ..Default::default()
+            };
+            draft.act(Action::StoreConfig(Box::new(config)), None);
+        }
+    }
+}
+
+/// Deletes the pool's old configs. What cannot be read might refer to any, so then none goes.
+pub(super) fn collect(pool: &MachineConfigPool, draft: &mut Draft) {
+    let (snapshot, name) = (draft.snapshot, pool.key());
+    if snapshot
+        .nodes
+        .unreadable()
+        .chain(snapshot.pools.unreadable())
+        .next()
+        .is_some()
+    {
+        return;
+    }
+    let revisions = history::revisions(pool);
+    let own = |it: &&Config| it.object().is_rendered() && rendered_for(&it.key()) == Some(&name);
+    let mut configs: Vec<&ObjectMeta> = snapshot
+        .configs
+        .iter()
+        .filter(own)
+        .map(|it| &it.object().metadata)
+        .collect();
+    configs.sort_by_key(|meta| {
+        let revision = revisions
+            .iter()
+            .position(|it| meta.name.as_ref() == Some(&it.config));
+        Reverse((revision, meta.creation_timestamp.clone()))
+    });
+    for meta in configs.into_iter().skip(history::KEPT) {
+        if meta.deletion_timestamp.is_none()
+            && !in_use(meta.name.as_deref().unwrap_or_default(), snapshot)
+        {
+            draft.act(Action::DeleteConfig(meta.into()), None);
+        }
+    }
+}
