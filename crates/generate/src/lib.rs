@@ -12,6 +12,8 @@ mod inputs;
 mod problem;
 mod pull_secret;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod user_data;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -115,7 +115,15 @@ impl Fields<'_> {
     }
 
     fn check<T>(&mut self, input: Result<T, Problem>, users: &[Base]) -> Option<T> {
-        let value = self.draft.check(input);
+        // Several fields may stumble over the same fault.
+        let is_known = input
+            .as_ref()
+            .is_err_and(|it| self.draft.problems.contains(it));
+        let value = if is_known {
+            None
+        } else {
+            self.draft.check(input)
+        };
         for base in users.iter().filter(|_| value.is_none()) {
             for role in MachineConfigPool::BUILT_IN {
                 self.draft.keep(base.name(role));

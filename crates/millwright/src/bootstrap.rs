@@ -29,7 +29,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let earlier_output = args.dest_dir.canonicalize().ok();
+    let earlier_output = args.dest_dir.canonicalize().ok().filter(|it| it.is_dir());
     anyhow::ensure!(
         earlier_output.is_none() || earlier_output != args.manifest_dir.canonicalize().ok(),
         "--dest-dir must not be the folder of manifests, or the next run would read this one's results"

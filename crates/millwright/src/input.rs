@@ -59,7 +59,7 @@ impl Input {
                     "is not a known kind of this API group, so the object is skipped",
                 ));
             } else {
-                input.settings.offer(document);
+                input.settings.offer(document, report);
             }
         });
         input

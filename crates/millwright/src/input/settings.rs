@@ -6,7 +6,7 @@ use std::path::Path;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Resource, ResourceExt};
-use millwright_api::manifest::Document;
+use millwright_api::manifest::{Document, Error};
 use millwright_api::{ControllerConfig, MachineConfig, MachineConfigPool, config, keys};
 use millwright_generate::{Generated, Inputs, Location, PULL_SECRET, Problem, is_foreign};
 use serde::de::DeserializeOwned;
@@ -22,7 +22,10 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn offer(&mut self, document: Document) {
+    pub(super) fn offer(&mut self, document: Document, report: &mut Report) {
+        if let Some(warning) = near_miss(&document) {
+            return report.warn(warning);
+        }
         let wanted = match (group(&document), document.kind()) {
             ("", Some("Secret" | "ConfigMap")) => {
                 namespace(&document).is_none_or(|it| Inputs::NAMESPACES.contains(&it))
@@ -181,7 +184,7 @@ impl Settings {
                 decoded
                     .warnings
                     .iter()
-                    .filter(|it| !it.field.starts_with("status."))
+                    .filter(|it| !is_written_by_programs(&it.field))
                     .for_each(|it| report.warn(it));
                 return Some(decoded.object);
             }
@@ -228,6 +231,38 @@ fn is_a<K: Resource<DynamicType = ()>>(document: &Document) -> bool {
 /// `operator.openshift.io` has a Network and a DNS too, and its Network is also named `cluster`.
 fn is_operators_own(document: &Document) -> bool {
     group(document) == "operator.openshift.io" && name(document) == Some(config::NAME)
+}
+
+/// A setting with a slip in its kind or group, which would else be skipped without a word.
+fn near_miss(document: &Document) -> Option<Error> {
+    const GROUP: &str = "config.openshift.io";
+    const READ: &str = "APIServer DNS FeatureGate Image ImageDigestMirrorSet ImageTagMirrorSet \
+        Infrastructure Network Node Proxy";
+    const UNREAD: &str = "Authentication Backup Build ClusterImagePolicy ClusterMonitoring ClusterOperator \
+        ClusterVersion Console ImageContentPolicy ImagePolicy Ingress InsightsDataGather OAuth OperatorHub \
+        Project Scheduler";
+    let is_in = |kinds: &str| kinds.split(' ').any(|it| Some(it) == document.kind());
+    let (field, message) = match group(document) {
+        GROUP if is_in(READ) || is_in(UNREAD) => return None,
+        GROUP => ("kind", "is not a known kind of this API group"),
+        other
+            if other.ends_with(".openshift.io") && !other.to_lowercase().starts_with("config") =>
+        {
+            return None;
+        }
+        _ if is_in(READ) && name(document) == Some(config::NAME) => {
+            ("apiVersion", "is not config.openshift.io/v1")
+        }
+        _ => return None,
+    };
+    Some(document.error(field, format!("{message}, so the object is skipped")))
+}
+
+/// An unknown key there is no slip of the user's.
+fn is_written_by_programs(field: &str) -> bool {
+    ["status.", "spec.infra.", "spec.dns."]
+        .iter()
+        .any(|it| field.starts_with(it))
 }
 
 fn group(document: &Document) -> &str {
