@@ -104,6 +104,15 @@ fn a_plain_cluster_gets_nothing() {
 }
 
 #[test]
+fn a_required_ca_that_is_not_known_is_blank_and_not_empty() {
+    let spec = json!(cluster().pass().controller_config.unwrap().spec);
+    assert_eq!(
+        [&spec["rootCAData"], &spec["kubeAPIServerServingCAData"]],
+        ["Cg==", "Cg=="]
+    );
+}
+
+#[test]
 fn nobody_gets_a_kernel_argument_or_an_image_that_they_did_not_choose() {
     let mut inputs = cluster();
     inputs.pass();

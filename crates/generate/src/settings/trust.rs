@@ -65,6 +65,15 @@ pub(super) fn derive(inputs: &Inputs, spec: &mut ControllerConfigSpec, fields: &
         of_image(inputs),
         &[],
     );
+    // The CRD requires these two, and the API server takes an empty string for bad base64.
+    for required in [
+        &mut spec.root_ca_data,
+        &mut spec.kube_api_server_serving_ca_data,
+    ] {
+        if required.0.is_empty() {
+            required.0.push(b'\n');
+        }
+    }
 }
 
 /// `None` if there is no such ConfigMap.
