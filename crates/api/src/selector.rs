@@ -39,9 +39,22 @@ impl Selector {
             .map(Self)
     }
 
+    /// Whether it has no terms.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether an object with these labels is selected.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         !self.0.is_empty() && self.0.iter().all(|it| it.matches(labels))
+    }
+}
+
+/// As `kubectl --selector` takes it.
+impl std::fmt::Display for Selector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let terms: Vec<_> = self.0.iter().map(ToString::to_string).collect();
+        f.write_str(&terms.join(","))
     }
 }
 

@@ -95,13 +95,16 @@ pub async fn edit_node(
     .into())
 }
 
-async fn list_pods(client: &Client, node: &str) -> Result<Vec<cluster::Pod>, RequestError> {
+pub(crate) async fn list_pods(
+    client: &Client,
+    node: &str,
+) -> Result<Vec<cluster::Pod>, RequestError> {
     let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
     let pods = request(Api::<Pod>::all(client.clone()).list(&on_node)).await?;
     Ok(pods.into_iter().map(Into::into).collect())
 }
 
-async fn evict(client: &Client, pod: &cluster::Pod) -> Result<(), RequestError> {
+pub(crate) async fn evict(client: &Client, pod: &cluster::Pod) -> Result<(), RequestError> {
     let params = EvictParams {
         delete_options: Some(only(&pod.uid, None)),
         ..Default::default()

@@ -8,6 +8,7 @@ pub mod connection;
 mod controller;
 pub mod daemon;
 mod events;
+pub mod machine;
 pub mod provider;
 pub mod watch;
 

@@ -18,6 +18,8 @@
 //! Infrastructure changes, so it must make no call when it has nothing to do. Lookups of images,
 //! subnets and the like are the provider's to cache.
 
+pub mod contract;
+
 use millwright_api::machine::Machine;
 pub use millwright_plan::cloud::{
     Access, Account, CLUSTER_TAG, Capacity, Dialect, Error, Instance, Invalid, Launch, MACHINE_TAG,

@@ -169,7 +169,7 @@ fn key(meta: &ObjectMeta) -> String {
         .join("/")
 }
 
-fn explained(error: watcher::Error) -> RequestError {
+pub(crate) fn explained(error: watcher::Error) -> RequestError {
     use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
     match error {
         InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use jiff::SignedDuration;
 use millwright_control::client::Connection;
 use millwright_control::daemon::{duration, until_stopped};
+use millwright_control::machine::{FleetSettings, run_fleet};
 use millwright_plan::cluster::Settings;
 
 use crate::connection;
@@ -17,6 +18,12 @@ pub(crate) struct ControllerArgs {
     /// How long a pool's MachineConfigs must be still before they are rendered
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = duration)]
     settle: SignedDuration,
+    /// Leave the client certificates of new kubelets for somebody else to approve
+    #[arg(long)]
+    no_client_csr_approval: bool,
+    /// A group whose members may ask for a new kubelet's certificate, such as system:bootstrappers
+    #[arg(long, value_name = "GROUP", conflicts_with = "no_client_csr_approval")]
+    bootstrap_group: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -58,9 +65,13 @@ pub(crate) struct AgentArgs {
 pub(crate) async fn controller(args: ControllerArgs) -> anyhow::Result<()> {
     let mut settings = Settings::default();
     settings.settle = args.settle;
+    let mut fleet = FleetSettings::default();
+    fleet.approve_client_csrs = !args.no_client_csr_approval;
+    fleet.bootstrap_group = args.bootstrap_group;
     until_stopped(async {
         let client = Connection::from(args.connection).connect().await?;
-        match millwright_control::run(client, settings).await {}
+        let machines = run_fleet(client.clone(), fleet);
+        match tokio::join!(millwright_control::run(client, settings), machines) {}
     })
     .await
 }

@@ -50,7 +50,7 @@ pub trait Dialect {
 }
 
 /// A place that one call can search. Machines with equal accounts share their calls.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Account {
     /// The region, or nothing if the cloud has none.
     pub region: String,

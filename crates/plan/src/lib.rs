@@ -7,6 +7,7 @@ mod cache;
 pub mod cloud;
 pub mod cluster;
 mod drain;
+pub mod machine;
 mod node;
 mod retry;
 

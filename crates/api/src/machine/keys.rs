@@ -33,6 +33,10 @@ pub const DELETE_FIRST: [&str; 2] = [
 pub const EXTERNAL_REMEDIATION: &str = "host.metal3.io/external-remediation";
 /// Machine annotation: the record of its launch, stored before the cloud is asked.
 pub const LAUNCH: &str = "millwright.dev/launch";
+/// Machine annotation: the kind of provider spec that it had when a provider took it up.
+pub const PROVIDER: &str = "millwright.dev/provider";
+/// Machine annotation: the health check that has asked another controller to mend it.
+pub const REMEDIATION: &str = "millwright.dev/remediation";
 /// Machine annotation: how long it may wait for a Secret before it is `Failed`.
 pub const SECRET_TIMEOUT: &str = "millwright.dev/secret-timeout";
 /// Machine annotation: how long its Node may take to drain before the deletion goes on.
@@ -40,6 +44,8 @@ pub const DRAIN_TIMEOUT: &str = "millwright.dev/drain-timeout";
 
 /// Node annotation: its Machine, as `namespace/name`.
 pub const MACHINE: &str = "machine.openshift.io/machine";
+/// Node annotation: the record of the labels, annotations and taints that its Machine gave it.
+pub const LINKED: &str = "millwright.dev/linked";
 /// Node annotation: its Machine is being deleted, so the cordon is never to be lifted.
 pub const RETIRING: &str = "millwright.dev/retiring";
 
@@ -51,7 +57,7 @@ pub const MEMORY: &str = "machine.openshift.io/memoryMb";
 pub const GPUS: &str = "machine.openshift.io/GPU";
 /// MachineSet annotation for the autoscaler: the labels of a new Node, as `key=value,…`.
 pub const NODE_LABELS: &str = "capacity.cluster-autoscaler.kubernetes.io/labels";
-/// MachineSet annotation: the record of Machines that were replaced before they had a Node.
+/// MachineSet annotation: the record of Machines that were replaced soon after their start.
 pub const FAILED_STARTS: &str = "millwright.dev/failed-starts";
 
 /// MachineHealthCheck annotation: if present, the check does nothing.
@@ -62,3 +68,5 @@ pub const REMEDIATION_STRATEGY: &str = "machine.openshift.io/remediation-strateg
 pub const CLONED_FROM_NAME: &str = "machine.openshift.io/cloned-from-name";
 /// Annotation on a remediation request: its template's `Kind.group`.
 pub const CLONED_FROM_KIND: &str = "machine.openshift.io/cloned-from-groupkind";
+/// CertificateSigningRequest annotation: the check that keeps it from being approved.
+pub const PENDING: &str = "millwright.dev/pending";

@@ -1,0 +1,278 @@
+//! Approves the certificates of kubelets that a Machine vouches for. Nothing is ever denied, and a
+//! request that is left pending gets one Event for each check that it fails.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use jiff::SignedDuration;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use millwright_api::machine::{Machine, keys};
+use serde_json::json;
+
+use super::Fleet;
+use super::request::{Asks, Pending};
+use crate::machine::draft::Draft;
+use crate::machine::objects::{created, key};
+use crate::machine::record::Record;
+use crate::machine::{Part, Target};
+use crate::retry::later;
+
+const BOOTSTRAPPER: &str =
+    "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper";
+const BOOTSTRAPPER_GROUPS: [&str; 3] = [
+    "system:authenticated",
+    "system:serviceaccounts",
+    "system:serviceaccounts:openshift-machine-config-operator",
+];
+/// An honest request can be this much ahead of the Machine's status, or of another approver.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
+/// A kubelet may ask to join from a little before its launch, for clocks that differ, until this.
+const WINDOW: (SignedDuration, SignedDuration) = (
+    SignedDuration::from_secs(-10),
+    SignedDuration::from_hours(2),
+);
+/// More recent requests than there are machines, by this many, are taken for an attack.
+const FLOOD: usize = 100;
+const RECENT: SignedDuration = SignedDuration::from_hours(1);
+
+/// The check that failed, and how.
+type Refusal = (&'static str, String);
+
+fn require(holds: bool, check: &'static str, problem: impl Into<String>) -> Result<(), Refusal> {
+    if holds {
+        Ok(())
+    } else {
+        Err((check, problem.into()))
+    }
+}
+
+pub(super) fn plan(fleet: &Fleet, draft: &mut Draft) {
+    let pending = fleet
+        .csrs
+        .iter()
+        .filter_map(|it| Some((&it.target, it.pending.as_ref()?)));
+    let pending: Vec<_> = pending
+        .filter(|it| it.1.serving || fleet.settings.approve_client_csrs)
+        .collect();
+    let recent = pending
+        .iter()
+        .filter(|it| !draft.reached(later(it.1.created, RECENT)))
+        .count();
+    let limit = fleet
+        .objects
+        .machines
+        .iter()
+        .count()
+        .max(fleet.objects.nodes.iter().count())
+        + FLOOD;
+    if recent > limit {
+        let finding = format!(
+            "more than {limit} kubelet certificate requests of the last hour are pending; none is approved until there are fewer"
+        );
+        draft.plan.findings.insert(finding);
+        return;
+    }
+    for (target, request) in pending {
+        match vouch(request, fleet) {
+            Ok(machine) => approve(target, machine, draft),
+            Err((check, _)) if request.told.as_deref() == Some(check) => {}
+            Err((check, problem)) if draft.reached(later(request.created, PATIENCE)) => {
+                let event = target.event(
+                    true,
+                    "NotApproved",
+                    format!("left pending by the check of its {check}: {problem}"),
+                );
+                let patch = json!({"metadata": {"annotations": {keys::PENDING: check}}});
+                draft.patch(target, Part::Object, patch, vec![event]);
+            }
+            Err(_) => {}
+        }
+    }
+}
+
+fn approve(target: &Target, machine: &Machine, draft: &mut Draft) {
+    let message = format!("approved for Machine {}", key(&machine.metadata));
+    let condition = json!({"type": "Approved", "status": "True", "reason": "NodeCSRApprove", "message": message, "lastUpdateTime": Time(draft.now)});
+    let event = target.event(false, "NodeCSRApprove", message);
+    draft.patch(
+        target,
+        Part::Approval,
+        json!({"status": {"conditions": [condition]}}),
+        vec![event],
+    );
+}
+
+fn vouch<'a>(request: &Pending, fleet: &'a Fleet) -> Result<&'a Machine, Refusal> {
+    let asks = request
+        .asks
+        .as_ref()
+        .map_err(|it| ("request", (*it).into()))?;
+    let node = match &asks.common_names[..] {
+        [name] => name
+            .strip_prefix("system:node:")
+            .filter(|it| !it.is_empty()),
+        _ => None,
+    };
+    let node = node.ok_or(("subject", "the common name must be system:node:NAME".into()))?;
+    require(
+        asks.organizations == ["system:nodes"],
+        "subject",
+        "the one organization must be system:nodes",
+    )?;
+    let purpose = if request.serving {
+        "server auth"
+    } else {
+        "client auth"
+    };
+    let usages: BTreeSet<_> = request
+        .usages
+        .iter()
+        .map(String::as_str)
+        .filter(|it| *it != "key encipherment")
+        .collect();
+    let problem =
+        format!("they must be digital signature and {purpose}, and may include key encipherment");
+    require(
+        usages == ["digital signature", purpose].into(),
+        "usages",
+        problem,
+    )?;
+    if request.serving {
+        serving(request, asks, node, fleet)
+    } else {
+        client(request, asks, node, fleet)
+    }
+}
+
+fn client<'a>(
+    request: &Pending,
+    asks: &Asks,
+    node: &str,
+    fleet: &'a Fleet,
+) -> Result<&'a Machine, Refusal> {
+    let group = fleet.settings.bootstrap_group.as_ref();
+    let bootstraps = request.user == BOOTSTRAPPER && request.groups.iter().eq(BOOTSTRAPPER_GROUPS)
+        || group.is_some_and(|it| request.groups.contains(it));
+    require(
+        bootstraps,
+        "requester",
+        format!(
+            "{:?} may not ask for a new node's certificate",
+            request.user
+        ),
+    )?;
+    let nameless = asks.dns_names.is_empty() && asks.addresses.is_empty() && !asks.other_names;
+    require(
+        nameless,
+        "names",
+        "a client certificate has no alternative names",
+    )?;
+    require(
+        !fleet.objects.nodes.contains(node),
+        "node",
+        format!("Node {node:?} exists already"),
+    )?;
+    // A name is reused once its instance is gone.
+    let named = fleet
+        .objects
+        .machines
+        .iter()
+        .filter(|it| is_current(it) && has_name(it, &["InternalDNS"], node));
+    let machine = only(named, &format!("has the InternalDNS address {node:?}"))?;
+    let name = key(&machine.metadata);
+    require(
+        machine.node_name().is_none(),
+        "node",
+        format!("Machine {name} has had a Node already"),
+    )?;
+    let born = created(&machine.metadata);
+    let (first, last) =
+        Record::of(machine).map_or((born, born), |it| (it.first_attempt, it.last_attempt));
+    let timely = (later(first, WINDOW.0)..=later(last, WINDOW.1)).contains(&request.created);
+    require(
+        timely,
+        "time",
+        format!("it was not made within 2h of the launch of Machine {name} at {last:.0}"),
+    )?;
+    Ok(machine)
+}
+
+fn serving<'a>(
+    request: &Pending,
+    asks: &Asks,
+    node: &str,
+    fleet: &'a Fleet,
+) -> Result<&'a Machine, Refusal> {
+    let itself = request.user.strip_prefix("system:node:") == Some(node)
+        && ["system:nodes", "system:authenticated"]
+            .iter()
+            .all(|it| request.groups.contains(*it));
+    require(
+        itself,
+        "requester",
+        format!("{:?} is not the kubelet of Node {node:?}", request.user),
+    )?;
+    let linked = fleet
+        .objects
+        .machines
+        .iter()
+        .filter(|it| is_current(it) && it.node_name() == Some(node));
+    let machine = only(linked, &format!("is linked to Node {node:?}"))?;
+    let stray = |what: String| {
+        format!(
+            "{what} is not an address of Machine {}",
+            key(&machine.metadata)
+        )
+    };
+    require(
+        !asks.other_names,
+        "names",
+        "only DNS names and IP addresses are allowed",
+    )?;
+    for name in &asks.dns_names {
+        let known = has_name(machine, &["InternalDNS", "ExternalDNS", "Hostname"], name);
+        require(known, "names", stray(format!("{name:?}")))?;
+    }
+    for address in &asks.addresses {
+        let mut known = addresses(machine, &["InternalIP", "ExternalIP"])
+            .filter_map(|it| it.parse::<IpAddr>().ok());
+        require(
+            known.any(|it| it == *address),
+            "names",
+            stray(address.to_string()),
+        )?;
+    }
+    Ok(machine)
+}
+
+fn only<'a>(
+    mut machines: impl Iterator<Item = &'a Machine>,
+    that: &str,
+) -> Result<&'a Machine, Refusal> {
+    match (machines.next(), machines.next()) {
+        (Some(machine), None) => Ok(machine),
+        (None, _) => Err(("machine", format!("no Machine with an instance {that}"))),
+        _ => Err(("machine", format!("more than one Machine {that}"))),
+    }
+}
+
+fn is_current(machine: &Machine) -> bool {
+    machine
+        .condition("InstanceExists")
+        .is_none_or(|it| it.status != "False")
+}
+
+fn addresses<'a>(machine: &'a Machine, types: &'a [&str]) -> impl Iterator<Item = &'a str> {
+    let all = machine.status.iter().flat_map(|it| &it.addresses);
+    all.filter(|it| types.contains(&it.type_.as_str()))
+        .map(|it| it.address.as_str())
+}
+
+fn has_name(machine: &Machine, types: &[&str], name: &str) -> bool {
+    let name = name.strip_suffix('.').unwrap_or(name);
+    addresses(machine, types).any(|it| {
+        it.strip_suffix('.')
+            .unwrap_or(it)
+            .eq_ignore_ascii_case(name)
+    })
+}

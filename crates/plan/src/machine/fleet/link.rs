@@ -1,0 +1,175 @@
+//! Ties each Machine to its Node, and gives the Node what the Machine's spec has for it.
+//!
+//! A link is made only where each is the other's one match. Only what a link put on a Node is ever
+//! taken off it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::Taint;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use millwright_api::machine::{Machine, keys};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::machine::draft::{Draft, difference};
+use crate::machine::node::{internal_ip, provider_id};
+use crate::machine::objects::{Objects, key};
+use crate::machine::{Kind, Node, Part, Target};
+
+type Index<'a> = BTreeMap<&'a str, Vec<&'a Node>>;
+
+pub(super) fn plan(objects: &Objects, draft: &mut Draft) {
+    let (mut by_id, mut by_ip) = (Index::new(), Index::new());
+    for node in objects.nodes.iter() {
+        for (index, value) in [
+            (&mut by_id, &node.provider_id),
+            (&mut by_ip, &node.internal_ip),
+        ] {
+            if let Some(value) = value {
+                index.entry(value).or_default().push(node);
+            }
+        }
+    }
+    // By node: each Machine that claims it, and how well.
+    let mut claims = BTreeMap::<_, (&Node, Vec<_>)>::new();
+    for machine in objects.machines.iter() {
+        match candidates(machine, objects, &by_id, &by_ip) {
+            (rank, nodes) if nodes.len() == 1 => {
+                let claim = claims
+                    .entry(nodes[0].name())
+                    .or_insert((nodes[0], Vec::new()));
+                claim.1.push((rank, machine));
+            }
+            (_, nodes) if nodes.is_empty() => {}
+            _ => drop(draft.plan.findings.insert(format!(
+                "Machine {} matches several Nodes, and is linked to none",
+                key(&machine.metadata)
+            ))),
+        }
+    }
+    for (name, (node, mut machines)) in claims {
+        machines.sort_by_key(|it| it.0);
+        match machines[..] {
+            [(first, _), (second, _), ..] if first == second => {
+                let finding =
+                    format!("Node {name} matches several Machines, and is linked to none");
+                draft.plan.findings.insert(finding);
+            }
+            [(_, machine), ..] => link(machine, node, draft),
+            [] => {}
+        }
+    }
+}
+
+/// The grounds of a match, best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Ground {
+    Linked,
+    ProviderId,
+    Address,
+}
+
+fn candidates<'a>(
+    machine: &Machine,
+    objects: &'a Objects,
+    by_id: &Index<'a>,
+    by_ip: &Index<'a>,
+) -> (Ground, Vec<&'a Node>) {
+    let status = machine.status.as_ref();
+    let linked = status.and_then(|it| it.node_ref.as_ref()?.uid.as_ref());
+    if let Some(node) = objects
+        .node_of(machine)
+        .filter(|it| Some(&it.target.version.uid) == linked)
+    {
+        return (Ground::Linked, vec![node]);
+    }
+    if let Some(nodes) = provider_id(machine).and_then(|it| by_id.get(it)) {
+        return (Ground::ProviderId, nodes.clone());
+    }
+    // The address of an instance that is gone may be another's by now.
+    let gone = machine
+        .condition("InstanceExists")
+        .is_some_and(|it| it.status == "False");
+    let address = status
+        .filter(|_| !gone)
+        .and_then(|it| internal_ip(&it.addresses));
+    let nodes = address.and_then(|it| by_ip.get(it)).into_iter().flatten();
+    (
+        Ground::Address,
+        nodes
+            .copied()
+            .filter(|it| !it.contradicts(machine))
+            .collect(),
+    )
+}
+
+fn link(machine: &Machine, node: &Node, draft: &mut Draft) {
+    let stored = machine.status.as_ref().and_then(|it| it.node_ref.as_ref());
+    let version = &node.target.version;
+    if stored.is_none_or(|it| {
+        it.name.as_ref() != Some(&version.name) || it.uid.as_ref() != Some(&version.uid)
+    }) {
+        let reference = json!({"kind": "Node", "name": version.name, "uid": version.uid});
+        let patch = json!({"status": {"nodeRef": reference, "lastUpdated": Time(draft.now)}});
+        let target = Target::new(Kind::Machine, &machine.metadata);
+        let event = target.event(
+            false,
+            "NodeLinked",
+            format!("Node {} has joined", node.name()),
+        );
+        draft.patch(&target, Part::Status, patch, vec![event]);
+    }
+    let shape = |it: &Node| json!({"metadata": {"labels": it.labels, "annotations": it.annotations}, "spec": {"taints": it.taints}});
+    let next = furnished(node, machine);
+    if next != *node {
+        let patch = difference(&shape(node), &shape(&next));
+        draft.patch(&node.target, Part::Object, patch.into(), Vec::new());
+    }
+}
+
+/// The keys that a link has put on a Node.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Given {
+    version: u8,
+    labels: BTreeSet<String>,
+    annotations: BTreeSet<String>,
+    /// As `key:effect`.
+    taints: BTreeSet<String>,
+}
+
+fn furnished(node: &Node, machine: &Machine) -> Node {
+    let name = |taint: &Taint| format!("{}:{}", taint.key, taint.effect);
+    let (meta, taints) = (&machine.spec.metadata, &machine.spec.taints);
+    let record = node.annotations.get(keys::LINKED);
+    let before: Given = record
+        .and_then(|it| serde_json::from_str(it).ok())
+        .unwrap_or_default();
+    let given = Given {
+        version: 1,
+        labels: meta.labels.keys().cloned().collect(),
+        annotations: meta.annotations.keys().cloned().collect(),
+        taints: taints.iter().map(name).collect(),
+    };
+    let mut node = node.clone();
+    node.labels.retain(|key, _| !before.labels.contains(key));
+    node.labels.extend(meta.labels.clone());
+    node.annotations
+        .retain(|key, _| !before.annotations.contains(key));
+    node.annotations.extend(meta.annotations.clone());
+    node.taints
+        .retain(|it| !before.taints.contains(&name(it)) || given.taints.contains(&name(it)));
+    for taint in taints {
+        if node.taints.iter().all(|it| name(it) != name(taint)) {
+            node.taints.push(taint.clone());
+        }
+    }
+    node.annotations
+        .insert(keys::MACHINE.into(), key(&machine.metadata));
+    if meta.labels.is_empty() && meta.annotations.is_empty() && taints.is_empty() {
+        node.annotations.remove(keys::LINKED);
+    } else {
+        node.annotations
+            .insert(keys::LINKED.into(), json!(given).to_string());
+    }
+    node
+}

@@ -1,0 +1,147 @@
+//! A CertificateSigningRequest, decoded once. What it asks for counts only if its key has signed it.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+use millwright_api::machine::keys;
+use x509_parser::prelude::{
+    FromDer, GeneralName, ParsedExtension, X509CertificationRequest, parse_x509_pem,
+};
+
+use crate::Cached;
+use crate::machine::objects::{annotation, created};
+use crate::machine::{Kind, Target};
+
+const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
+const SERVING_SIGNER: &str = "kubernetes.io/kubelet-serving";
+/// A kubelet's request is about one kilobyte.
+const LARGEST: usize = 64 << 10;
+
+/// The parts of a CertificateSigningRequest that decisions read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Csr {
+    pub(super) target: Target,
+    /// Nothing, unless it is for a kubelet and has no answer yet.
+    pub(super) pending: Option<Pending>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Pending {
+    pub(super) serving: bool,
+    pub(super) created: Timestamp,
+    pub(super) user: String,
+    pub(super) groups: BTreeSet<String>,
+    pub(super) usages: BTreeSet<String>,
+    pub(super) asks: Result<Asks, &'static str>,
+    /// The failed check that it has had an Event for.
+    pub(super) told: Option<String>,
+}
+
+/// What the certificate would say.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Asks {
+    pub(super) common_names: Vec<String>,
+    pub(super) organizations: Vec<String>,
+    pub(super) dns_names: Vec<String>,
+    pub(super) addresses: Vec<IpAddr>,
+    /// Whether it has an alternative name of any other sort.
+    pub(super) other_names: bool,
+}
+
+impl From<CertificateSigningRequest> for Csr {
+    fn from(csr: CertificateSigningRequest) -> Self {
+        let (meta, spec) = (csr.metadata, csr.spec);
+        let conditions = csr.status.and_then(|it| it.conditions).unwrap_or_default();
+        let ours = [CLIENT_SIGNER, SERVING_SIGNER].contains(&spec.signer_name.as_str());
+        Self {
+            target: Target::new(Kind::CertificateSigningRequest, &meta),
+            pending: (ours && conditions.is_empty()).then(|| Pending {
+                serving: spec.signer_name == SERVING_SIGNER,
+                created: created(&meta),
+                asks: decode(&spec.request.0),
+                user: spec.username.unwrap_or_default(),
+                groups: spec.groups.into_iter().flatten().collect(),
+                usages: spec.usages.into_iter().flatten().collect(),
+                told: annotation(&meta, keys::PENDING).map(Into::into),
+            }),
+        }
+    }
+}
+
+fn decode(pem: &[u8]) -> Result<Asks, &'static str> {
+    const MALFORMED: &str = "spec.request is not a certificate request in PEM";
+    if pem.len() > LARGEST {
+        return Err("spec.request is larger than 64 KiB");
+    }
+    // The signer reads the first block. Two decoders must not be able to disagree on which that is.
+    let blocks = pem.windows(10).filter(|it| it == b"-----BEGIN").count();
+    let (_, block) = parse_x509_pem(pem)
+        .ok()
+        .filter(|_| blocks == 1)
+        .ok_or(MALFORMED)?;
+    let (_, request) =
+        X509CertificationRequest::from_der(&block.contents).map_err(|_| MALFORMED)?;
+    request
+        .verify_signature()
+        .map_err(|_| "the request is not signed by its own key")?;
+    let info = &request.certification_request_info;
+    let text = |it: &x509_parser::x509::AttributeTypeAndValue| {
+        it.as_str().map(String::from).map_err(|_| MALFORMED)
+    };
+    let mut asks = Asks {
+        common_names: info
+            .subject
+            .iter_common_name()
+            .map(text)
+            .collect::<Result<_, _>>()?,
+        organizations: info
+            .subject
+            .iter_organization()
+            .map(text)
+            .collect::<Result<_, _>>()?,
+        ..Asks::default()
+    };
+    for extension in request.requested_extensions().into_iter().flatten() {
+        match extension {
+            ParsedExtension::SubjectAlternativeName(names) => {
+                names.general_names.iter().for_each(|it| asks.add(it))
+            }
+            ParsedExtension::ParseError { .. } => return Err(MALFORMED),
+            _ => {}
+        }
+    }
+    Ok(asks)
+}
+
+impl Asks {
+    fn add(&mut self, name: &GeneralName) {
+        let address = |bytes: &[u8]| {
+            let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
+            v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
+                .ok()
+        };
+        match name {
+            GeneralName::DNSName(name) => self.dns_names.push((*name).into()),
+            GeneralName::IPAddress(bytes) if let Some(address) = address(bytes) => {
+                self.addresses.push(address)
+            }
+            _ => self.other_names = true,
+        }
+    }
+}
+
+impl Cached for Csr {
+    fn key(&self) -> String {
+        self.target.version.name.clone()
+    }
+
+    fn version(&self) -> &str {
+        &self.target.version.resource_version
+    }
+
+    fn same(&self, other: &Self) -> bool {
+        self.pending.is_none() && other.pending.is_none() || self == other
+    }
+}

@@ -1,0 +1,285 @@
+//! Keeps each MachineSet at its size. A set never makes a Machine that it would not count.
+
+use jiff::SignedDuration;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use millwright_api::machine::{DeletePolicy, Machine, MachineSet, MachineSetStatus, keys};
+use millwright_api::selector::Selector;
+use serde_json::json;
+
+use super::backoff::Holds;
+use super::unclaimed::no_kind;
+use crate::machine::draft::Draft;
+use crate::machine::ledger::Subject;
+use crate::machine::objects::{Objects, annotation, controller, created, key, labels, name, uid};
+use crate::machine::report::{Report, VALID, WAITING};
+use crate::machine::{Action, Kind, Part, Target};
+use crate::retry::later;
+
+/// Machines created in one plan.
+const BURST: usize = 50;
+const EVENT: &str = "ReconcileError";
+const BACK_OFF: &str = "BackOff";
+
+/// `holds` is `None` while the health checks are not known.
+pub(super) fn plan(set: &MachineSet, objects: &Objects, holds: Option<&Holds>, draft: &mut Draft) {
+    if set.metadata.deletion_timestamp.is_some() {
+        return;
+    }
+    let mut status = set.status.clone().unwrap_or_default();
+    let mut report = Report::new(
+        Target::new(Kind::MachineSet, &set.metadata),
+        &status.conditions,
+        draft.now,
+    );
+    let checked = check(set);
+    report.validity(VALID, checked.as_ref().err().map(String::as_str));
+    report.clear(WAITING);
+    if let Ok((selector, replicas)) = checked {
+        let belongs = |meta: &ObjectMeta| {
+            meta.namespace == set.metadata.namespace
+                && controller(meta).is_none_or(|it| it.uid == uid(&set.metadata))
+                && selector.matches(labels(meta))
+                && !objects.is_deleting(meta)
+        };
+        let members: Vec<_> = objects
+            .machines
+            .iter()
+            .filter(|it| belongs(&it.metadata))
+            .collect();
+        let unreadable = objects
+            .machines
+            .unreadable()
+            .filter(|it| belongs(&it.metadata))
+            .count();
+        count(set, &members, objects, &mut status, draft);
+        explain(set, &members, holds, &mut report);
+        resize(
+            set,
+            members,
+            replicas.saturating_sub(unreadable),
+            &mut report,
+            draft,
+        );
+    }
+    let (target, conditions, events) = report.finish();
+    let error = conditions.iter().find(|it| it.type_ == VALID);
+    let error = error.or(conditions.iter().find(|it| it.type_ == WAITING));
+    status.error_reason = error.map(|it| it.reason.clone());
+    status.error_message = error.map(|it| it.message.clone());
+    status.conditions = conditions;
+    status.observed_generation = set.metadata.generation.unwrap_or_default();
+    // A CRD that does not store the selector must not draw a write for it alone.
+    if set.status.as_ref() != Some(&status) {
+        status.label_selector = selector_text(set);
+        let mut patch = crate::machine::draft::difference(&json!(set.status), &json!(status));
+        patch.insert("replicas".into(), status.replicas.into());
+        draft.patch(&target, Part::Status, json!({"status": patch}), events);
+    }
+}
+
+fn check(set: &MachineSet) -> Result<(Selector, usize), String> {
+    let spec = &set.spec;
+    let selector =
+        Selector::new(Some(&spec.selector)).map_err(|it| format!("spec.selector.{it}"))?;
+    let replicas = usize::try_from(spec.replicas.unwrap_or(1));
+    let replicas = replicas.map_err(|_| "spec.replicas: must not be negative")?;
+    if selector.is_empty() {
+        Err("spec.selector: must not be empty".into())
+    } else if !selector.matches(&spec.template.metadata.labels) {
+        Err("spec.template.metadata.labels: do not match spec.selector".into())
+    } else if spec.template.spec.provider_spec.kind().is_empty() {
+        Err(no_kind("spec.template.spec"))
+    } else {
+        Ok((selector, replicas))
+    }
+}
+
+fn selector_text(set: &MachineSet) -> String {
+    Selector::new(Some(&set.spec.selector))
+        .map(|it| it.to_string())
+        .unwrap_or_default()
+}
+
+fn count(
+    set: &MachineSet,
+    members: &[&Machine],
+    objects: &Objects,
+    status: &mut MachineSetStatus,
+    draft: &mut Draft,
+) {
+    let number = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
+    let template = &set.spec.template.metadata.labels;
+    let labelled = |it: &&&Machine| {
+        template
+            .iter()
+            .all(|(key, value)| labels(&it.metadata).get(key) == Some(value))
+    };
+    let ready: Vec<_> = members
+        .iter()
+        .filter_map(|it| objects.node_of(it)?.ready_since())
+        .collect();
+    let minimum = SignedDuration::from_secs(set.spec.min_ready_seconds.into());
+    let available = ready
+        .iter()
+        .filter(|since| !minimum.is_positive() || draft.reached(later(**since, minimum)));
+    status.available_replicas = number(available.count());
+    status.ready_replicas = number(ready.len());
+    status.fully_labeled_replicas = number(members.iter().filter(labelled).count());
+    status.replicas = number(members.len());
+}
+
+/// Shows on the set what holds up its Machines.
+fn explain(set: &MachineSet, members: &[&Machine], holds: Option<&Holds>, report: &mut Report) {
+    let was_held = set
+        .status
+        .iter()
+        .flat_map(|it| &it.conditions)
+        .any(|it| it.reason == BACK_OFF);
+    match holds.map(|it| it.get(&key(&set.metadata))) {
+        Some(Some(hold)) => return report.hold(BACK_OFF, EVENT, hold),
+        None if was_held => return report.keep(WAITING),
+        _ => {}
+    }
+    if let Some((machine, trouble)) = members.iter().find_map(|it| Some((it, trouble(it)?))) {
+        let reason = if machine.phase() == "Failed" {
+            "MachineFailed"
+        } else {
+            "MachineWaiting"
+        };
+        report.hold(
+            reason,
+            EVENT,
+            &format!("Machine {}: {trouble}", name(&machine.metadata)),
+        );
+    }
+}
+
+/// What is wrong with a Machine, beyond the usual waits of its start.
+pub(super) fn trouble(machine: &Machine) -> Option<&str> {
+    let usual = ["Launching", "Throttled", "InstanceStarting", "NodeJoining"];
+    let wait = machine
+        .condition(WAITING)
+        .filter(|it| !usual.contains(&it.reason.as_str()));
+    let error = machine.status.as_ref()?.error_message.as_deref();
+    error.or(wait.map(|it| it.message.as_str()))
+}
+
+fn resize(
+    set: &MachineSet,
+    mut members: Vec<&Machine>,
+    replicas: usize,
+    report: &mut Report,
+    draft: &mut Draft,
+) {
+    let orphans: Vec<_> = members
+        .iter()
+        .filter(|it| controller(&it.metadata).is_none())
+        .collect();
+    if !orphans.is_empty() {
+        // Another set may win them, so nothing is counted on until they are ours.
+        return orphans
+            .into_iter()
+            .for_each(|it| adopt(set, it, report, draft));
+    }
+    if members.len() < replicas {
+        let error = draft.error(&Subject::Create(uid(&set.metadata).into()));
+        let burst = if error.is_some() { 1 } else { BURST };
+        for _ in 0..burst.min(replicas - members.len()) {
+            draft.act(
+                Action::Create(report.target.clone(), Box::new(set.machine())),
+                Vec::new(),
+            );
+        }
+        if let Some(error) = error {
+            // A refusal quotes the name that was made up for this attempt.
+            let stored = set
+                .status
+                .iter()
+                .flat_map(|it| &it.conditions)
+                .any(|it| it.reason == "FailedCreate");
+            report.events.retain(|it| it.reason != EVENT);
+            report.hold(
+                "FailedCreate",
+                EVENT,
+                &format!("cannot create a Machine: {error}"),
+            );
+            if stored {
+                report.keep(WAITING);
+            }
+        }
+        return;
+    }
+    let policy = set.spec.delete_policy.unwrap_or_default();
+    members.sort_by_key(|it| rank(it, policy));
+    for machine in &members[..members.len() - replicas] {
+        let action = Action::Delete(Target::new(Kind::Machine, &machine.metadata));
+        let name = name(&machine.metadata);
+        if let Some(error) = draft.error(&action.subject()) {
+            report.hold(
+                "FailedDelete",
+                EVENT,
+                &format!("cannot delete Machine {name}: {error}"),
+            );
+        }
+        let message = format!("deleted Machine {name}, to leave {replicas}");
+        draft.act(
+            action,
+            vec![report.target.event(false, "SuccessfulDelete", message)],
+        );
+    }
+}
+
+fn adopt(set: &MachineSet, machine: &Machine, report: &mut Report, draft: &mut Draft) {
+    let others = machine
+        .metadata
+        .owner_references
+        .clone()
+        .into_iter()
+        .flatten();
+    let ours = set
+        .machine()
+        .metadata
+        .owner_references
+        .into_iter()
+        .flatten();
+    let owners: Vec<_> = others
+        .filter(|it| it.uid != uid(&set.metadata))
+        .chain(ours)
+        .collect();
+    let name = name(&machine.metadata);
+    if let Some(error) = draft.error(&Subject::Patch(uid(&machine.metadata).into(), Part::Object)) {
+        report.hold(
+            "FailedAdopt",
+            EVENT,
+            &format!("cannot adopt Machine {name}: {error}"),
+        );
+    }
+    let event = report
+        .target
+        .event(false, "Adopted", format!("adopted Machine {name}"));
+    let patch = json!({"metadata": {"ownerReferences": owners}});
+    draft.patch(
+        &Target::new(Kind::Machine, &machine.metadata),
+        Part::Object,
+        patch,
+        vec![event],
+    );
+}
+
+/// The lowest goes first.
+fn rank(machine: &Machine, policy: DeletePolicy) -> (bool, bool, i64, bool) {
+    let meta = &machine.metadata;
+    let marked = keys::DELETE_FIRST
+        .iter()
+        .any(|key| annotation(meta, key).is_some_and(|it| !it.is_empty()));
+    let failed = machine
+        .status
+        .as_ref()
+        .is_some_and(|it| it.error_reason.is_some() || it.error_message.is_some());
+    let age = match policy {
+        DeletePolicy::Random => 0,
+        DeletePolicy::Oldest => created(meta).as_second(),
+        DeletePolicy::Newest => -created(meta).as_second(),
+    };
+    (!marked, !failed, age, machine.node_name().is_some())
+}

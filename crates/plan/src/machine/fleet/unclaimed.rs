@@ -1,0 +1,50 @@
+//! A Machine that no provider takes up says so. The provider that does then replaces the condition.
+
+use jiff::SignedDuration;
+use millwright_api::machine::{Machine, keys};
+
+use crate::machine::draft::Draft;
+use crate::machine::objects::created;
+use crate::machine::report::{Report, VALID};
+use crate::machine::{Kind, Target};
+use crate::retry::later;
+
+/// A provider that is running takes up a Machine long before this.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(30);
+
+pub(super) fn plan(machine: &Machine, draft: &mut Draft) {
+    let meta = &machine.metadata;
+    let claimed = meta
+        .finalizers
+        .iter()
+        .flatten()
+        .any(|it| it == keys::FINALIZER);
+    if claimed || !machine.phase().is_empty() || meta.deletion_timestamp.is_some() {
+        return;
+    }
+    let mut next = machine.clone();
+    let status = next.status.get_or_insert_default();
+    let mut report = Report::new(
+        Target::new(Kind::Machine, meta),
+        &status.conditions,
+        draft.now,
+    );
+    match machine.spec.provider_spec.kind() {
+        "" => report.validity(VALID, Some(&no_kind("spec"))),
+        kind if draft.reached(later(created(meta), PATIENCE)) => {
+            let message = format!(
+                "no provider has taken up the kind {kind:?}; is it spelt right, and is its provider running?"
+            );
+            report.clear(VALID);
+            report.hold("NoProvider", "FailedCreate", &message);
+        }
+        _ => return,
+    }
+    let (target, conditions, events) = report.finish();
+    status.conditions = conditions;
+    draft.update(&target, (machine, &next), events);
+}
+
+pub(super) fn no_kind(spec: &str) -> String {
+    format!("{spec}.providerSpec.value.kind: is missing, so no provider can launch it")
+}

@@ -1,0 +1,231 @@
+//! A Machine that has no instance yet.
+//!
+//! Each call to launch follows a write of its own record, so the Machine was there and not being
+//! deleted a moment before. The record is withdrawn only if nothing can have been launched.
+
+use jiff::SignedDuration;
+use millwright_api::machine::keys;
+use serde_json::json;
+
+use super::case::{INSTANCE_EXISTS, SECRET_MISSING, lack};
+use super::reading::complaint;
+use super::{Case, Pass, Scope, Secret, Sight};
+use crate::cloud::{CLUSTER_TAG, Error, Launch, MACHINE_TAG, Sensitive};
+use crate::machine::draft::conditional;
+use crate::machine::ledger::Subject;
+use crate::machine::objects::namespace;
+use crate::machine::record::Record;
+use crate::machine::report::WAITING;
+use crate::machine::{Action, Call};
+use crate::retry::later;
+
+const EVENT: &str = "FailedCreate";
+const INVALID: Option<&str> = Some("InvalidConfiguration");
+const USER_DATA: &str = "userData";
+/// How long a stored record allows its call.
+const ALLOWANCE: SignedDuration = SignedDuration::from_secs(10);
+/// Launches under way at once. EC2 allows bursts of five.
+const LAUNCHES: usize = 5;
+/// After being throttled: how long all launches pause, and how long they then go one by one.
+const PAUSE: SignedDuration = SignedDuration::from_secs(1);
+const CAUTION: SignedDuration = SignedDuration::from_mins(1);
+
+pub(super) fn plan(case: &mut Case, sight: &Sight, pass: &mut Pass) {
+    case.report.set(
+        INSTANCE_EXISTS,
+        false,
+        "InstanceNotCreated",
+        "no instance has been launched",
+    );
+    let attempt = pass.snapshot.memory.attempts.get(case.uid);
+    if attempt.is_some_and(|it| it.calling.is_some()) {
+        return case.report.keep(WAITING);
+    }
+    let allowed = attempt.and_then(|it| it.allowed);
+    let allowed = allowed.is_some_and(|it| !pass.draft.reached(later(it, ALLOWANCE)));
+    let record = case.reading.record.as_ref();
+    let same_spec = record.is_none_or(|it| it.generation == case.machine.metadata.generation);
+    let clean = matches!(sight, Sight::Nothing | Sight::Gone);
+    if clean && record.is_some() && !(allowed && same_spec) {
+        let annotations = case.next.metadata.annotations.get_or_insert_default();
+        annotations.remove(keys::LAUNCH);
+    }
+    let Some(user_data) = ingredients(case, clean, pass) else {
+        return;
+    };
+    let Some(scope) = case.scope.clone().filter(|it| is_reachable(case, it, pass)) else {
+        return;
+    };
+    show_last_try(case, &scope, pass);
+    if !same_spec && !clean {
+        // A token guards only an order that is the same as the first.
+        let message =
+            "the spec has changed, and the order of the old one may yet yield an instance";
+        return case.report.wait("LaunchUnconfirmed", message);
+    }
+    let subject = Subject::launch(case.machine);
+    let answered = allowed || !matches!(sight, Sight::Unknown);
+    let shown = case.status.phase == case.machine.phase() && case.report.events.is_empty();
+    if !(answered
+        && shown
+        && case.is_stored()
+        && pass.draft.is_due(&subject)
+        && has_room(&scope, pass))
+    {
+        return;
+    }
+    if allowed && record.is_some() {
+        pass.launches += 1;
+        let order = order(case, user_data, pass);
+        pass.call(&scope, &subject, || Call::Launch(scope.clone(), order));
+    } else {
+        intend(case, scope, pass);
+    }
+}
+
+/// The user data, if the spec is valid and its Secrets are there. If not, it says what is amiss.
+fn ingredients(case: &mut Case, clean: bool, pass: &mut Pass) -> Option<Sensitive> {
+    let user_data = match &case.reading.checked {
+        Ok(name) => name.clone(),
+        Err(fault) => {
+            case.fail(INVALID, None, fault);
+            return None;
+        }
+    };
+    let namespace = namespace(&case.machine.metadata);
+    let credentials = case.scope.as_ref()?.account.credentials.clone();
+    let (mut data, mut lacks, mut unknown) = (Sensitive::default(), Vec::new(), false);
+    for (what, name, key) in [
+        ("user data", user_data, Some(USER_DATA)),
+        ("credentials", credentials, None),
+    ] {
+        let Some(name) = name else { continue };
+        let secret = pass.secret(namespace, &name);
+        unknown |= *secret == Secret::Unknown;
+        if let Some((reason, problem)) = lack(secret, key) {
+            lacks.push((
+                reason,
+                format!("{what} Secret {namespace}/{name} {problem}"),
+            ));
+        } else if let (Secret::Present(present), Some(key)) = (secret, key) {
+            data = present.get(key)?.clone();
+        }
+    }
+    if unknown {
+        case.report.keep(WAITING);
+        return None;
+    }
+    let Some(reason) = lacks.iter().map(|it| it.0).min() else {
+        return Some(data);
+    };
+    let problems = lacks.into_iter().map(|it| it.1).collect::<Vec<_>>();
+    await_secrets(case, reason, &problems.join(", and "), clean, pass);
+    None
+}
+
+fn await_secrets(case: &mut Case, reason: &str, problem: &str, clean: bool, pass: &mut Pass) {
+    if reason != SECRET_MISSING || !clean {
+        case.enter("Provisioning");
+        return case.report.hold(reason, EVENT, problem);
+    }
+    let timeout = case.reading.secret_timeout.clone().ok().flatten();
+    let timeout = timeout.unwrap_or(pass.snapshot.settings.secret_timeout);
+    let deadline = later(case.report.since(WAITING, reason), timeout);
+    if pass.draft.reached(deadline) {
+        let message =
+            format!("{problem}, after {timeout:#}; the launch still follows once that is mended");
+        case.report.wait(reason, &message);
+        case.fail(INVALID, Some(EVENT), &message);
+    } else {
+        case.enter("Provisioning");
+        case.report.hold(
+            reason,
+            EVENT,
+            &format!("{problem}; the Machine fails at {deadline:.0}"),
+        );
+    }
+}
+
+/// Only an account that has answered is sent an order. So a wrong region or endpoint never leaves
+/// a launch in doubt, and never holds up a deletion.
+fn is_reachable(case: &mut Case, scope: &Scope, pass: &mut Pass) -> bool {
+    let cut_off = case.is_cut_off(EVENT, pass);
+    if !cut_off && pass.snapshot.memory.views.contains_key(scope) {
+        return true;
+    }
+    pass.follow(scope, pass.draft.now);
+    case.enter("Provisioning");
+    if !cut_off {
+        launching(case);
+    }
+    false
+}
+
+fn show_last_try(case: &mut Case, scope: &Scope, pass: &mut Pass) {
+    let failure = pass.draft.ledger.failure(&Subject::launch(case.machine));
+    match failure.map(|it| &it.error) {
+        Some(Error::Invalid(it)) => return case.fail(INVALID, Some(EVENT), &complaint("spec", it)),
+        Some(error) => case.hold(EVENT, "launch an instance", error),
+        None if is_cautious(scope, pass) => {
+            case.report.wait(
+                "Throttled",
+                "the cloud limits launches, and this one is in the queue",
+            );
+        }
+        None => launching(case),
+    }
+    case.enter("Provisioning");
+}
+
+/// What the cloud last said stands until it says otherwise, also after a restart.
+fn launching(case: &mut Case) {
+    let said = ["InsufficientCapacity", "QuotaExceeded", "Throttled"];
+    match case.machine.condition(WAITING) {
+        Some(it) if said.contains(&it.reason.as_str()) => case.report.keep(WAITING),
+        _ => case
+            .report
+            .wait("Launching", "the cloud has yet to launch the instance"),
+    }
+}
+
+fn is_cautious(scope: &Scope, pass: &Pass) -> bool {
+    let throttled = pass.snapshot.memory.throttled.get(scope);
+    throttled.is_some_and(|it| later(*it, CAUTION) > pass.draft.now)
+}
+
+fn has_room(scope: &Scope, pass: &mut Pass) -> bool {
+    let throttled = pass.snapshot.memory.throttled.get(scope);
+    let limit = if is_cautious(scope, pass) {
+        1
+    } else {
+        LAUNCHES
+    };
+    pass.launches < limit && throttled.is_none_or(|it| pass.draft.reached(later(*it, PAUSE)))
+}
+
+fn intend(case: &Case, scope: Scope, pass: &mut Pass) {
+    let mut record = Record::new(case.machine, scope.account, pass.draft.now);
+    if let Some(earlier) = &case.reading.record {
+        record.first_attempt = earlier.first_attempt;
+    }
+    let kind = pass.snapshot.dialect.kind();
+    let patch =
+        json!({"metadata": {"annotations": {keys::LAUNCH: record.text(), keys::PROVIDER: kind}}});
+    let target = &case.report.target;
+    let action = Action::Intend(target.clone(), conditional(target, patch));
+    pass.launches += usize::from(pass.draft.act(action, Vec::new()));
+}
+
+fn order(case: &Case, user_data: Sensitive, pass: &Pass) -> Launch {
+    let cluster = pass.snapshot.cluster_uid.clone().unwrap_or_default();
+    Launch {
+        machine: case.machine.clone(),
+        token: case.uid.into(),
+        tags: [
+            (CLUSTER_TAG.into(), cluster),
+            (MACHINE_TAG.into(), case.uid.into()),
+        ]
+        .into(),
+        user_data,
+    }
+}

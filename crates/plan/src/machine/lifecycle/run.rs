@@ -1,0 +1,114 @@
+//! A Machine that has an instance, or had one. Only the cloud's own word that it is gone fails it.
+
+use jiff::SignedDuration;
+use millwright_api::machine::keys;
+
+use super::case::{INSTANCE_EXISTS, INSTANCE_MISSING};
+use super::{Case, Pass, Scope, Sight};
+use crate::cloud::{Instance, State};
+use crate::machine::Call;
+use crate::machine::ledger::Subject;
+use crate::machine::objects::annotate;
+use crate::machine::report::WAITING;
+use crate::retry::later;
+
+const EVENT: &str = "FailedUpdate";
+/// A failed survey or two is no reason to write to every Machine that is running.
+const TOLERANCE: SignedDuration = SignedDuration::from_mins(1);
+
+pub(super) fn plan(case: &mut Case, sight: &Sight, pass: &mut Pass) {
+    let id = case.instance.clone().unwrap_or_default();
+    match (sight, case.scope.clone()) {
+        (Sight::Gone, _) => return lost(case, &format!("instance {id} no longer exists")),
+        (Sight::Foreign, _) => {
+            return lost(case, &format!("instance {id} belongs to another Machine"));
+        }
+        (Sight::Present(instance), Some(scope)) => present(case, instance, &scope, pass),
+        _ if matches!(sight, Sight::Awaited)
+            || case.status.addresses.is_empty() && case.reading.record.is_some() =>
+        {
+            if case.status.phase == super::case::FAILED && matches!(sight, Sight::Awaited) {
+                case.enter("Provisioning");
+            }
+            case.report.wait(
+                "InstanceStarting",
+                &format!("instance {id} is not yet running"),
+            );
+        }
+        _ => case.report.keep(WAITING),
+    }
+    let failure = case
+        .scope
+        .clone()
+        .and_then(|it| pass.draft.ledger.failure(&Subject::Survey(it)));
+    let tolerated = case.status.phase == "Running"
+        && failure.is_some_and(|it| !pass.draft.reached(later(it.since, TOLERANCE)));
+    if !tolerated && case.is_cut_off(EVENT, pass) && case.status.phase != super::case::FAILED {
+        case.report.set(
+            INSTANCE_EXISTS,
+            None,
+            "ErrorCheckingProvider",
+            "the cloud cannot be asked",
+        );
+    }
+}
+
+fn lost(case: &mut Case, message: &str) {
+    case.report
+        .set(INSTANCE_EXISTS, false, INSTANCE_MISSING, message);
+    case.fail(None, Some(EVENT), message);
+    annotate(&mut case.next.metadata, keys::INSTANCE_STATE, "Unknown");
+    case.status.provider_status["instanceState"] = "Unknown".into();
+}
+
+fn present(case: &mut Case, instance: &Instance, scope: &Scope, pass: &mut Pass) {
+    let id = &instance.id;
+    if case.machine.node_name().is_some() {
+        case.enter("Running");
+    } else if instance.state == State::Pending {
+        case.enter("Provisioning");
+        case.report.wait(
+            "InstanceStarting",
+            &format!("instance {id} is not yet running"),
+        );
+    } else {
+        case.enter("Provisioned");
+        let state = instance.state.as_str();
+        case.report.wait(
+            "NodeJoining",
+            &format!("instance {id} is {state}, and its Node has yet to join"),
+        );
+    }
+    if instance.state == State::Pending {
+        let ordered = case.reading.record.as_ref().map(|it| it.last_attempt);
+        pass.follow(scope, ordered.unwrap_or(instance.launched));
+    }
+    // A kubelet that falls silent is the first sign of an instance that has been taken away.
+    let node = pass.snapshot.objects.node_of(case.machine);
+    if let Some(silent) = node.and_then(|it| it.since("Ready", "Unknown")) {
+        pass.follow(scope, silent);
+    }
+    if instance.state == State::Running && case.reading.checked.is_ok() {
+        attach(case, instance, scope, pass);
+    }
+}
+
+fn attach(case: &mut Case, instance: &Instance, scope: &Scope, pass: &mut Pass) {
+    let applied = pass.snapshot.memory.attached.get(&instance.id);
+    if applied.is_some_and(|it| it.0 == case.machine.metadata.generation && it.1 == *instance) {
+        return;
+    }
+    let subject = Subject::Attach(instance.id.clone());
+    if let Some(error) = pass.draft.error(&subject) {
+        let message = format!(
+            "cannot apply load balancers and tags to instance {}: {error}",
+            instance.id
+        );
+        case.report.hold("AttachFailed", EVENT, &message);
+    }
+    if case.is_stored() {
+        pass.call(scope, &subject, || {
+            Call::Attach(case.machine.clone(), instance.clone())
+        });
+    }
+}

@@ -1,0 +1,78 @@
+//! What only a provider can say of a MachineSet: whether its template is valid, and how large its
+//! machines are, so that an autoscaler can grow it from nothing.
+
+use millwright_api::machine::{MachineSet, keys};
+
+use super::reading::complaint;
+use super::{Pass, Scope};
+use crate::cloud::Capacity;
+use crate::machine::ledger::Subject;
+use crate::machine::objects::{annotate, annotation, namespace, uid};
+use crate::machine::report::Report;
+use crate::machine::{Call, Kind, Target};
+
+const ARCHITECTURE: &str = "kubernetes.io/arch";
+
+pub(super) fn plan(set: &MachineSet, pass: &mut Pass) {
+    let snapshot = pass.snapshot;
+    let spec = &set.spec.template.spec.provider_spec;
+    if spec.kind() != snapshot.dialect.kind() || set.metadata.deletion_timestamp.is_some() {
+        return;
+    }
+    let (machine, mut next) = (set.machine(), set.clone());
+    let account = snapshot
+        .dialect
+        .account(&machine, snapshot.infrastructure());
+    let checked = account
+        .clone()
+        .and(snapshot.dialect.check(&machine, snapshot.infrastructure()));
+    let fault = checked.err().map(|it| complaint("spec.template.spec", &it));
+    if let Ok(account) = account {
+        let scope = Scope {
+            namespace: namespace(&set.metadata).into(),
+            account,
+        };
+        pass.glance(&scope);
+        let uid = uid(&set.metadata);
+        match snapshot
+            .memory
+            .capacities
+            .get(uid)
+            .filter(|it| it.0 == spec.value)
+        {
+            Some((_, capacity)) => capacity.iter().for_each(|it| advertise(&mut next, it)),
+            None if fault.is_some() => {}
+            None => pass.call(&scope, &Subject::Capacity(uid.into()), || {
+                Call::Capacity(uid.into(), machine)
+            }),
+        }
+    }
+    let stored = set.status.as_ref().map_or(&[][..], |it| &it.conditions);
+    let mut report = Report::new(
+        Target::new(Kind::MachineSet, &set.metadata),
+        stored,
+        pass.draft.now,
+    );
+    report.validity("TemplateValid", fault.as_deref());
+    let (target, conditions, events) = report.finish();
+    if conditions != stored {
+        next.status.get_or_insert_default().conditions = conditions;
+    }
+    pass.draft.update(&target, (set, &next), events);
+}
+
+fn advertise(set: &mut MachineSet, capacity: &Capacity) {
+    let meta = &mut set.metadata;
+    annotate(meta, keys::CPUS, capacity.cpus.to_string());
+    annotate(meta, keys::MEMORY, capacity.memory_mib.to_string());
+    annotate(meta, keys::GPUS, capacity.gpus.to_string());
+    let labels = annotation(meta, keys::NODE_LABELS).unwrap_or_default();
+    let mut labels: Vec<_> = labels.split(',').filter(|it| !it.is_empty()).collect();
+    let named = |it: &&str| it.split('=').next().map(str::trim) == Some(ARCHITECTURE);
+    if !capacity.architecture.is_empty() && !labels.iter().any(named) {
+        let label = format!("{ARCHITECTURE}={}", capacity.architecture);
+        labels.push(&label);
+        let labels = labels.join(",");
+        annotate(meta, keys::NODE_LABELS, labels);
+    }
+}

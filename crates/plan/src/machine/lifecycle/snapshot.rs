@@ -1,0 +1,208 @@
+//! All that a provider's loop knows. Whatever must survive a restart is stored in the API.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use millwright_api::Infrastructure;
+use millwright_api::machine::{Machine, keys};
+
+use super::Settings;
+use super::memory::Memory;
+use super::reading::Reading;
+use crate::cloud::{Dialect, Sensitive};
+use crate::drain::Drain;
+use crate::machine::objects::Objects;
+use crate::machine::{Action, Node, Observation, Outcome, Plan, Planner};
+use crate::{Cache, Cached, Update};
+
+/// What is known of a Secret.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Secret {
+    /// Nothing yet, or nothing any more.
+    #[default]
+    Unknown,
+    /// It cannot be read, for this reason.
+    Unreadable(String),
+    /// It does not exist.
+    Absent,
+    /// It has this data.
+    Present(BTreeMap<String, Sensitive>),
+}
+
+/// The planner for the Machines of one provider.
+pub struct Lifecycle {
+    pub(super) dialect: Arc<dyn Dialect + Send + Sync>,
+    pub(super) settings: Settings,
+    pub(super) started: Timestamp,
+    pub(super) objects: Objects,
+    pub(super) infrastructures: Cache<Infrastructure>,
+    pub(super) cluster_uid: Option<String>,
+    pub(super) cloud_config: Option<BTreeMap<String, String>>,
+    /// By namespace and name.
+    pub(super) secrets: BTreeMap<(String, String), Secret>,
+    /// By key, for the Machines of this provider.
+    pub(super) readings: BTreeMap<String, Reading>,
+    /// By node, for those whose pods have been listed since they were cordoned.
+    pub(super) drains: BTreeMap<String, Drain>,
+    pub(super) memory: Memory,
+}
+
+impl Lifecycle {
+    /// A planner that knows nothing yet.
+    pub fn new(
+        dialect: Arc<dyn Dialect + Send + Sync>,
+        settings: Settings,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            dialect,
+            settings,
+            started: now,
+            objects: Objects::default(),
+            infrastructures: Cache::default(),
+            cluster_uid: None,
+            cloud_config: None,
+            secrets: BTreeMap::new(),
+            readings: BTreeMap::new(),
+            drains: BTreeMap::new(),
+            memory: Memory::default(),
+        }
+    }
+
+    /// An Infrastructure that cannot be read may name other endpoints, so it stops everything.
+    pub(super) fn is_complete(&self) -> bool {
+        self.objects.is_complete()
+            && self.infrastructures.is_complete()
+            && self
+                .infrastructures
+                .unreadable()
+                .all(|it| it.key != "cluster")
+            && self.cluster_uid.is_some()
+            && self.cloud_config.is_some()
+    }
+
+    pub(super) fn infrastructure(&self) -> Option<&Infrastructure> {
+        self.infrastructures.get("cluster")
+    }
+
+    fn read(&mut self, key: String) {
+        let machine = self.objects.machines.get(&key);
+        match machine.and_then(|it| Reading::of(it, &*self.dialect, self.infrastructure())) {
+            Some(reading) => self.readings.insert(key, reading),
+            None => self.readings.remove(&key),
+        };
+    }
+
+    fn read_all(&mut self) {
+        self.readings.clear();
+        let keys: Vec<_> = self.objects.machines.iter().map(Cached::key).collect();
+        keys.into_iter().for_each(|key| self.read(key));
+    }
+
+    fn observe_machine(&mut self, update: Update<Machine>) -> bool {
+        let key = match &update {
+            Update::Put(machine) => Some(machine.key()),
+            Update::Unreadable(it) => Some(it.key.clone()),
+            Update::Removed(key) => Some(key.clone()),
+            Update::Listing | Update::Listed => None,
+        };
+        let changed = self.objects.machines.observe(update);
+        match key {
+            Some(key) if changed => self.read(key),
+            None if changed => self.read_all(),
+            _ => {}
+        }
+        changed
+    }
+}
+
+pub(super) fn is_retiring(node: &Node) -> bool {
+    node.unschedulable && node.annotations.contains_key(keys::RETIRING)
+}
+
+impl Planner for Lifecycle {
+    fn observe(&mut self, observation: Observation, now: Timestamp) -> bool {
+        let access_changed = match observation {
+            Observation::Machine(update) => return self.observe_machine(*update),
+            Observation::Infrastructure(update) => {
+                let changed = self.infrastructures.observe(*update);
+                if changed {
+                    self.read_all();
+                    self.memory.attached.clear();
+                }
+                changed
+            }
+            Observation::Secret(namespace, name, Secret::Unknown) => {
+                return self.secrets.remove(&(namespace, name)).is_some();
+            }
+            Observation::Secret(namespace, name, secret) => {
+                self.secrets.insert((namespace, name), secret.clone()) != Some(secret)
+            }
+            Observation::CloudConfig(data) => self.cloud_config.replace(data.clone()) != Some(data),
+            Observation::ClusterUid(uid) => self.cluster_uid.replace(uid.clone()) != Some(uid),
+            other => {
+                let changed = self.objects.observe(other);
+                let nodes = &self.objects.nodes;
+                self.drains
+                    .retain(|name, _| nodes.get(name).is_some_and(is_retiring));
+                return changed;
+            }
+        };
+        if access_changed {
+            self.objects.ledger.hasten(now);
+        }
+        access_changed
+    }
+
+    fn plan(&self, now: Timestamp) -> Plan {
+        super::plan(self, now)
+    }
+
+    fn begin(&mut self, action: &Action, now: Timestamp) {
+        self.objects.ledger.running.insert(action.subject(), now);
+        if let Action::Call(call) = action {
+            self.memory.begin(&call.1);
+        }
+    }
+
+    fn record(&mut self, action: &Action, outcome: Outcome, now: Timestamp) -> Option<String> {
+        let began = self.objects.ledger.running.get(&action.subject());
+        let began = began.copied().unwrap_or(now);
+        let news = self.objects.record(action, &outcome, now);
+        match (action, outcome) {
+            (Action::Call(call), outcome) => {
+                self.memory.record(&call.1, outcome, began, now);
+                if matches!(call.1, crate::machine::Call::Survey(..)) {
+                    super::sweep::take_stock(self, now);
+                }
+            }
+            (Action::ListMachines, Outcome::Uids(uids)) => self.memory.census = Some((began, uids)),
+            (Action::ListPods(node), Outcome::Pods(pods)) => {
+                self.drains
+                    .entry(node.clone())
+                    .or_default()
+                    .listed(pods, now);
+            }
+            (Action::Evict(node, pod), Outcome::Done) => {
+                if let Some(drain) = self.drains.get_mut(node) {
+                    drain.evicted(pod, now);
+                }
+            }
+            (action, outcome) => {
+                if let (Action::Intend(target, _), Outcome::Stored(_)) = (action, &outcome) {
+                    let namespace = target.namespace.as_deref().unwrap_or_default();
+                    let before = self
+                        .readings
+                        .get(&format!("{namespace}/{}", target.version.name));
+                    let first = before.is_some_and(|it| it.record.is_none());
+                    self.memory.intended(&target.version.uid, first, began);
+                }
+                if let Some(observation) = Observation::reply(action, outcome) {
+                    self.observe(observation, now);
+                }
+            }
+        }
+        news
+    }
+}
