@@ -41,6 +41,17 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
+    /// One of the machine's programs failed.
+    #[error("`{command}` failed: {message}")]
+    Tool {
+        /// How its command line begins.
+        command: String,
+        /// Its own last words.
+        message: String,
+    },
+    /// The machine's deployments are not as they must be.
+    #[error("{0}")]
+    Os(String),
     /// The machine was not rebooted.
     #[error("cannot reboot: {0}")]
     Reboot(String),

@@ -13,21 +13,24 @@ use crate::error::{During, Error, Result};
 use crate::journal;
 use crate::ledger::Ledger;
 use crate::state::{self, Reboot, State};
-use crate::update::Update;
+use crate::tools::{System, Tools};
+use crate::update::{Extras, Update};
 use crate::view::View;
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 /// A machine, or a folder that stands for one. No other process can open it until this is dropped.
 pub struct Host {
-    disk: Disk,
-    state: State,
+    pub(crate) disk: Disk,
+    pub(crate) state: State,
+    /// A folder has none.
+    pub(crate) tools: Option<Box<dyn Tools>>,
     /// Also keeps this process's own threads apart.
     lock: Mutex<Held>,
 }
 
 /// Any user could lock the root, so that serves only until our private directory exists.
-enum Held {
+pub(crate) enum Held {
     Root { _lock: Lock },
     State { _lock: Lock },
 }
@@ -49,7 +52,9 @@ impl Host {
                 _lock: disk.lock(Path::new("/"))?,
             }
         };
+        let is_whole = disk.path() == Path::new("/");
         let host = Self {
+            tools: is_whole.then(|| Box::new(System) as _),
             disk,
             state,
             lock: Mutex::new(held),
@@ -68,29 +73,39 @@ impl Host {
 
     /// What [`apply`](Self::apply) would change, or every reason why it would refuse. Writes nothing.
     pub fn check(&self, config: &MachineConfig) -> Result<Vec<Change>> {
-        let _held = self.settled()?;
-        Ok(Update::plan(&self.disk, &self.state, config, None)?.changes)
+        Ok(self.plan(config, &Extras::default())?.changes)
     }
 
     /// What of a config is applied only in part, because the root is a bare folder or the process is
     /// not root's. On a real machine there is nothing. Writes nothing.
     pub fn caveats(&self, config: &MachineConfig) -> Result<Vec<String>> {
-        let _held = self.settled()?;
-        Ok(Update::plan(&self.disk, &self.state, config, None)?.caveats)
+        Ok(self.plan(config, &Extras::default())?.caveats)
     }
 
     /// Converges the disk on a config, all at once or, on an error, not at all. With `reboot`, the
     /// same commit records that a reboot is owed; without, one that is owed already stays so.
     pub fn apply(&self, config: &MachineConfig, reboot: bool) -> Result<Vec<Change>> {
+        self.converge(config, reboot, Extras::default())
+    }
+
+    pub(crate) fn plan(&self, config: &MachineConfig, extras: &Extras) -> Result<Update> {
+        let _held = self.settled()?;
+        Update::plan(&self.disk, &self.state, config, extras)
+    }
+
+    pub(crate) fn converge(
+        &self,
+        config: &MachineConfig,
+        reboot: bool,
+        mut extras: Extras,
+    ) -> Result<Vec<Change>> {
         let mut held = self.settled()?;
-        let reboot = if reboot {
-            Some(Reboot {
+        if reboot {
+            extras.reboot = Some(Reboot {
                 boot_id: self.boot_id()?,
-            })
-        } else {
-            None
-        };
-        let plan = || Update::plan(&self.disk, &self.state, config, reboot.as_ref());
+            });
+        }
+        let plan = || Update::plan(&self.disk, &self.state, config, &extras);
         let mut update = plan()?;
         if update.transaction.is_empty() {
             return Ok(Vec::new());
@@ -155,8 +170,14 @@ impl Host {
         id.during("read", Path::new(BOOT_ID))
     }
 
+    /// Whether a name leads to something.
+    pub(crate) fn has(&self, name: &str) -> bool {
+        let place = View::new(&self.disk).follow(name);
+        place.and_then(|it| self.disk.exists(&it)).unwrap_or(false)
+    }
+
     /// An update whose undoing failed too is undone here, before anything reads the disk.
-    fn settled(&self) -> Result<MutexGuard<'_, Held>> {
+    pub(crate) fn settled(&self) -> Result<MutexGuard<'_, Held>> {
         let mut held = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
         if matches!(*held, Held::Root { .. }) && self.disk.exists(&self.state.own())? {
             *held = Held::State {

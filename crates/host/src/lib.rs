@@ -1,4 +1,4 @@
-//! One machine's files, units, users and reboots, changed through a journal.
+//! One machine's files, units, users, OS and reboots, changed through a journal.
 //!
 //! A [`Host`] is always wholly on one config. An update is first drafted in memory, where all that
 //! cannot be done is refused by name; what then differs from the disk is one transaction.
@@ -6,15 +6,20 @@
 mod change;
 mod disk;
 mod draft;
+mod drift;
 mod error;
 mod host;
 mod journal;
 mod ledger;
 mod node;
+mod os;
 mod selinux;
 mod state;
+mod systemd;
 #[cfg(test)]
 mod tests;
+mod tools;
+mod trial;
 mod units;
 mod update;
 mod users;
@@ -23,3 +28,5 @@ mod view;
 pub use change::{Action, Change, Subject};
 pub use error::Error;
 pub use host::Host;
+pub use os::FirstBoot;
+pub use systemd::{UnitState, UnitStatus};

@@ -15,11 +15,14 @@ use crate::view::View;
 pub(crate) const DIRECTORY: &str = "/etc/machine-config-daemon";
 /// The config that the config server had Ignition write.
 const FIRST_CONFIG: &str = "/etc/mcs-machine-config-content.json";
+/// For what must be the same whichever OS deployment boots. Each has an `/etc` of its own.
+const SHARED: &str = "/var/lib/millwright";
 const FORMAT_VERSION: u32 = 1;
 
 /// The places of the state files.
 pub(crate) struct State {
     pub(crate) directory: PathBuf,
+    pub(crate) shared: PathBuf,
 }
 
 /// A reboot is owed for as long as the machine has this boot ID.
@@ -43,6 +46,7 @@ impl State {
     pub(crate) fn find(disk: &Disk) -> Result<Self> {
         Ok(Self {
             directory: View::new(disk).follow(DIRECTORY)?,
+            shared: View::new(disk).follow(SHARED)?,
         })
     }
 
@@ -84,6 +88,7 @@ impl State {
     pub(crate) fn reserves(&self, place: &Path) -> bool {
         let ours = ["currentconfig", "orig", "noorig", "millwright"];
         place == Path::new(FIRST_CONFIG)
+            || place.starts_with(&self.shared)
             || ours
                 .iter()
                 .any(|it| place.starts_with(self.directory.join(it)))
@@ -145,7 +150,7 @@ pub(crate) fn json(place: &Path, value: &impl Serialize) -> Result<Node> {
     Ok(Node::file(&bytes, Access::PRIVATE_FILE))
 }
 
-fn parse<T: DeserializeOwned>(place: &Path, bytes: &[u8]) -> Result<T> {
+pub(crate) fn parse<T: DeserializeOwned>(place: &Path, bytes: &[u8]) -> Result<T> {
     // The parser's own message can quote the file, which may hold secrets.
     serde_json::from_slice(bytes).map_err(|error| Error::Damaged {
         path: place.into(),

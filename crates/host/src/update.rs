@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use millwright_api::MachineConfig;
-use millwright_render::effect::{Effect, Os};
+use millwright_render::Effect;
 
 use crate::change::{Action, Change, one_line};
 use crate::disk::Disk;
@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::journal::{Adjustment, Swap, Transaction};
 use crate::ledger::Ledger;
 use crate::node::{Node, Shape};
+use crate::os::changed_fields;
 use crate::selinux::Policy;
 use crate::state::{self, Reboot, State};
 
@@ -25,12 +26,33 @@ pub(crate) struct Update {
     pub(crate) caveats: Vec<String>,
 }
 
+/// What goes with a config.
+#[derive(Default)]
+pub(crate) struct Extras {
+    pub(crate) reboot: Option<Reboot>,
+    /// A state file for the same commit.
+    pub(crate) record: Option<(PathBuf, Node)>,
+    /// Whether the caller sees to the operating system. If not, a change of it is refused.
+    pub(crate) without_os: bool,
+    /// Places to leave as they are.
+    pub(crate) spared: BTreeSet<PathBuf>,
+}
+
+impl Extras {
+    pub(crate) fn without_os() -> Self {
+        Self {
+            without_os: true,
+            ..Self::default()
+        }
+    }
+}
+
 impl Update {
     pub(crate) fn plan(
         disk: &Disk,
         state: &State,
         config: &MachineConfig,
-        reboot: Option<&Reboot>,
+        extras: &Extras,
     ) -> Result<Self> {
         let new = Effect::of(config).map_err(|problems| {
             Error::Refused(
@@ -62,7 +84,12 @@ impl Update {
                 one_line(&field)
             ));
         }
-        draft.refusals.extend(os_changes(&old.os, &new.os));
+        if !extras.without_os {
+            let refusal = |field| format!("{field}: only the agent changes the operating system");
+            draft
+                .refusals
+                .extend(changed_fields(&old.os, &new.os).map(refusal));
+        }
         draft.replace(&old, ledger, &new)?;
         draft.record(name(config))?;
         if stored.is_none_or(|it| name(&it) != name(config) || it.spec != config.spec) {
@@ -71,16 +98,22 @@ impl Update {
                 state::json(&state.current_config(), config)?,
             )?;
         }
-        if let Some(reboot) = reboot {
+        if let Some((place, record)) = &extras.record {
+            draft.store(place, record.clone())?;
+        }
+        if let Some(reboot) = &extras.reboot {
             draft.store(&state.reboot(), state::versioned(&state.reboot(), reboot)?)?;
         }
-        Self::compare(draft)
+        Self::compare(draft, &extras.spared)
     }
 
-    fn compare(mut draft: Draft<'_>) -> Result<Self> {
+    fn compare(mut draft: Draft<'_>, spared: &BTreeSet<PathBuf>) -> Result<Self> {
         let mut update = Self::default();
         let policy = Policy::find(draft.view.disk)?;
         for (place, node) in differences(&draft)? {
+            if spared.iter().any(|it| place.starts_with(it)) {
+                continue;
+            }
             let subjects = draft.subjects.get(&place).cloned().unwrap_or_default();
             let action = action(&draft, &place, &node)?;
             let blamed = subjects
@@ -201,32 +234,5 @@ fn action(draft: &Draft<'_>, place: &Path, node: &Node) -> Result<Action> {
         Action::Update
     } else {
         Action::Create
-    })
-}
-
-fn os_changes(old: &Os, new: &Os) -> impl Iterator<Item = String> {
-    // `fips` is not here because no machine can change it: it is irreconcilable.
-    let Os {
-        image,
-        extensions_image,
-        kernel_arguments,
-        extensions,
-        kernel_type,
-        fips: _,
-    } = new;
-    [
-        ("osImageURL", old.image != *image),
-        (
-            "baseOSExtensionsContainerImage",
-            old.extensions_image != *extensions_image,
-        ),
-        ("kernelArguments", old.kernel_arguments != *kernel_arguments),
-        ("extensions", old.extensions != *extensions),
-        ("kernelType", old.kernel_type != *kernel_type),
-    ]
-    .into_iter()
-    .filter(|(_, changed)| *changed)
-    .map(|(field, _)| {
-        format!("{field}: millwright cannot change the operating system of this machine")
     })
 }

@@ -9,6 +9,8 @@ mod first_boot;
 use std::collections::BTreeMap;
 use std::fmt;
 
+pub use self::build::split_arguments;
+
 /// The decoded, canonical content of one MachineConfig.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Effect {

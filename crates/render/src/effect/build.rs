@@ -244,7 +244,7 @@ fn os(spec: &MachineConfigSpec) -> Os {
 }
 
 /// Splits as the kernel does: at white space that is outside double quotes.
-fn split_arguments(line: &str) -> impl Iterator<Item = String> {
+pub fn split_arguments(line: &str) -> impl Iterator<Item = String> {
     let mut quoted = false;
     let separates = move |it: char| {
         quoted ^= it == '"';

@@ -1,0 +1,90 @@
+//! bootc on its ostree storage. All but the image itself comes from the image.
+
+use millwright_render::effect::Os;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Backend, Deployment, LONG, Request, objection_to_image, parse};
+use crate::Host;
+use crate::error::Result;
+use crate::tools::{BRIEF, Tools};
+
+pub(super) struct Bootc;
+
+#[derive(Deserialize)]
+struct Document {
+    status: Status,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    staged: Option<Entry>,
+    booted: Option<Entry>,
+    rollback: Option<Entry>,
+    #[serde(default)]
+    rollback_queued: bool,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    #[serde(default)]
+    image: Value,
+    ostree: Stored,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Stored {
+    checksum: String,
+    deploy_serial: u32,
+    #[serde(default)]
+    stateroot: String,
+}
+
+impl Backend for Bootc {
+    fn deployments(&self, tools: &dyn Tools) -> Result<Vec<Deployment>> {
+        let json = tools.run(&["bootc", "status", "--format=json"], BRIEF)?;
+        let Document { status } = parse("bootc", &json)?;
+        let deployment = |entry: Option<Entry>, staged, booted| {
+            entry.map(|Entry { image, ostree }| Deployment {
+                id: format!("{}.{}", ostree.checksum, ostree.deploy_serial),
+                stateroot: ostree.stateroot,
+                image: image["image"]["image"].as_str().map(String::from),
+                booted,
+                staged,
+            })
+        };
+        let mut all = [
+            deployment(status.staged, true, false),
+            deployment(status.booted, false, true),
+            deployment(status.rollback, false, false),
+        ];
+        if status.rollback_queued {
+            all.swap(1, 2);
+        }
+        Ok(all.into_iter().flatten().collect())
+    }
+
+    fn objection(&self, field: &str, wanted: &Os) -> Option<String> {
+        match field {
+            "osImageURL" => objection_to_image(wanted.image.as_ref()),
+            _ => Some("this machine has bootc, which takes this from the image alone".into()),
+        }
+    }
+
+    fn stage(&self, host: &Host, tools: &dyn Tools, request: &Request) -> Result<()> {
+        let Some(image) = request.image else {
+            return Ok(());
+        };
+        host.lend_pull_secret()?;
+        tools.run(&["bootc", "switch", image], LONG)?;
+        tools
+            .run(&["ostree", "admin", "lock-finalization"], BRIEF)
+            .map(drop)
+    }
+
+    fn roll_back(&self, tools: &dyn Tools, _: usize) -> Result<()> {
+        tools.run(&["bootc", "rollback"], LONG).map(drop)
+    }
+}

@@ -1,0 +1,104 @@
+//! The part of a new machine's config that Ignition cannot apply: its operating system.
+//!
+//! The config server leaves it in a file, which stays until the machine runs what it asks for.
+//! There is one reboot at most, so a deployment that does not start cannot cause a loop.
+
+use std::path::Path;
+
+use millwright_api::MachineConfig;
+use millwright_render::effect::{Effect, Os};
+
+use super::{NOTES, booted, changed_fields};
+use crate::error::{Error, Result};
+use crate::view::View;
+use crate::{Host, state};
+
+const WANTED: &str = "/etc/ignition-machine-config-encapsulated.json";
+
+/// What is left of a first boot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FirstBoot {
+    /// Nothing.
+    Done,
+    /// A reboot, into the deployment that is now staged.
+    Reboot,
+}
+
+impl Host {
+    /// Stages the operating system that a new machine is to run, unless it runs it.
+    pub fn first_boot(&self) -> Result<FirstBoot> {
+        let Some((from, to)) = self.os_owed()? else {
+            return Ok(FirstBoot::Done);
+        };
+        if self.notes()?.first_boot.is_some() && self.staged()?.is_none() {
+            let cause = self
+                .finalization_error()
+                .unwrap_or("no error was left".into());
+            let reason = format!("the new deployment did not start: {cause}");
+            return Err(Error::Refused(vec![reason]));
+        }
+        let Some((_, staged)) = self.stage("the first boot", &from, &to)? else {
+            return self.end_first_boot().map(|()| FirstBoot::Done);
+        };
+        let mut notes = self.notes()?;
+        notes.first_boot = Some(staged);
+        self.put_shared(NOTES, &notes)?;
+        self.release().map(|()| FirstBoot::Reboot)
+    }
+
+    /// What a new machine runs and what it is to run, for as long as they differ.
+    pub fn os_owed(&self) -> Result<Option<(Os, Os)>> {
+        let Some(file) = View::new(&self.disk).read(WANTED)? else {
+            return Ok(None);
+        };
+        let config: MachineConfig = state::parse(Path::new(WANTED), &file.contents)?;
+        let wanted = Effect::of(&config).map_err(|problems| Error::Damaged {
+            path: WANTED.into(),
+            reason: problems.to_string(),
+        })?;
+        let present = self.share_of(&wanted.os)?;
+        if changed_fields(&present, &wanted.os).next().is_none() {
+            return self.end_first_boot().map(|()| None);
+        }
+        Ok(Some((present, wanted.os)))
+    }
+
+    /// As much of what is wanted as the machine already has.
+    fn share_of(&self, wanted: &Os) -> Result<Os> {
+        let mut present = Os {
+            fips: wanted.fips,
+            ..Os::default()
+        };
+        let Some((backend, tools)) = self.backend().ok().filter(|_| present != *wanted) else {
+            return Ok(present);
+        };
+        let deployments = backend.deployments(tools)?;
+        let booted = booted(&deployments)?;
+        if self.notes()?.first_boot.as_ref() == Some(&booted.id) {
+            return Ok(wanted.clone());
+        }
+        present.image = wanted
+            .image
+            .clone()
+            .filter(|_| booted.image == wanted.image);
+        if !wanted.kernel_arguments.is_empty() {
+            let arguments = self.arguments(booted)?;
+            present
+                .kernel_arguments
+                .clone_from(&wanted.kernel_arguments);
+            present.kernel_arguments.retain(|it| arguments.contains(it));
+        }
+        Ok(present)
+    }
+
+    /// Notes that the machine runs the operating system of its config.
+    pub fn end_first_boot(&self) -> Result<()> {
+        let place = View::new(&self.disk).locate(WANTED)?;
+        if self.disk.exists(&place)? {
+            self.disk
+                .rename(&place, &place.with_added_extension("bak"))?;
+            self.disk.sync(place.parent().unwrap_or(&place))?;
+        }
+        Ok(())
+    }
+}
