@@ -1,25 +1,23 @@
-//! The node agent's loop: watch one Node, plan, take one step.
+//! The node agent: watch one Node, plan, take one step.
 //!
-//! It needs the cluster only to learn what to do next. An interrupted update is made whole, and a
-//! reboot that is owed is made, from the disk alone.
+//! It needs the cluster only to learn what to do next. An interrupted update is made whole, a
+//! reboot that is owed is made, and a bad update is taken back, from the disk alone.
 
+mod agent;
+mod clock;
+mod health;
 mod machine;
 mod reporter;
 mod session;
+mod unattended;
+mod watcher;
 
 use std::convert::Infallible;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use futures::FutureExt;
-use jiff::Timestamp;
-use millwright_control::client::{Connection, woken};
-use millwright_plan::agent::{self, Action, Outcome, Plan, Snapshot};
+use millwright_control::client::Connection;
 
-use self::machine::Machine;
-use self::session::Session;
-
-const RECONNECT_DELAY: Duration = Duration::from_secs(1);
+pub use self::unattended::{first_boot, guard};
 
 /// How the agent finds its machine and its cluster.
 #[derive(Clone, Debug)]
@@ -50,93 +48,5 @@ impl Options {
 /// Keeps the machine on the config that its Node is told to run. It may be dropped or killed at
 /// any moment, and returns only if the machine's own state cannot be read.
 pub async fn run(options: Options) -> Result<Infallible, millwright_host::Error> {
-    let machine = Machine::open(&options)?;
-    let mut agent = Agent {
-        snapshot: Snapshot::new(machine.observe()?),
-        machine,
-        complaint: None,
-    };
-    loop {
-        // Credentials are read anew for each session, because the kubelet rotates them.
-        let Err(trouble) = agent.serve(&options).await;
-        agent.complain(format!("waiting for the cluster: {trouble}"));
-        if let Plan {
-            action: Some(action @ Action::Reboot),
-            ..
-        } = agent.plan()
-        {
-            let outcome = agent.machine.reboot();
-            agent.record(&action, outcome);
-        }
-        tokio::time::sleep(RECONNECT_DELAY).await;
-    }
-}
-
-struct Agent {
-    machine: Machine,
-    snapshot: Snapshot,
-    /// What was last logged as wrong, so that a retry is not logged again.
-    complaint: Option<String>,
-}
-
-impl Agent {
-    /// Works until the session breaks, and returns why it did.
-    async fn serve(&mut self, options: &Options) -> Result<Infallible, String> {
-        let mut session = Session::open(options).await?;
-        loop {
-            while let Some(news) = session.next().now_or_never() {
-                self.snapshot.observe(news?);
-            }
-            let plan = self.plan();
-            let retry = session.reporter.report(plan.report).await;
-            if let Some(action) = plan.action.filter(|_| session.listed) {
-                let outcome = self.take(&action, &session).await;
-                self.record(&action, outcome);
-                continue;
-            }
-            if session.listed && self.snapshot.node().is_none() {
-                self.complain(format!(
-                    "waiting for the kubelet to register node {}",
-                    session.node_name
-                ));
-            }
-            let wake = plan.wake.into_iter().chain(retry).min();
-            tokio::select! {
-                news = session.next() => self.snapshot.observe(news?),
-                () = woken(wake) => {}
-            }
-        }
-    }
-
-    fn plan(&self) -> Plan {
-        agent::plan(&self.snapshot, Timestamp::now())
-    }
-
-    async fn take(&mut self, action: &Action, session: &Session) -> Outcome {
-        match action {
-            Action::EditNode(node, edit) => session.edit_node(node, edit).await,
-            Action::Check(name) => match session.fetch(name).await {
-                Ok(config) => self.machine.check(config),
-                Err(error) => Outcome::Failed(error),
-            },
-            Action::Apply { config, reboot } => self.machine.apply(config, *reboot),
-            Action::Reboot => self.machine.reboot(),
-        }
-    }
-
-    fn record(&mut self, action: &Action, outcome: Outcome) {
-        match &outcome {
-            Outcome::Failed(error) | Outcome::Refused(error) => self.complain(error.clone()),
-            Outcome::Stored(_) | Outcome::Stale => {}
-            _ => self.complaint = None,
-        }
-        self.snapshot.record(action, outcome, Timestamp::now());
-    }
-
-    fn complain(&mut self, complaint: String) {
-        if self.complaint.as_ref() != Some(&complaint) {
-            tracing::warn!("{complaint}");
-            self.complaint = Some(complaint);
-        }
-    }
+    agent::Agent::open(&options)?.run().await
 }

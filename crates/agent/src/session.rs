@@ -1,27 +1,64 @@
-//! One connection to the cluster. It watches the agent's own Node and nothing else.
+//! The agent's connection to the cluster. It watches the agent's own Node and nothing else.
+
+use std::time::Duration;
 
 use futures::StreamExt;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
+use jiff::Timestamp;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use kube::api::PostParams;
+use kube::runtime::events::{Event, EventType, Recorder};
 use kube::{Api, Client};
-use millwright_api::MachineConfig;
-use millwright_control::client::{RequestError, request};
+use millwright_api::{DisruptionPolicies, MachineConfig, MachineConfiguration};
+use millwright_control::client::request;
 use millwright_control::watch;
 use millwright_plan::agent::Outcome;
 use millwright_plan::{Node, NodeEdit, Update, Version};
 
 use crate::Options;
-use crate::reporter::Reporter;
 
+const RECONNECT_DELAY: Duration = Duration::from_secs(1);
+/// The API server's limit for an Event's note.
+const LONGEST_NOTE: usize = 1024;
+
+#[derive(Clone)]
 pub(crate) struct Session {
-    client: Client,
-    news: BoxStream<'static, Result<Update<Node>, RequestError>>,
+    pub(crate) client: Client,
     pub(crate) node_name: String,
-    /// Whether the Node has been read in this session.
-    pub(crate) listed: bool,
-    pub(crate) reporter: Reporter,
+}
+
+pub(crate) enum News {
+    Connected(Session),
+    Node(Box<Update<Node>>),
+    /// The session is over, or could not begin, for this reason.
+    Lost(String),
+}
+
+enum Link {
+    Down(Duration),
+    Up(BoxStream<'static, News>),
+}
+
+/// One session after another, for ever. Each reads the credentials anew, as the kubelet rotates them.
+pub(crate) fn news(options: &Options) -> BoxStream<'_, News> {
+    let step = move |link| async move {
+        let (news, watch) = match link {
+            Link::Up(mut watch) => (watch.next().await, Some(watch)),
+            Link::Down(delay) => {
+                tokio::time::sleep(delay).await;
+                match Session::open(options).await {
+                    Ok(it) => (Some(News::Connected(it.clone())), Some(it.watch())),
+                    Err(error) => (Some(News::Lost(error)), None),
+                }
+            }
+        };
+        let news = news.unwrap_or(News::Lost("the watch ended".into()));
+        let watch = watch.filter(|_| !matches!(news, News::Lost(_)));
+        Some((news, watch.map_or(Link::Down(RECONNECT_DELAY), Link::Up)))
+    };
+    stream::unfold(Link::Down(Duration::ZERO), step).boxed()
 }
 
 impl Session {
@@ -35,22 +72,30 @@ impl Session {
             Some(name) => name.clone(),
             None => own_name(&client).await?,
         };
-        let news = watch::one::<core::Node, _>(&client, &node_name);
-        Ok(Self {
-            reporter: Reporter::new(client.clone()),
-            client,
-            news,
-            node_name,
-            listed: false,
-        })
+        Ok(Self { client, node_name })
     }
 
-    pub(crate) async fn next(&mut self) -> Result<Update<Node>, String> {
-        let news = self.news.next().await.ok_or("the watch ended")?;
-        let update =
-            news.map_err(|error| format!("cannot watch node {}: {error}", self.node_name))?;
-        self.listed |= matches!(update, Update::Listed);
-        Ok(update)
+    fn watch(self) -> BoxStream<'static, News> {
+        let updates = watch::one::<core::Node, _>(&self.client, &self.node_name);
+        let news = updates.map(move |update| match update {
+            Ok(update) => News::Node(Box::new(update)),
+            Err(error) => News::Lost(format!("cannot watch node {}: {error}", self.node_name)),
+        });
+        news.boxed()
+    }
+
+    pub(crate) async fn node(&self) -> Result<Node, String> {
+        let nodes = Api::<core::Node>::all(self.client.clone());
+        let node = request(nodes.get(&self.node_name)).await;
+        node.map(Node::from).map_err(|error| error.to_string())
+    }
+
+    /// When the kubelet last renewed its lease, if it has one.
+    pub(crate) async fn heartbeat(&self) -> Result<Option<Timestamp>, String> {
+        let leases = Api::<Lease>::namespaced(self.client.clone(), "kube-node-lease");
+        let lease = request(leases.get_opt(&self.node_name)).await;
+        let lease = lease.map_err(|error| error.to_string())?;
+        Ok(lease.and_then(|it| it.spec?.renew_time).map(|it| it.0))
     }
 
     pub(crate) async fn edit_node(&self, node: &Version, edit: &NodeEdit) -> Outcome {
@@ -61,11 +106,42 @@ impl Session {
         }
     }
 
-    pub(crate) async fn fetch(&self, name: &str) -> Result<MachineConfig, String> {
+    /// A config, and the policies that say what a change to it costs.
+    pub(crate) async fn fetch(
+        &self,
+        name: &str,
+    ) -> Result<(MachineConfig, DisruptionPolicies), String> {
         let configs = Api::<MachineConfig>::all(self.client.clone());
-        request(configs.get(name))
-            .await
-            .map_err(|error| format!("cannot fetch {name}: {error}"))
+        let config = request(configs.get(name)).await;
+        let config = config.map_err(|error| format!("cannot fetch {name}: {error}"))?;
+        let settings = Api::<MachineConfiguration>::all(self.client.clone());
+        match request(settings.get(MachineConfiguration::NAME)).await {
+            Ok(settings) => Ok((config, settings.policies())),
+            Err(error) if error.is_not_found() => Ok((config, DisruptionPolicies::built_in())),
+            Err(error) => Err(format!("cannot fetch the MachineConfiguration: {error}")),
+        }
+    }
+
+    /// Stores a warning about the Node. One that cannot be stored is dropped, as the log has it too.
+    pub(crate) async fn warn(&self, node: &Version, reason: &str, note: &str) {
+        let about = core::ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Node".into()),
+            name: Some(node.name.clone()),
+            uid: Some(node.uid.clone()),
+            ..Default::default()
+        };
+        let event = Event {
+            type_: EventType::Warning,
+            reason: reason.into(),
+            note: Some(note[..note.floor_char_boundary(LONGEST_NOTE)].into()),
+            action: "Reconcile".into(),
+            secondary: None,
+        };
+        let recorder = Recorder::new(self.client.clone(), "millwright-agent".into());
+        if let Err(error) = request(recorder.publish(&event, &about)).await {
+            tracing::debug!("cannot store an Event: {error}");
+        }
     }
 }
 

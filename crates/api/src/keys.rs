@@ -39,6 +39,9 @@ pub const STEP_STARTED: &str = "millwright.dev/step-started";
 pub const NODE_POLICY: &str = "millwright.dev/node-policy";
 /// Node annotation: a value that the agent has not seen makes it try a rolled-back config again.
 pub const RETRY: &str = "millwright.dev/retry";
+/// Node annotation: which managed paths differ from the config, and why they stay so. The agent
+/// writes it.
+pub const DRIFT: &str = "millwright.dev/drift";
 /// Node annotation: the target for which this node's drain was given up, so that it goes last.
 pub const SKIPPED: &str = "millwright.dev/skipped";
 

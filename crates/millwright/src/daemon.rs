@@ -60,6 +60,12 @@ pub(crate) struct AgentArgs {
     /// A program to run in the place of `systemctl reboot`
     #[arg(long, value_name = "PROGRAM")]
     reboot_command: Option<PathBuf>,
+    /// Only bring a new machine to its config's OS image and kernel arguments, before the kubelet starts
+    #[arg(long)]
+    first_boot: bool,
+    /// Only take back an update that has stopped the agent. The agent has systemd run this
+    #[arg(long, hide = true, conflicts_with = "first_boot")]
+    guard: bool,
 }
 
 pub(crate) async fn controller(args: ControllerArgs) -> anyhow::Result<()> {
@@ -93,5 +99,14 @@ pub(crate) async fn agent(args: AgentArgs) -> anyhow::Result<()> {
     let mut options = millwright_agent::Options::new(args.root, args.connection.into());
     options.node_name = args.node_name;
     options.reboot_command = args.reboot_command;
-    until_stopped(async { match millwright_agent::run(options).await? {} }).await
+    until_stopped(async {
+        if args.first_boot {
+            Ok(millwright_agent::first_boot(options).await?)
+        } else if args.guard {
+            Ok(millwright_agent::guard(options).await?)
+        } else {
+            match millwright_agent::run(options).await? {}
+        }
+    })
+    .await
 }

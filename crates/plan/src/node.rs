@@ -59,6 +59,7 @@ const PROTOCOL: &[&str] = &[
     keys::STEP_STARTED,
     keys::NODE_POLICY,
     keys::RETRY,
+    keys::DRIFT,
 ];
 
 pub(crate) const DONE: &str = "Done";
@@ -172,6 +173,11 @@ impl Node {
 
     pub(crate) fn kubelet_ready(&self) -> bool {
         self.ailment != Some(NOT_READY)
+    }
+
+    /// Whether its kubelet is Ready in this boot. After a quick reboot it still shows the last's.
+    pub fn serves(&self, boot_id: &str) -> bool {
+        self.kubelet_ready() && (self.boot_id.is_empty() || self.boot_id == boot_id)
     }
 
     /// Whether the agent's last request, answered or not, was for a drain.

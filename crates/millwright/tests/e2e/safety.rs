@@ -1,3 +1,86 @@
 //! Updates that cost no more than they must, and that cannot strand a node.
 
 mod admission;
+mod folders;
+
+use millwright_api::{NodePolicy, keys};
+use millwright_local::Node as Machine;
+use millwright_plan::Node;
+use serde_json::{Value, json};
+
+use crate::scene::{Scene, is_settled};
+
+impl Scene {
+    /// Every Node, once they pass the test.
+    async fn nodes_when(&self, what: &str, test: impl Fn(&[Node]) -> bool) -> Vec<Node> {
+        let passes = || async { Ok(test(&self.api_nodes().await)) };
+        let outcome = self.wait(what, passes).await;
+        let nodes = self.api_nodes().await;
+        outcome.unwrap_or_else(|error| panic!("{error}: {nodes:#?}"));
+        nodes
+    }
+
+    /// Gives the workers a policy, and waits until their Nodes have it.
+    async fn tell_agents(&self, policy: Value) {
+        self.apply(&json!({
+            "apiVersion": "millwright.dev/v1alpha1",
+            "kind": "RolloutPolicy",
+            "metadata": {"name": "worker"},
+            "spec": policy,
+        }))
+        .await;
+        let policy: NodePolicy = serde_json::from_value(policy).unwrap();
+        let has_it = |it: &Node| {
+            policy == serde_json::from_str(it.get(keys::NODE_POLICY)).unwrap_or_default()
+        };
+        self.nodes_when("the policy", |nodes| nodes.iter().all(has_it))
+            .await;
+    }
+
+    /// Waits until one node, and only that one, has tried a config and serves again on this one.
+    /// Returns what the pool says of it.
+    async fn rolled_back_to(&self, good: &str) -> String {
+        let is_back =
+            |it: &Node| it.get(keys::REASON).starts_with("rolled back") && it.in_service();
+        let nodes = self
+            .nodes_when("a rollback", |nodes| nodes.iter().any(is_back))
+            .await;
+        assert!(nodes.iter().all(|it| it.current() == good), "{nodes:#?}");
+        assert_eq!(nodes.iter().filter(|it| it.desired() != good).count(), 1);
+        let names_it = |it: &millwright_api::MachineConfigPool| {
+            let condition = it.condition("NodeDegraded");
+            condition.is_some_and(|it| it.message.contains("rolled back"))
+        };
+        let pool = self.pool_when("worker", "the cause", names_it).await;
+        let message = pool.condition("NodeDegraded").unwrap().message.clone();
+        eprintln!("{message}");
+        message
+    }
+
+    /// Deletes a MachineConfig, and waits until every node is done on this rendered one.
+    async fn withdraw(&self, name: &str, good: &str) {
+        self.kubectl(&format!("delete mc {name}")).await;
+        let is_over =
+            |it: &millwright_api::MachineConfigPool| it.target() == Some(good) && is_settled(it);
+        self.pool_when("worker", "the withdrawal", is_over).await;
+    }
+
+    /// Waits until a script succeeds on a machine.
+    async fn until(&self, machine: &Machine<'_>, script: &str) {
+        let succeeds = || async { machine.exec(&["sh", "-ec", script]).await.map(|_| true) };
+        self.wait(script, succeeds).await.unwrap();
+    }
+
+    /// The last request that each node has made of the drain controller.
+    async fn drain_requests(&self) -> Vec<String> {
+        let nodes = self.api_nodes().await;
+        nodes
+            .iter()
+            .map(|it| it.get(keys::DESIRED_DRAIN).into())
+            .collect()
+    }
+}
+
+async fn sh(machine: &Machine<'_>, script: &str) -> String {
+    machine.exec(&["sh", "-ec", script]).await.unwrap()
+}

@@ -14,7 +14,7 @@ use crate::Node;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Phase {
-    /// The config is being fetched and checked.
+    /// The config is being fetched and checked, and its OS staged.
     Checking,
     /// The node is being cordoned and drained.
     Draining,
@@ -22,6 +22,10 @@ pub enum Phase {
     Applying,
     /// The machine is rebooting, or its kubelet is not back yet.
     Rebooting,
+    /// Units are being restarted, or the node has yet to prove healthy.
+    Verifying,
+    /// The update is being taken back, or has been.
+    RollingBack,
     /// The node is being put back in service.
     Uncordoning,
     /// No update is under way.
@@ -39,7 +43,7 @@ const STEPS: [(&str, Phase, Phase); 11] = [
     (
         "UpdatePostActionComplete",
         Phase::Rebooting,
-        Phase::Rebooting,
+        Phase::RollingBack,
     ),
     ("RebootedNode", Phase::Rebooting, Phase::Rebooting),
     ("UpdateComplete", Phase::Uncordoning, Phase::Uncordoning),
@@ -96,6 +100,8 @@ impl Report {
         let mut conditions = stored.map(|it| it.conditions.clone()).unwrap_or_default();
         let summary = if at_rest {
             format!("The node runs {desired}")
+        } else if self.phase == Phase::RollingBack {
+            format!("The node did not become healthy on {desired}")
         } else {
             format!("The node is updating to {desired}")
         };

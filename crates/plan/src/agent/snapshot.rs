@@ -1,8 +1,10 @@
 //! All that the agent knows: its Node, its machine, and how its last steps went.
 
 use jiff::{SignedDuration, Timestamp};
+use millwright_api::{NodePolicy, keys};
 
-use super::{Action, UNCONFIGURED};
+use super::drift::{Drift, Repairs};
+use super::{Action, Cost, Health, Outcome, Record, UNCONFIGURED};
 use crate::retry::{Retry, later};
 use crate::{Cache, Node, Update, Version};
 
@@ -20,29 +22,14 @@ pub struct Machine {
     pub boot_id: String,
     /// Whether the disk was changed in this boot, by an update that needs a reboot.
     pub reboot_owed: bool,
-}
-
-/// How an action went.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Outcome {
-    /// The Node is written, and this is it now.
-    Stored(Box<Node>),
-    /// The Node had changed, and nothing was written.
-    Stale,
-    /// The machine can take the config.
-    Checked {
-        /// Whether that takes a drain and a reboot.
-        disruptive: bool,
-    },
-    /// The config is on the disk, and this is the machine now.
-    Applied(Machine),
-    /// The machine has been told to reboot.
-    ShuttingDown,
-    /// The machine cannot take the config, for these reasons.
-    Refused(String),
-    /// The step failed, and nothing was changed.
-    Failed(String),
+    /// What the agent has noted.
+    pub record: Record,
+    /// The config for which an OS deployment may be staged.
+    pub staged: Option<String>,
+    /// Whether the force file is there.
+    pub forced: bool,
+    /// How the disk differs from its config.
+    pub drift: Drift,
 }
 
 /// A step on the machine that has not succeeded yet.
@@ -55,19 +42,33 @@ pub(super) struct Trouble {
     pub(super) quiet_until: Option<Timestamp>,
 }
 
-impl Trouble {
-    pub(super) fn concerns(&self, action: &Action) -> bool {
-        self.action == *action
-    }
+/// A config that has passed the check.
+#[derive(Clone, Debug)]
+pub(super) struct Checked {
+    config: String,
+    pub(super) cost: Cost,
+    /// Once it is staged, the deployments.
+    pub(super) staged: Option<Option<(String, String)>>,
 }
 
-/// One node as its agent's planner sees it.
+/// The latest look at the node's health in this trial.
+#[derive(Clone, Debug)]
+pub(super) struct Probed {
+    pub(super) at: Timestamp,
+    pub(super) health: Health,
+    /// Since when every look has found it well.
+    pub(super) well_since: Option<Timestamp>,
+}
+
+/// One node as its agent's planner sees it. Its times come from a clock that never jumps, and
+/// that runs on for as long as the boot ID stays the same.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     nodes: Cache<Node>,
     pub(super) machine: Machine,
-    /// The config that passed the check, and whether it is disruptive.
-    checked: Option<(String, bool)>,
+    checked: Option<Checked>,
+    pub(super) probed: Option<Probed>,
+    pub(super) repairs: Repairs,
     pub(super) trouble: Option<Trouble>,
     /// The version that a write of the Node failed on.
     failed_write: Option<(Version, Retry)>,
@@ -80,14 +81,28 @@ impl Snapshot {
             nodes: Cache::default(),
             machine,
             checked: None,
+            probed: None,
+            repairs: Repairs::default(),
             trouble: None,
             failed_write: None,
         }
     }
 
-    /// Takes in news of the agent's own Node.
+    /// Takes in news of the agent's own Node. After `Listing` it is not known until `Listed`.
     pub fn observe(&mut self, update: Update<Node>) {
         self.nodes.observe(update);
+        if let Some(desired) = self.node().map(|it| it.desired().to_owned()) {
+            self.checked.take_if(|it| it.config != desired);
+        }
+    }
+
+    /// Takes in how the machine is now. It is due after every action on the machine.
+    pub fn observe_machine(&mut self, machine: Machine, now: Timestamp) {
+        if machine.forced != self.machine.forced {
+            self.checked = None;
+        }
+        self.repairs.observe(&machine.drift, now);
+        self.machine = machine;
     }
 
     /// Takes in how an action went.
@@ -99,56 +114,76 @@ impl Snapshot {
             }
             (Action::EditNode(version, _), _) => {
                 let earlier = self.failed_write.as_ref().map(|(_, retry)| retry);
-                self.failed_write = Some((
-                    version.clone(),
-                    Retry::after(earlier, String::new(), LONGEST_DELAY, now),
-                ));
+                let retry = Retry::after(earlier, String::new(), LONGEST_DELAY, now);
+                self.failed_write = Some((version.clone(), retry));
             }
-            (Action::Check(config), Outcome::Checked { disruptive }) => {
-                (self.checked, self.trouble) = (Some((config.clone(), disruptive)), None);
+            (Action::Repair { places, .. }, outcome) => {
+                self.repairs.note(places, now);
+                self.repairs.error = match outcome {
+                    Outcome::Failed(error) | Outcome::Refused(error) => Some(error),
+                    _ => None,
+                };
             }
-            (_, Outcome::Applied(machine)) => {
-                (self.machine, self.checked, self.trouble) = (machine, None, None)
-            }
-            (Action::Check(_), Outcome::Refused(reasons)) => {
-                self.note(action.clone(), true, reasons, now)
-            }
+            (Action::Check(_), Outcome::Refused(reasons)) => self.note(action, true, reasons, now),
             // A refusal after the drain keeps the node drained. To let it go would mean evicting
             // its pods again at every attempt.
             (_, Outcome::Failed(error) | Outcome::Refused(error)) => {
-                self.note(action.clone(), false, error, now)
+                self.note(action, false, error, now)
             }
-            (_, Outcome::Stale | Outcome::Checked { .. }) => {}
-            (_, Outcome::ShuttingDown) => {
-                let deadline = later(now, SHUTDOWN);
-                let mut retry = Retry::after(
-                    None,
-                    format!("the machine is still up {SHUTDOWN:#} after it was told to reboot"),
-                    SHUTDOWN,
-                    now,
-                );
-                retry.at = deadline;
-                self.trouble = Some(Trouble {
-                    action: action.clone(),
-                    refused: false,
-                    retry,
-                    quiet_until: Some(deadline),
-                });
-            }
+            (_, Outcome::ShuttingDown) => self.await_shutdown(now),
+            (_, outcome) => self.succeed(action, outcome, now),
         }
     }
 
-    fn note(&mut self, action: Action, refused: bool, message: String, now: Timestamp) {
-        let earlier = self
-            .trouble
-            .as_ref()
-            .filter(|it| it.concerns(&action))
-            .map(|it| &it.retry);
-        let retry = Retry::after(earlier, message, LONGEST_DELAY, now);
+    fn succeed(&mut self, action: &Action, outcome: Outcome, now: Timestamp) {
+        self.trouble = None;
+        match (action, outcome) {
+            (Action::Check(config), Outcome::Checked(cost)) => {
+                self.checked = Some(Checked {
+                    config: config.clone(),
+                    staged: (!cost.stage).then_some(None),
+                    cost,
+                });
+            }
+            (_, Outcome::Staged(deployments)) => {
+                if let Some(checked) = &mut self.checked {
+                    checked.staged = Some(deployments);
+                }
+            }
+            (_, Outcome::Probed(health)) => {
+                let earlier = self.probed.take().and_then(|it| it.well_since);
+                self.probed = Some(Probed {
+                    at: now,
+                    well_since: health.is_well().then(|| earlier.unwrap_or(now)),
+                    health,
+                });
+            }
+            (Action::Apply { .. } | Action::Restore { .. }, _) => {
+                (self.checked, self.probed, self.repairs) = Default::default();
+            }
+            _ => {}
+        }
+    }
+
+    fn await_shutdown(&mut self, now: Timestamp) {
+        let deadline = later(now, SHUTDOWN);
+        let message = format!("the machine is still up {SHUTDOWN:#} after it was told to reboot");
+        let mut retry = Retry::after(None, message, SHUTDOWN, now);
+        retry.at = deadline;
         self.trouble = Some(Trouble {
-            action,
-            refused,
+            action: Action::Reboot,
+            refused: false,
             retry,
+            quiet_until: Some(deadline),
+        });
+    }
+
+    fn note(&mut self, action: &Action, refused: bool, message: String, now: Timestamp) {
+        let earlier = self.trouble_with(action).map(|it| &it.retry);
+        self.trouble = Some(Trouble {
+            retry: Retry::after(earlier, message, LONGEST_DELAY, now),
+            action: action.clone(),
+            refused,
             quiet_until: None,
         });
     }
@@ -161,16 +196,28 @@ impl Snapshot {
             .filter(|_| self.nodes.is_complete())
     }
 
+    /// The pool's policy: the one on the Node or, if that cannot be read, the last one seen.
+    pub fn policy(&self) -> NodePolicy {
+        let told = self.node().and_then(|it| policy_of(it).ok());
+        told.unwrap_or_else(|| self.machine.record.policy.clone())
+    }
+
     pub(super) fn on_disk(&self) -> &str {
         self.machine.config.as_deref().unwrap_or(UNCONFIGURED)
     }
 
-    /// Whether this config is disruptive, if it has passed the check.
-    pub(super) fn disruptive(&self, config: &str) -> Option<bool> {
-        self.checked
+    pub(super) fn checked(&self, config: &str) -> Option<&Checked> {
+        self.checked.as_ref().filter(|it| it.config == config)
+    }
+
+    /// Records may hold the time, so all attempts to save one count as the same step.
+    pub(super) fn trouble_with(&self, action: &Action) -> Option<&Trouble> {
+        self.trouble
             .as_ref()
-            .filter(|(name, _)| name == config)
-            .map(|(_, disruptive)| *disruptive)
+            .filter(|it| match (&it.action, action) {
+                (Action::Save(_), Action::Save(_)) => true,
+                (failed, action) => failed == action,
+            })
     }
 
     pub(super) fn write_held_until(&self, version: &Version) -> Option<Timestamp> {
@@ -178,5 +225,12 @@ impl Snapshot {
             .as_ref()
             .filter(|(failed, _)| failed == version)
             .map(|(_, retry)| retry.at)
+    }
+}
+
+pub(super) fn policy_of(node: &Node) -> serde_json::Result<NodePolicy> {
+    match node.get(keys::NODE_POLICY) {
+        "" => Ok(NodePolicy::default()),
+        json => serde_json::from_str(json),
     }
 }

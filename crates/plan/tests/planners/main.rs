@@ -6,6 +6,7 @@ mod drain;
 mod history;
 mod policy;
 mod pool;
+mod safety;
 mod schedules;
 mod target;
 mod world;

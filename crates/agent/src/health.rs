@@ -1,0 +1,125 @@
+//! One look at a node that is trying an update.
+//!
+//! The cluster is asked over a new connection, since an old one can outlive what made it possible.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use millwright_api::HealthCheck;
+use millwright_host::{Host, UnitState};
+use millwright_plan::agent::{Health, Job, Trial};
+
+use crate::Options;
+use crate::machine::chain;
+use crate::session::Session;
+
+const KUBELET: &str = "kubelet.service";
+const HTTP_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What the machine itself can tell.
+pub(crate) fn of_machine(host: &Host, trial: &Trial, checks: &[HealthCheck]) -> Health {
+    let mut health = Health::default();
+    if let Some((_, wanted)) = &trial.deployments {
+        match host.deployment() {
+            Ok(running) if running == *wanted => {}
+            Ok(_) => {
+                let cause = host.finalization_error();
+                let cause =
+                    cause.unwrap_or("it was not finalized at shutdown, or did not boot".into());
+                health.fatal = Some(format!("the new OS deployment did not start: {cause}"));
+            }
+            Err(error) => health.faults.push(chain(&error)),
+        }
+    }
+    let mut units = [&trial.units[..], &[KUBELET.into()]].concat();
+    units.sort();
+    units.dedup();
+    match host.units(&units) {
+        Ok(units) => {
+            health.starting = units.iter().any(|it| it.state == UnitState::Starting);
+            let failed = units.iter().filter(|it| it.state == UnitState::Failed);
+            let fault = |name: &str| with_log(host, name, format!("unit {name} failed"));
+            health.faults.extend(failed.map(|it| fault(&it.name)));
+        }
+        Err(error) => health.faults.push(chain(&error)),
+    }
+    health
+        .faults
+        .extend(checks.iter().filter_map(|it| fault_of(host, it)));
+    health
+}
+
+fn fault_of(host: &Host, check: &HealthCheck) -> Option<String> {
+    let fault = match check {
+        HealthCheck::Unit(name) => match host.unit_state(name) {
+            Ok(UnitState::Active) => return None,
+            Ok(_) => with_log(host, name, format!("unit {name:?} is not active")),
+            Err(error) => chain(&error),
+        },
+        HealthCheck::Command(name) => match host.run_health_command(name).err()? {
+            millwright_host::Error::Refused(reasons) => reasons.join("; "),
+            error => chain(&error),
+        },
+        HealthCheck::HttpGet(_) => return None,
+    };
+    Some(format!("health check: {fault}"))
+}
+
+pub(crate) fn with_log(host: &Host, unit: &str, fault: String) -> String {
+    match host.last_log(unit) {
+        log if log.is_empty() => fault,
+        log => format!("{fault} (log: {log})"),
+    }
+}
+
+/// Adds the kubelet's log to a complaint about it, unless a fault already has it.
+pub(crate) fn blame_kubelet(host: &Host, health: &mut Health) {
+    if !health.faults.iter().any(|it| it.contains(KUBELET)) {
+        health.unready = health.unready.take().map(|it| with_log(host, KUBELET, it));
+    }
+}
+
+/// Why the cluster does not see the node as Ready, if it does not. An error if it cannot be asked.
+pub(crate) async fn of_node(
+    options: &Options,
+    boot_id: &str,
+    trial: &Trial,
+    since: Timestamp,
+) -> Result<Option<String>, String> {
+    let session = Session::open(options).await?;
+    if !session.node().await?.serves(boot_id) {
+        return Ok(Some("the kubelet has not reported Ready".into()));
+    }
+    // A Node stays Ready for most of a minute after its kubelet has fallen silent.
+    let restarts = |it: &Job| matches!(it, Job::Restart(unit, _) if unit == KUBELET);
+    let is_silent = trial.undo.jobs.iter().any(restarts)
+        && session.heartbeat().await?.is_some_and(|it| it < since);
+    Ok(is_silent.then(|| "the kubelet has sent no heartbeat since its restart".into()))
+}
+
+/// Each probe that does not pass. As for a kubelet's, certificates are not verified.
+pub(crate) async fn of_probes(checks: &[HealthCheck]) -> Vec<String> {
+    let mut faults = Vec::new();
+    for check in checks {
+        if let HealthCheck::HttpGet(url) = check
+            && let Err(error) = get(url).await
+        {
+            // What follows the path may be a token.
+            let place = url.split(['?', '#']).next().unwrap_or_default();
+            let place = place.rsplit('@').next().unwrap_or_default();
+            let error = chain(&error.without_url());
+            faults.push(format!("health check: GET {place:?}: {error}"));
+        }
+    }
+    faults
+}
+
+async fn get(url: &str) -> reqwest::Result<()> {
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .tls_danger_accept_invalid_certs(true)
+        .timeout(HTTP_TIMEOUT)
+        .build()?;
+    client.get(url).send().await?.error_for_status().map(drop)
+}

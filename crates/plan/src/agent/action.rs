@@ -1,0 +1,107 @@
+//! What the agent is told to do, and what it answers.
+
+use std::path::PathBuf;
+
+use super::record::{Cost, Job, Record};
+use crate::{Node, NodeEdit, Version};
+
+/// One thing for the agent to do. A record is stored in the same commit as the rest of its action.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Patch the Node.
+    EditNode(Version, NodeEdit),
+    /// Fetch the config of this name, and find out whether the machine can take it.
+    Check(String),
+    /// Prepare the checked config's OS deployment, which changes nothing that runs.
+    Stage(String),
+    /// Drop the deployment that was prepared.
+    Unstage,
+    /// Put the checked config on the disk.
+    Apply {
+        /// Its name.
+        config: String,
+        /// Whether a reboot is then owed.
+        reboot: bool,
+        /// The new record.
+        record: Box<Record>,
+    },
+    /// Reboot the machine.
+    Reboot,
+    /// Count an attempt at the record's first job, do it and, if that works, strike it off.
+    Run(Job),
+    /// Find out how healthy the node is.
+    Probe,
+    /// Store the record.
+    Save(Box<Record>),
+    /// Store the record, by which the update counts.
+    Confirm(Box<Record>),
+    /// Unless this deployment is running, make it the next to boot, and owe a reboot.
+    RevertOs {
+        /// Its ID.
+        deployment: String,
+        /// The new record.
+        record: Box<Record>,
+    },
+    /// Put the previous config on the disk.
+    Restore {
+        /// Whether a reboot is then owed.
+        reboot: bool,
+        /// The new record.
+        record: Box<Record>,
+    },
+    /// Keep copies of drifted places, and write them again.
+    Repair {
+        /// The places.
+        places: Vec<PathBuf>,
+        /// Those that have drifted too, and are left alone.
+        spared: Vec<PathBuf>,
+    },
+}
+
+/// How an action went.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The Node is written, and this is it now.
+    Stored(Box<Node>),
+    /// The Node had changed, and nothing was written.
+    Stale,
+    /// The machine can take the config, at this cost.
+    Checked(Cost),
+    /// These are the running deployment and the staged one, unless there was nothing to stage.
+    Staged(Option<(String, String)>),
+    /// This is how the node is.
+    Probed(Health),
+    /// The step on the machine is made.
+    Done,
+    /// The machine has been told to reboot.
+    ShuttingDown,
+    /// The machine cannot take the config, for these reasons.
+    Refused(String),
+    /// The step failed, and nothing was changed.
+    Failed(String),
+}
+
+/// One look at a node that is trying an update.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Health {
+    /// Why the cluster does not see the node as Ready, if it does not or cannot be asked.
+    pub unready: Option<String>,
+    /// Each unit that has failed, and each check that has not passed.
+    pub faults: Vec<String>,
+    /// Whether a unit is still on its way up.
+    pub starting: bool,
+    /// What is wrong, if no wait can mend it.
+    pub fatal: Option<String>,
+}
+
+impl Health {
+    pub(super) fn is_well(&self) -> bool {
+        self.unready.is_none() && self.faults.is_empty() && self.fatal.is_none()
+    }
+
+    pub(super) fn summary(&self) -> String {
+        let all = self.unready.iter().chain(&self.faults);
+        all.cloned().collect::<Vec<_>>().join("; ")
+    }
+}

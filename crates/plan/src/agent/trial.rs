@@ -1,0 +1,147 @@
+//! From files on the disk to an update that counts, or to one that is taken back.
+//!
+//! None of it needs the cluster, and every path ends: a job is begun twice at most, and going back
+//! takes one reboot for the OS and one for the files at most.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::record::{Failure, Job, Record, Trial, Verdict};
+use super::snapshot::Probed;
+use super::{Action, Phase, Turn};
+use crate::retry::later;
+
+const MOST_ATTEMPTS: u8 = 2;
+/// A machine that keeps rebooting would never reach the deadline.
+const MOST_BOOTS: u8 = 3;
+const PROBE_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
+/// A service that dies just after its start looks healthy at first.
+const STEADY: SignedDuration = SignedDuration::from_secs(2);
+
+impl Turn<'_> {
+    pub(super) fn run(&mut self, job: &Job) -> Phase {
+        let record = &self.snapshot.machine.record;
+        let action = Action::Run(job.clone());
+        let trouble = self.snapshot.trouble_with(&action);
+        if trouble.is_some_and(|it| !self.reached(it.retry.at)) {
+            return Phase::Verifying;
+        }
+        match trouble {
+            _ if record.attempts < MOST_ATTEMPTS => self.plan.action = Some(action),
+            Some(trouble) if record.trial.is_some() => self.fail(trouble.retry.message.clone()),
+            // It has ended the agent each time, as a restart of the agent's own unit does. Or it is
+            // part of going back, and there is nothing further to go back to.
+            _ => self.attempt(Action::Save(record.after_job().into())),
+        }
+        Phase::Verifying
+    }
+
+    pub(super) fn try_out(&mut self, trial: &Trial) -> Phase {
+        let machine = &self.snapshot.machine;
+        if let Some(verdict) = &trial.verdict {
+            self.go_back(trial, verdict);
+            return Phase::RollingBack;
+        }
+        let desired = self.snapshot.node().map(|it| it.desired());
+        let successor = desired.filter(|it| !it.is_empty() && *it != trial.config);
+        match &trial.watched {
+            _ if successor == Some(&trial.previous) => {
+                self.attempt(Action::Save(
+                    machine.record.with_verdict(Verdict::Withdrawn),
+                ));
+            }
+            Some((boot, since)) if *boot == machine.boot_id => {
+                self.judge(trial, *since, successor.is_some());
+            }
+            _ if trial.boots >= MOST_BOOTS => {
+                self.fail(format!(
+                    "the machine booted {MOST_BOOTS} times and never became healthy"
+                ));
+            }
+            _ => {
+                let watched = Some((machine.boot_id.clone(), self.now));
+                let begin = |it: &mut Trial| (it.watched, it.boots) = (watched, it.boots + 1);
+                self.attempt(Action::Save(machine.record.with_trial(begin)));
+            }
+        }
+        Phase::Verifying
+    }
+
+    fn judge(&mut self, trial: &Trial, since: Timestamp, superseded: bool) {
+        let allowed = self.snapshot.policy().deadline();
+        let deadline = later(since, allowed);
+        let Some(Probed {
+            at,
+            health,
+            well_since,
+        }) = &self.snapshot.probed
+        else {
+            self.plan.action = Some(Action::Probe);
+            return;
+        };
+        let is_last = *at >= deadline;
+        let steady = if trial.units.is_empty() {
+            SignedDuration::ZERO
+        } else {
+            STEADY
+        };
+        let is_sure = |well| is_last || (!health.starting && *at >= later(well, steady));
+        if let Some(fatal) = &health.fatal {
+            self.fail(fatal.clone());
+        } else if well_since.is_some_and(is_sure) {
+            let record = Record {
+                trial: None,
+                ..self.snapshot.machine.record.clone()
+            };
+            self.attempt(Action::Confirm(record.into()));
+        } else if is_last {
+            self.fail(format!(
+                "not healthy within {allowed:#}: {}",
+                health.summary()
+            ));
+        } else if superseded && !health.faults.is_empty() {
+            // The newer config may be the cure, so it is not kept waiting.
+            self.fail(health.summary());
+        } else {
+            let boot_id = &self.snapshot.machine.boot_id;
+            let serves = self.snapshot.node().is_some_and(|it| it.serves(boot_id));
+            let is_due = (serves || superseded) && self.reached(later(*at, PROBE_INTERVAL));
+            if is_due || self.reached(deadline) {
+                self.plan.action = Some(Action::Probe);
+            }
+        }
+    }
+
+    fn fail(&mut self, reason: String) {
+        let record = &self.snapshot.machine.record;
+        self.attempt(Action::Save(record.with_verdict(Verdict::Failed(reason))));
+    }
+
+    /// The OS goes first, because the previous deployment has its own copy of the new files.
+    fn go_back(&mut self, trial: &Trial, verdict: &Verdict) {
+        let record = &self.snapshot.machine.record;
+        if let Some((previous, _)) = &trial.deployments {
+            return self.attempt(Action::RevertOs {
+                deployment: previous.clone(),
+                record: record.with_trial(|it| it.deployments = None),
+            });
+        }
+        let failure = match verdict {
+            Verdict::Withdrawn => None,
+            Verdict::Failed(reason) => Some(Failure {
+                config: trial.config.clone(),
+                reason: reason.clone(),
+                retry: trial.retry.clone(),
+            }),
+        };
+        let record = Record {
+            policy: record.policy.clone(),
+            jobs: trial.undo.jobs.clone(),
+            failure,
+            ..Record::default()
+        };
+        self.attempt(Action::Restore {
+            reboot: trial.undo.reboot,
+            record: record.into(),
+        });
+    }
+}

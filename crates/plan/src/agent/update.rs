@@ -1,0 +1,155 @@
+//! From a new desired config to files on the disk, and from there to a node that is in service.
+//!
+//! All that can fail without harm, the check and the staging, comes before the drain.
+
+use millwright_api::keys;
+
+use super::record::{Failure, Record, Trial};
+use super::snapshot::{Checked, policy_of};
+use super::{Action, Phase, Turn, done, shortened, state};
+use crate::node::{DEGRADED, REBOOTING, WORKING};
+use crate::{Node, NodeEdit};
+
+impl Turn<'_> {
+    /// The disk is not on the desired config, or is to be put on it again.
+    pub(super) fn update(&mut self, node: &Node) -> Phase {
+        let (machine, config) = (&self.snapshot.machine, node.desired());
+        let stands = |it: &&Failure| {
+            let retry = node.get(keys::RETRY);
+            it.config == config && !machine.forced && (retry.is_empty() || retry == it.retry)
+        };
+        if let Some(failure) = machine.record.failure.as_ref().filter(stands) {
+            self.stay_back(node, failure);
+            return Phase::RollingBack;
+        }
+        if let Err(error) = policy_of(node) {
+            let reason = format!("cannot read the annotation {}: {error}", keys::NODE_POLICY);
+            self.edit(node, &released(node, state(DEGRADED, shortened(&reason))));
+            return Phase::Checking;
+        }
+        let Some(checked) = self.snapshot.checked(config) else {
+            self.attempt(Action::Check(config.into()));
+            return Phase::Checking;
+        };
+        if checked.staged.is_none() {
+            self.attempt(Action::Stage(config.into()));
+            return Phase::Checking;
+        }
+        // Pods have nowhere to go from a cluster's only node.
+        let is_alone = node.get(keys::TOPOLOGY) == "SingleReplica";
+        if checked.cost.drain && !is_alone && !self.drain(node) {
+            return Phase::Draining;
+        }
+        let (apply, reboot) = (self.apply(node, checked), checked.cost.activation.reboot);
+        let has_failed = self.snapshot.trouble_with(&apply).is_some();
+        let is_announced = has_failed || node.get(keys::STATE) == WORKING;
+        if !checked.cost.changes || (is_announced && node.rebooting() == reboot) {
+            self.attempt(apply);
+        } else {
+            // This write also proves, by its precondition, that the target and the drain still stand.
+            let action = if reboot { REBOOTING } else { "" };
+            self.edit(
+                node,
+                state(WORKING, "").set(keys::POST_CONFIG_ACTION, action),
+            );
+        }
+        Phase::Applying
+    }
+
+    /// Returns whether the node is drained.
+    fn drain(&mut self, node: &Node) -> bool {
+        let request = format!("drain-{}", node.desired());
+        if node.get(keys::DESIRED_DRAIN) == request {
+            return !node.request_open();
+        }
+        // While an uncordon is open, the answer to the drain before it could pass for a new one.
+        if node.wants_drain() || !node.request_open() {
+            self.edit(node, state(WORKING, "").set(keys::DESIRED_DRAIN, request));
+        }
+        false
+    }
+
+    fn apply(&self, node: &Node, Checked { cost, staged, .. }: &Checked) -> Action {
+        let trial = Trial {
+            config: node.desired().into(),
+            previous: self.snapshot.on_disk().into(),
+            retry: node.get(keys::RETRY).into(),
+            units: cost.units.clone(),
+            undo: cost.undo.clone(),
+            deployments: staged.clone().flatten(),
+            ..Trial::default()
+        };
+        let record = Record {
+            policy: self.snapshot.policy(),
+            jobs: cost.activation.jobs.clone(),
+            trial: cost.changes.then_some(trial),
+            ..Record::default()
+        };
+        Action::Apply {
+            config: node.desired().into(),
+            reboot: cost.activation.reboot,
+            record: record.into(),
+        }
+    }
+
+    /// The desired config was rolled back. The node says why, and serves again once it can.
+    fn stay_back(&mut self, node: &Node, Failure { config, reason, .. }: &Failure) {
+        let reason = format!(
+            "rolled back from {config}, which `millwright node retry {}` tries again: {reason}",
+            node.name()
+        );
+        let edit = state(DEGRADED, shortened(&reason));
+        if self.is_back(node) {
+            self.edit(node, &released(node, edit));
+        } else {
+            self.edit(node, &edit);
+        }
+    }
+
+    /// The disk is on the desired config, whether by an update or because one was withdrawn.
+    pub(super) fn finish(&mut self, node: &Node) -> Phase {
+        if node.wants_drain() {
+            if !self.is_back(node) {
+                return Phase::Rebooting;
+            }
+            self.edit(
+                node,
+                state(WORKING, "").set(keys::DESIRED_DRAIN, uncordon_request(node)),
+            );
+        } else if !node.request_open() {
+            if node.done() && !node.rebooting() {
+                return Phase::Updated;
+            }
+            self.edit(node, &done(node.desired()));
+        }
+        Phase::Uncordoning
+    }
+
+    fn is_back(&self, node: &Node) -> bool {
+        !node.rebooting() || node.serves(&self.snapshot.machine.boot_id)
+    }
+}
+
+/// Adds what puts a node back in service, since it will not be changed.
+pub(super) fn released(node: &Node, mut edit: NodeEdit) -> NodeEdit {
+    if node.wants_drain() {
+        edit.set(keys::DESIRED_DRAIN, uncordon_request(node));
+    }
+    if node.rebooting() {
+        edit.set(keys::POST_CONFIG_ACTION, "");
+    }
+    edit
+}
+
+/// A request counts only if it differs from the last one answered. After a cancelled drain the
+/// usual one does not, so it names the abandoned config instead.
+fn uncordon_request(node: &Node) -> String {
+    let abandoned = node.get(keys::DESIRED_DRAIN).trim_start_matches("drain-");
+    let requests =
+        [node.desired(), abandoned, node.current()].map(|config| format!("uncordon-{config}"));
+    requests
+        .iter()
+        .find(|it| *it != node.get(keys::LAST_APPLIED_DRAIN))
+        .unwrap_or(&requests[0])
+        .clone()
+}
