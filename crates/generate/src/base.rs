@@ -139,6 +139,10 @@ fn machine(cluster: &Cluster, parts: &mut Parts) {
             template!("millwright-trust.service"),
         )
         .unit(
+            "millwright-first-boot.service",
+            template!("millwright-first-boot.service"),
+        )
+        .unit(
             "millwright-agent.service",
             template!("millwright-agent.service"),
         );

@@ -39,6 +39,7 @@ const FILES: &[[&str; 2]] = files! {
     "kubelet.service" => "usr/lib/systemd/system/kubelet.service",
     "kubelet.yaml" => "etc/kubernetes/kubelet.conf",
     "millwright-agent.service" => "usr/lib/systemd/system/millwright-agent.service",
+    "millwright-first-boot.service" => "usr/lib/systemd/system/millwright-first-boot.service",
     "node-pods.service" => "usr/lib/systemd/system/node-pods.service",
     "node-sysctls.service" => "usr/lib/systemd/system/node-sysctls.service",
     "sysctls.sh" => "usr/lib/millwright/sysctls.sh",
