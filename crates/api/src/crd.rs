@@ -3,6 +3,7 @@
 //! An API server accepts and stores the same manifests under these as under OpenShift's own.
 
 mod settings;
+mod tuning;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceColumnDefinition as Column, CustomResourceDefinition,
@@ -27,6 +28,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         define::<crate::MachineConfiguration>(Vec::new()),
     ];
     crds.extend(settings::crds());
+    crds.extend(tuning::crds());
     crds
 }
 

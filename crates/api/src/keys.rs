@@ -10,6 +10,8 @@ pub const BUILT_IN: &str = "machineconfiguration.openshift.io/mco-built-in";
 pub const GENERATED_BY: &str = "machineconfiguration.openshift.io/generated-by-controller-version";
 /// Annotation on a rendered MachineConfig, and on a Node that booted from it: its inputs' digests.
 pub const INPUTS: &str = "millwright.dev/inputs";
+/// Annotation on a generated MachineConfig: the objects that went into it, with commas between.
+pub const SOURCES: &str = "millwright.dev/sources";
 /// Annotation on the Infrastructure or the ControllerConfig: `crio` or `containerd`.
 pub const CONTAINER_RUNTIME: &str = "millwright.dev/container-runtime";
 /// Annotation on the ControllerConfig: the inputs that it follows, and whose deletion it follows too.

@@ -1,5 +1,6 @@
 //! Resource types, their CRDs, and reading manifests.
 
+mod cluster_operator;
 mod condition;
 pub mod config;
 mod config_node;
@@ -8,16 +9,23 @@ mod crd;
 pub mod history;
 mod infrastructure;
 pub mod keys;
+mod kubelet_config;
 pub mod machine;
 mod machine_config;
 mod machine_configuration;
 pub mod manifest;
+mod mirror_set;
+mod node_certificates;
 mod node_policy;
 
 mod pool;
 pub mod rollout_policy;
+mod runtime_config;
 pub mod selector;
 
+pub use cluster_operator::{
+    ClusterOperator, ClusterOperatorSpec, ClusterOperatorStatus, OperandVersion, RelatedObject,
+};
 pub use condition::Condition;
 pub use config_node::{
     ConfigVersions, DesiredVersion, MachineConfigNode, MachineConfigNodeSpec,
@@ -32,14 +40,21 @@ pub use infrastructure::{
     AwsPlatformStatus, AwsResourceTag, AwsServiceEndpoint, Infrastructure, InfrastructureSpec,
     InfrastructureStatus, PlatformStatus,
 };
+pub use kubelet_config::{KubeletConfig, KubeletConfigSpec, Verdict};
 pub use machine_config::{MachineConfig, MachineConfigSpec, rendered_for};
 pub use machine_configuration::{
     DisruptionPolicies, DisruptionPolicyStatus, FilePolicy, MachineConfiguration,
     MachineConfigurationSpec, MachineConfigurationStatus, PolicyAction, ServiceName, SshKeyPolicy,
     UnitPolicy,
 };
+pub use mirror_set::{
+    ImageContentSourcePolicy, ImageContentSourcePolicySpec, ImageDigestMirrorSet,
+    ImageDigestMirrorSetSpec, ImageTagMirrorSet, ImageTagMirrorSetSpec, MirrorSetStatus,
+    MirrorSourcePolicy, Mirrors, RepositoryMirrors,
+};
 pub use node_policy::{DriftPolicy, HealthCheck, NodePolicy};
 pub use pool::{
     CertExpiry, MachineConfigPool, MachineConfigPoolSpec, MachineConfigPoolStatus,
     PoolConfiguration,
 };
+pub use runtime_config::{ContainerRuntimeConfig, ContainerRuntimeConfigSpec, RuntimeSettings};
