@@ -1,11 +1,17 @@
 //! Everything that the generated configs depend on, as plain values.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::ResourceExt;
 use kube::core::ObjectMeta;
 use millwright_api::config::{APIServer, DNS, FeatureGate, Image, Network, Node, Proxy};
-use millwright_api::{ControllerConfig, Infrastructure, MachineConfigPool};
+use millwright_api::{
+    ContainerRuntimeConfig, ControllerConfig, ImageContentSourcePolicy, ImageDigestMirrorSet,
+    ImageTagMirrorSet, Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool, keys,
+};
+
+use crate::ObjectName;
 
 /// A cluster's settings. `None` means that the object is known not to exist, never that it could
 /// not be read. Of the kinds in `config.openshift.io`, give the one named `cluster`.
@@ -40,6 +46,18 @@ pub struct Inputs {
     /// The names of the stored MachineConfigs that are [foreign](crate::is_foreign). Nothing is
     /// generated in their place.
     pub foreign_configs: BTreeSet<String>,
+    /// The annotation `millwright.dev/sources` of each stored MachineConfig that has it, by name.
+    pub stored_sources: BTreeMap<String, String>,
+    /// The KubeletConfigs.
+    pub kubelet_configs: Vec<KubeletConfig>,
+    /// The ContainerRuntimeConfigs.
+    pub runtime_configs: Vec<ContainerRuntimeConfig>,
+    /// The ImageDigestMirrorSets.
+    pub digest_mirror_sets: Vec<ImageDigestMirrorSet>,
+    /// The ImageTagMirrorSets.
+    pub tag_mirror_sets: Vec<ImageTagMirrorSet>,
+    /// The ImageContentSourcePolicies.
+    pub source_policies: Vec<ImageContentSourcePolicy>,
 }
 
 /// Where a Secret or a ConfigMap is.
@@ -96,6 +114,26 @@ impl Inputs {
         .chain(self.proxy_ca())
         .chain(self.image_cas())
         .collect()
+    }
+
+    /// Takes note of a MachineConfig that exists already.
+    pub fn note_stored(&mut self, config: &MachineConfig) {
+        if crate::is_foreign(config) {
+            self.foreign_configs.insert(config.name_any());
+        } else if let Some(sources) = config.annotations().get(keys::SOURCES) {
+            self.stored_sources
+                .insert(config.name_any(), sources.clone());
+        }
+    }
+
+    /// The names of the stored configs that this object went into.
+    pub fn configs_made_from(&self, object: &ObjectName) -> impl Iterator<Item = &str> + use<'_> {
+        let object = object.to_string();
+        let lists_it = move |sources: &str| sources.split(',').any(|it| it == object);
+        self.stored_sources
+            .iter()
+            .filter(move |it| lists_it(it.1))
+            .map(|it| it.0.as_str())
     }
 
     pub(crate) fn proxy_ca(&self) -> Option<Location<'_>> {

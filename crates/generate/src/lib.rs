@@ -8,9 +8,16 @@ mod certificates;
 mod digests;
 mod draft;
 mod environment;
+#[cfg(test)]
+mod fixture;
 mod inputs;
+mod kubelet;
+mod pools;
 mod problem;
 mod pull_secret;
+mod quantity;
+mod remarks;
+mod runtime;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -71,6 +78,8 @@ pub fn generate(inputs: &Inputs) -> Generated {
         base::add(inputs, cluster, &mut draft);
         user_data = user_data::of_pools(inputs, cluster, &mut draft);
     }
+    kubelet::add(inputs, cluster.as_ref(), &mut draft);
+    runtime::add(inputs, cluster.as_ref(), &mut draft);
     Generated {
         controller_config: cluster.map(|it| it.config),
         user_data,

@@ -86,6 +86,15 @@ pub struct Problem {
     pub message: String,
 }
 
+impl Problem {
+    /// The code of an object that has no effect on a plain cluster.
+    pub const NO_BASE: &str = "no-base-config";
+    /// The code of an object that reaches no pool.
+    pub const NO_POOL: &str = "no-pool";
+    /// The code of the warning that another controller's config stands in the place of ours.
+    pub const SUPERSEDED: &str = "superseded";
+}
+
 /// One line that is safe to print.
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -9,18 +9,9 @@ use crate::{
 };
 
 pub(super) fn crds() -> Vec<CustomResourceDefinition> {
-    let verdict = || {
-        let last =
-            |name, field: &str| column(name, "string", &format!(".status.conditions[-1:].{field}"));
-        vec![
-            last("Result", "type"),
-            last("Reason", "reason"),
-            super::age(),
-        ]
-    };
     vec![
-        define::<KubeletConfig>(verdict()),
-        define::<ContainerRuntimeConfig>(verdict()),
+        define::<KubeletConfig>(Vec::new()),
+        define::<ContainerRuntimeConfig>(Vec::new()),
         define::<ImageDigestMirrorSet>(Vec::new()),
         define::<ImageTagMirrorSet>(Vec::new()),
         source_policies(),

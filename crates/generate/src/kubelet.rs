@@ -1,0 +1,163 @@
+//! The kubelet's config file: the base one, and for each pool with KubeletConfigs one that replaces it.
+//!
+//! Settings are merged as untyped data, so a field is in the file only if somebody chose its value.
+
+mod base;
+mod check;
+mod choice;
+mod fields;
+mod gates;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod tls;
+
+use kube::ResourceExt;
+use millwright_api::MachineConfigPool;
+use serde_json::Value;
+
+use self::base::Defaults;
+use self::choice::Choice;
+use crate::base::{KUBELET_LOGGING, NODE_SIZING, SIZING_DEFAULTS};
+use crate::draft::{Base, Draft, Parts};
+use crate::remarks::{Remarks, config_from};
+use crate::settings::Cluster;
+use crate::{Inputs, environment, pools};
+
+const API_VERSION: &str = "kubelet.config.k8s.io/v1beta1";
+const KIND: &str = "KubeletConfiguration";
+const PATH: &str = "/etc/kubernetes/kubelet.conf";
+/// The resource of each variable of [`SIZING_DEFAULTS`] after the first.
+const RESERVED: [(&str, &str); 3] = [
+    ("SYSTEM_RESERVED_CPU", "cpu"),
+    ("SYSTEM_RESERVED_ES", "ephemeral-storage"),
+    ("SYSTEM_RESERVED_MEMORY", "memory"),
+];
+
+pub(crate) fn add(inputs: &Inputs, cluster: Option<&Cluster>, draft: &mut Draft) {
+    let Some(cluster) = cluster else {
+        return choice::refuse_all(inputs, draft);
+    };
+    let defaults = Defaults::of(inputs, cluster, draft);
+    for role in MachineConfigPool::BUILT_IN {
+        if !defaults.is_sound {
+            draft.keep(Base::Kubelet.name(role));
+        }
+        let config = defaults.config(role == "worker");
+        write_config(config, draft.base(Base::Kubelet, role));
+    }
+    base::cgroup_mode(inputs, draft);
+    let choices = pools::by_name(&inputs.kubelet_configs).into_iter();
+    let choices = Vec::from_iter(choices.filter_map(|it| Choice::read(it, inputs, cluster, draft)));
+    for pool in pools::by_name(&inputs.pools) {
+        add_pool(pool, &choices, &defaults, inputs, draft);
+    }
+}
+
+fn add_pool(
+    pool: &MachineConfigPool,
+    all: &[Choice],
+    defaults: &Defaults,
+    inputs: &Inputs,
+    draft: &mut Draft,
+) {
+    let (name, is_worker) = (pool.name_any(), pools::takes(pool, "worker"));
+    let is_own = |choice: &&Choice| choice.pools.contains(&name);
+    if !all.iter().any(|it| is_own(&it)) {
+        return;
+    }
+    // The pool's file replaces worker's, and so has to begin from it.
+    let inherited = all
+        .iter()
+        .filter(|it| is_worker && it.pools.contains("worker") && !is_own(it));
+    let mut choices = Vec::from_iter(inherited.chain(all.iter().filter(is_own)));
+    let config = loop {
+        let mut config = defaults.config(is_worker);
+        choices
+            .iter()
+            .for_each(|it| merge(&mut config, &it.settings));
+        if !drop_conflicting(&mut choices, &config, inputs, draft) {
+            break config;
+        }
+    };
+    if !defaults.is_sound {
+        draft.keep(format!("99-{name}-generated-kubelet"));
+    }
+    choice::warn_of_overrides(&choices, &name, draft);
+    let sources = Vec::from_iter(choices.iter().map(|it| &it.object));
+    if let Some(parts) = config_from(&sources, (&name, "kubelet"), inputs, draft) {
+        write_arguments(&choices, &config, parts);
+        write_config(config, parts);
+    }
+}
+
+/// Refuses and drops the objects that break a rule. Returns whether there were any.
+fn drop_conflicting(
+    choices: &mut Vec<&Choice>,
+    config: &Value,
+    inputs: &Inputs,
+    draft: &mut Draft,
+) -> bool {
+    let mut refused = Vec::new();
+    for (fields, demand) in rules::breaches(config) {
+        let setters = Vec::from_iter(choices.iter().filter_map(|choice| {
+            let field = fields.iter().find(|it| !choice.settings[**it].is_null())?;
+            Some((
+                inputs.configs_made_from(&choice.object).next().is_some(),
+                &choice.object,
+                field,
+            ))
+        }));
+        // A newcomer is blamed before an object that is in effect.
+        let has_newcomer = setters.iter().any(|it| !it.0);
+        for (_, object, field) in setters.into_iter().filter(|it| !(it.0 && has_newcomer)) {
+            let mut remarks = Remarks::on(object.clone());
+            remarks.refuse(format!("{}.{field}", check::ROOT), demand);
+            remarks.accept(inputs, draft);
+            refused.push(object.clone());
+        }
+    }
+    choices.retain(|it| !refused.contains(&it.object));
+    !refused.is_empty()
+}
+
+/// Objects merge key by key. Anything else replaces what was there.
+fn merge(config: &mut Value, settings: &Value) {
+    match (config, settings) {
+        (Value::Object(config), Value::Object(settings)) => {
+            for (key, value) in settings {
+                merge(config.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (config, settings) => config.clone_from(settings),
+    }
+}
+
+/// JSON is YAML too, and leaves no doubt where a user's text ends.
+fn write_config(mut config: Value, parts: &mut Parts) {
+    // The unit passes the reservation as an argument, since it may depend on the machine.
+    config.as_object_mut().map(|it| it.remove("systemReserved"));
+    config.sort_all_objects();
+    parts.file(PATH, format!("{config:#}\n"), 0o644);
+}
+
+fn write_arguments(choices: &[&Choice], config: &Value, parts: &mut Parts) {
+    if let Some(level) = choices.iter().rev().find_map(|it| it.log_level) {
+        let dropin = format!("[Service]\nEnvironment=\"KUBELET_LOG_LEVEL={level}\"\n");
+        parts.file(KUBELET_LOGGING, dropin, 0o644);
+    }
+    if let Some(is_automatic) = choices.iter().rev().find_map(|it| it.automatic_sizing) {
+        let switch = (
+            SIZING_DEFAULTS[0].0,
+            if is_automatic { "true" } else { "false" },
+        );
+        let amounts = RESERVED.into_iter().filter_map(|(variable, resource)| {
+            Some((variable, config["systemReserved"][resource].as_str()?))
+        });
+        parts.file(
+            NODE_SIZING,
+            environment::file([switch].into_iter().chain(amounts)),
+            0o644,
+        );
+    }
+}

@@ -1,0 +1,140 @@
+//! The kubelet's settings before any KubeletConfig.
+
+use millwright_api::MachineConfigPool;
+use serde_json::{Map, Value, json};
+
+use super::{API_VERSION, KIND, RESERVED, gates, merge, tls};
+use crate::base::SIZING_DEFAULTS;
+use crate::draft::Draft;
+use crate::remarks::Remarks;
+use crate::settings::Cluster;
+use crate::{Inputs, ObjectName};
+
+pub(super) const CLUSTER_DOMAIN: &str = "cluster.local";
+pub(super) const STATIC_PODS: &str = "/etc/kubernetes/manifests";
+
+pub(super) struct Defaults {
+    shared: Value,
+    /// How often a worker looks at its own status.
+    worker_frequency: &'static str,
+    /// Whether every input was. If not, no kubelet's config may be made anew.
+    pub(super) is_sound: bool,
+}
+
+impl Defaults {
+    pub(super) fn of(inputs: &Inputs, cluster: &Cluster, draft: &mut Draft) -> Self {
+        let mut shared = fixed();
+        let dns = &cluster.config.spec.cluster_dns_ip;
+        if !dns.is_empty() {
+            shared["clusterDNS"] = json!([dns]);
+        }
+        let gates = gates::chosen(inputs.feature_gate.as_ref());
+        if !gates.is_empty() {
+            draft
+                .digests
+                .add(ObjectName::setting("FeatureGate"), &gates);
+            shared["featureGates"] = json!(gates);
+        }
+        let mut of_server = Remarks::on(ObjectName::setting("APIServer"));
+        let profile = inputs
+            .api_server
+            .as_ref()
+            .and_then(|it| it.spec.tls_security_profile.as_ref());
+        let tls = tls::settings(profile, &mut of_server);
+        draft.digests.add(&of_server.object, &tls);
+        merge(&mut shared, &tls);
+
+        let mut of_node = Remarks::on(ObjectName::setting("Node"));
+        let node = inputs.node.clone().unwrap_or_default().spec;
+        let worker_frequency = match node.worker_latency_profile.as_deref() {
+            None | Some("" | "Default") => "10s",
+            Some("MediumUpdateAverageReaction") => "20s",
+            Some("LowUpdateSlowReaction") => "1m",
+            Some(_) => {
+                let demand =
+                    "must be Default, MediumUpdateAverageReaction or LowUpdateSlowReaction";
+                of_node.refuse("spec.workerLatencyProfile", demand);
+                "10s"
+            }
+        };
+        draft.digests.add(
+            &of_node.object,
+            (worker_frequency, node.cgroup_mode.unwrap_or_default()),
+        );
+        let is_sound = of_server.accept(inputs, draft) & of_node.accept(inputs, draft);
+        Self {
+            shared,
+            worker_frequency,
+            is_sound,
+        }
+    }
+
+    pub(super) fn config(&self, is_worker: bool) -> Value {
+        let mut config = self.shared.clone();
+        if is_worker {
+            config["nodeStatusUpdateFrequency"] = self.worker_frequency.into();
+        }
+        config
+    }
+}
+
+fn fixed() -> Value {
+    let reserved = RESERVED.into_iter().filter_map(|(variable, resource)| {
+        let (_, amount) = SIZING_DEFAULTS.into_iter().find(|it| it.0 == variable)?;
+        Some((resource.into(), amount.into()))
+    });
+    json!({
+        "apiVersion": API_VERSION,
+        "kind": KIND,
+        "authentication": {
+            "anonymous": {"enabled": false},
+            "x509": {"clientCAFile": "/etc/kubernetes/kubelet-ca.crt"},
+        },
+        "cgroupDriver": "systemd",
+        "clusterDomain": CLUSTER_DOMAIN,
+        "containerLogMaxSize": "50Mi",
+        "maxPods": 250,
+        // Once the update frequency is set, even to its default, an unset report frequency follows
+        // it, and every node posts its status 30 times as often.
+        "nodeStatusReportFrequency": "5m",
+        "nodeStatusUpdateFrequency": "10s",
+        "podPidsLimit": 4096,
+        "protectKernelDefaults": true,
+        "rotateCertificates": true,
+        "serializeImagePulls": false,
+        "serverTLSBootstrap": true,
+        "staticPodPath": STATIC_PODS,
+        "systemReserved": Map::from_iter(reserved),
+    })
+}
+
+/// Kernel arguments for the cgroup mode, if one is chosen.
+pub(super) fn cgroup_mode(inputs: &Inputs, draft: &mut Draft) {
+    let node = ObjectName::setting("Node");
+    let names =
+        MachineConfigPool::BUILT_IN.map(|role| (role, format!("97-{role}-generated-kubelet")));
+    let arguments = match inputs
+        .node
+        .as_ref()
+        .and_then(|it| it.spec.cgroup_mode.as_deref())
+    {
+        None | Some("") => return,
+        Some("v1") => [
+            "systemd.unified_cgroup_hierarchy=0",
+            "systemd.legacy_systemd_cgroup_controller=1",
+        ],
+        Some("v2") => ["systemd.unified_cgroup_hierarchy=1", "cgroup_no_v1=all"],
+        Some(_) => {
+            draft.problems.push(node.problem(
+                "spec.cgroupMode",
+                "invalid-value",
+                "must be v1 or v2",
+            ));
+            return names.into_iter().for_each(|(_, name)| draft.keep(name));
+        }
+    };
+    for (role, name) in names {
+        let spec = &mut draft.config(&name, role, node.clone()).config.spec;
+        spec.kernel_arguments = Some(arguments.map(String::from).into());
+    }
+}

@@ -1,0 +1,142 @@
+//! A TLS profile, in the kubelet's words.
+
+use millwright_api::config::TlsSecurityProfile;
+use serde_json::{Value, json};
+
+use crate::remarks::Remarks;
+
+/// Each suite that a kubelet knows, as OpenSSL and as IANA name it. The first [`INTERMEDIATE`] are
+/// of that profile, and the first [`OLD`] of that one.
+const NAMES: [(&str, &str); 21] = [
+    (
+        "ECDHE-ECDSA-AES128-GCM-SHA256",
+        "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256",
+    ),
+    (
+        "ECDHE-RSA-AES128-GCM-SHA256",
+        "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256",
+    ),
+    (
+        "ECDHE-ECDSA-AES256-GCM-SHA384",
+        "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384",
+    ),
+    (
+        "ECDHE-RSA-AES256-GCM-SHA384",
+        "TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384",
+    ),
+    (
+        "ECDHE-ECDSA-CHACHA20-POLY1305",
+        "TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256",
+    ),
+    (
+        "ECDHE-RSA-CHACHA20-POLY1305",
+        "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256",
+    ),
+    (
+        "ECDHE-ECDSA-AES128-SHA256",
+        "TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA256",
+    ),
+    (
+        "ECDHE-RSA-AES128-SHA256",
+        "TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA256",
+    ),
+    (
+        "ECDHE-ECDSA-AES128-SHA",
+        "TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA",
+    ),
+    ("ECDHE-RSA-AES128-SHA", "TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA"),
+    (
+        "ECDHE-ECDSA-AES256-SHA",
+        "TLS_ECDHE_ECDSA_WITH_AES_256_CBC_SHA",
+    ),
+    ("ECDHE-RSA-AES256-SHA", "TLS_ECDHE_RSA_WITH_AES_256_CBC_SHA"),
+    ("AES128-GCM-SHA256", "TLS_RSA_WITH_AES_128_GCM_SHA256"),
+    ("AES256-GCM-SHA384", "TLS_RSA_WITH_AES_256_GCM_SHA384"),
+    ("AES128-SHA256", "TLS_RSA_WITH_AES_128_CBC_SHA256"),
+    ("AES128-SHA", "TLS_RSA_WITH_AES_128_CBC_SHA"),
+    ("AES256-SHA", "TLS_RSA_WITH_AES_256_CBC_SHA"),
+    ("DES-CBC3-SHA", "TLS_RSA_WITH_3DES_EDE_CBC_SHA"),
+    (
+        "ECDHE-RSA-DES-CBC3-SHA",
+        "TLS_ECDHE_RSA_WITH_3DES_EDE_CBC_SHA",
+    ),
+    ("ECDHE-RSA-RC4-SHA", "TLS_ECDHE_RSA_WITH_RC4_128_SHA"),
+    ("ECDHE-ECDSA-RC4-SHA", "TLS_ECDHE_ECDSA_WITH_RC4_128_SHA"),
+];
+const INTERMEDIATE: usize = 6;
+const OLD: usize = 18;
+/// Go always offers these, whatever it is told.
+const TLS_13: [&str; 3] = [
+    "TLS_AES_128_GCM_SHA256",
+    "TLS_AES_256_GCM_SHA384",
+    "TLS_CHACHA20_POLY1305_SHA256",
+];
+
+/// Whether the kubelet knows a suite by this name.
+pub(super) fn is_suite(name: &str) -> bool {
+    let is_it = |known: &str| {
+        known == name
+            || known
+                .strip_suffix("_SHA256")
+                .is_some_and(|it| it == name && it.ends_with("POLY1305"))
+    };
+    TLS_13.contains(&name)
+        || name == "TLS_RSA_WITH_RC4_128_SHA"
+        || NAMES.iter().any(|it| is_it(it.1))
+}
+
+/// The two settings that a profile stands for.
+pub(super) fn settings(profile: Option<&TlsSecurityProfile>, remarks: &mut Remarks) -> Value {
+    let first = |count: usize| NAMES[..count].iter().map(|it| it.1).collect();
+    let kind = profile.and_then(|it| it.type_.as_deref());
+    let (version, suites): (_, Vec<_>) = match (kind, profile.and_then(|it| it.custom.as_ref())) {
+        (None | Some("" | "Intermediate"), _) => ("VersionTLS12", first(INTERMEDIATE)),
+        (Some("Old"), _) => ("VersionTLS10", first(OLD)),
+        (Some("Modern"), _) => ("VersionTLS13", Vec::new()),
+        (Some("Custom"), Some(custom)) => (
+            custom.min_tls_version.as_deref().unwrap_or("VersionTLS12"),
+            translated(custom.ciphers.as_deref().unwrap_or_default(), remarks),
+        ),
+        (Some(_), _) => {
+            let demand = "must be Old, Intermediate, Modern, or Custom with a field custom";
+            remarks.refuse("spec.tlsSecurityProfile.type", demand);
+            return json!({});
+        }
+    };
+    if !super::fields::TLS_VERSIONS.contains(&version) {
+        let field = "spec.tlsSecurityProfile.custom.minTLSVersion";
+        remarks.refuse(field, "must be from VersionTLS10 to VersionTLS13");
+    }
+    // The kubelet ignores suites under TLS 1.3, and warns of them.
+    let suites = if version == "VersionTLS13" {
+        Vec::new()
+    } else {
+        suites
+    };
+    if version != "VersionTLS13" && !allows_http2(&suites) {
+        remarks.refuse("spec.tlsSecurityProfile.custom.ciphers", HTTP2);
+    }
+    json!({"tlsMinVersion": version, "tlsCipherSuites": suites})
+}
+
+pub(super) const HTTP2: &str =
+    "below TLS 1.3, the kubelet's server needs an ECDHE suite with AES128-GCM-SHA256";
+
+pub(super) fn allows_http2(suites: &[&str]) -> bool {
+    NAMES[..2].iter().any(|it| suites.contains(&it.1))
+}
+
+fn translated(ciphers: &[String], remarks: &mut Remarks) -> Vec<&'static str> {
+    let mut suites = Vec::new();
+    for (index, cipher) in ciphers.iter().enumerate() {
+        match NAMES.iter().find(|it| it.0 == cipher || it.1 == cipher) {
+            Some((_, suite)) => suites.push(*suite),
+            None if TLS_13.contains(&cipher.as_str()) => {}
+            None => remarks.warn(
+                format!("spec.tlsSecurityProfile.custom.ciphers[{index}]"),
+                "is left out: the kubelet has no such cipher",
+            ),
+        }
+    }
+    suites
+}

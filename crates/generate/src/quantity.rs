@@ -1,0 +1,97 @@
+//! Kubernetes' quantities and Go's durations, read as the programs that we configure read them.
+
+use serde_json::Value;
+
+/// The amount that `1Gi`, `500m`, `1e3` or a bare number stands for.
+pub(crate) fn amount(quantity: &Value) -> Option<f64> {
+    let Some(text) = quantity.as_str() else {
+        return quantity.as_f64();
+    };
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let suffix = unsigned.trim_start_matches(|it: char| it.is_ascii_digit() || it == '.');
+    let number: f64 = text.strip_suffix(suffix)?.parse().ok()?;
+    let position = |units: &[&str]| (0..).zip(units).find(|it| *it.1 == suffix).map(|it| it.0);
+    let factor = if let Some(power) = position(&["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
+        1024_f64.powi(power)
+    } else if let Some(power) = position(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
+        1000_f64.powi(power - 3)
+    } else {
+        10_f64.powi(suffix.strip_prefix(['e', 'E'])?.parse().ok()?)
+    };
+    Some(number * factor).filter(|it| it.abs() <= i64::MAX as f64)
+}
+
+/// The seconds that `1m30s` or `500ms` stands for.
+pub(crate) fn seconds(duration: &Value) -> Option<f64> {
+    let text = duration.as_str()?;
+    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
+    if rest == "0" {
+        return Some(0.0);
+    }
+    let is_numeric = |it: char| it.is_ascii_digit() || it == '.';
+    let mut total = 0.0;
+    loop {
+        let (number, tail) = rest.split_at(rest.find(|it| !is_numeric(it))?);
+        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
+        total += number.parse::<f64>().ok()?
+            * match unit {
+                "ns" => 1e-9,
+                "us" | "µs" | "μs" => 1e-6,
+                "ms" => 1e-3,
+                "s" => 1.0,
+                "m" => 60.0,
+                "h" => 3600.0,
+                _ => return None,
+            };
+        rest = tail;
+        if rest.is_empty() {
+            // Go counts nanoseconds in 64 bits.
+            let signed = if text.starts_with('-') { -total } else { total };
+            return (total < i64::MAX as f64 / 1e9).then_some(signed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn quantities_are_read_as_kubernetes_reads_them() {
+        for (text, expected) in [
+            ("1Ki", Some(1024.0)),
+            ("1.5k", Some(1500.0)),
+            ("500m", Some(0.5)),
+            ("-1", Some(-1.0)),
+            ("2e3", Some(2000.0)),
+            ("1E", Some(1e18)),
+            ("1GB", None),
+            ("1K", None),
+            ("Gi", None),
+            ("1 Gi", None),
+            ("1e99", None),
+            ("", None),
+        ] {
+            assert_eq!(amount(&json!(text)), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn durations_are_read_as_go_reads_them() {
+        for (text, expected) in [
+            ("0", Some(0.0)),
+            ("1h1m0.5s", Some(3660.5)),
+            ("-500ms", Some(-0.5)),
+            ("10", None),
+            ("1d", None),
+            ("1m 5s", None),
+            ("s", None),
+            ("9999999h", None),
+            ("", None),
+        ] {
+            assert_eq!(seconds(&json!(text)), expected, "{text}");
+        }
+    }
+}

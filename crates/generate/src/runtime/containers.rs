@@ -1,0 +1,120 @@
+//! `registries.conf` and `policy.json`, which CRI-O, podman and skopeo read.
+//!
+//! Of the entries in `registries.conf`, only the narrowest that holds an image counts. So each
+//! repeats whatever the wider ones say.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, json};
+use toml::{Table, toml};
+
+use super::Files;
+use super::registries::{By, Registries};
+use super::scope::{self, within};
+
+/// OpenShift's, so that short names mean what they meant there.
+const USUAL_SEARCH: [&str; 2] = ["registry.access.redhat.com", "docker.io"];
+
+/// The two files, whole.
+pub(super) fn files(registries: &Registries) -> Files {
+    let mut config = config(registries);
+    let search = config.entry("unqualified-search-registries");
+    search.or_insert(Vec::from(USUAL_SEARCH).into());
+    vec![
+        ("/etc/containers/registries.conf".into(), config.to_string()),
+        ("/etc/containers/policy.json".into(), policy(registries)),
+    ]
+}
+
+/// What can be said without replacing a file of the machine's own.
+pub(super) fn dropin(registries: &Registries) -> Files {
+    let path = "/etc/containers/registries.conf.d/99-millwright.conf";
+    vec![(path.into(), config(registries).to_string())]
+}
+
+fn config(registries: &Registries) -> Table {
+    let scopes = registries
+        .mirrored
+        .keys()
+        .chain(&registries.insecure)
+        .chain(&registries.blocked);
+    let entries = Vec::from_iter(
+        BTreeSet::from_iter(scopes)
+            .into_iter()
+            .map(|it| entry(it, registries)),
+    );
+    let mut config = Table::new();
+    if !registries.search.is_empty() {
+        config.insert(
+            "unqualified-search-registries".into(),
+            registries.search.clone().into(),
+        );
+    }
+    if !entries.is_empty() {
+        config.insert("registry".into(), entries.into());
+    }
+    config
+}
+
+fn entry(name: &str, registries: &Registries) -> Table {
+    let is_among =
+        |name: &str, scopes: &BTreeSet<String>| scopes.iter().any(|it| within(name, it).is_some());
+    let located = |key: &str, name: &str| {
+        let mut table = Table::from_iter([(key.into(), name.into())]);
+        if is_among(name, &registries.insecure) {
+            table.insert("insecure".into(), true.into());
+        }
+        table
+    };
+    let mut entry = located(
+        if scope::is_wildcard(name) {
+            "prefix"
+        } else {
+            "location"
+        },
+        name,
+    );
+    let wider = registries
+        .mirrored
+        .iter()
+        .filter_map(|(source, it)| Some((source, it, within(name, source)?)));
+    let nearest = wider.max_by_key(|(source, ..)| (!scope::is_wildcard(source), source.len()));
+    if is_among(name, &registries.blocked) || nearest.is_some_and(|it| it.1.shuns_source) {
+        entry.insert("blocked".into(), true.into());
+    }
+    if let Some((_, mirrored, rest)) = nearest {
+        let mirrors = mirrored.mirrors().map(|(by, mirror)| {
+            let pulls = if by == By::Digest {
+                "digest-only"
+            } else {
+                "tag-only"
+            };
+            let mut mirror = located("location", &format!("{mirror}{rest}"));
+            mirror.extend(toml! { pull-from-mirror = pulls });
+            mirror
+        });
+        entry.insert("mirror".into(), Vec::from_iter(mirrors).into());
+    }
+    entry
+}
+
+fn policy(registries: &Registries) -> String {
+    let (accept, reject) = (
+        json!([{"type": "insecureAcceptAnything"}]),
+        json!([{"type": "reject"}]),
+    );
+    let (default, exceptions, verdict) = if registries.allowed.is_empty() {
+        (&accept, &registries.blocked, &reject)
+    } else {
+        (&reject, &registries.allowed, &accept)
+    };
+    let scopes = Map::from_iter(exceptions.iter().map(|it| (it.clone(), verdict.clone())));
+    // The lists are about registries, and not about what is on the machine already.
+    let local = json!({"": accept});
+    let mut policy = json!({
+        "default": default,
+        "transports": {"containers-storage": local, "docker": scopes, "docker-daemon": local},
+    });
+    policy.sort_all_objects();
+    format!("{policy:#}\n")
+}

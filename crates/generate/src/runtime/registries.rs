@@ -1,0 +1,288 @@
+//! What the mirror sets and the Image say of registries, checked against what the runtime can do.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kube::ResourceExt;
+use millwright_api::config::RegistrySources;
+use millwright_api::{MirrorSourcePolicy, Mirrors};
+
+use super::{order, sandbox_image, scope};
+use crate::draft::Draft;
+use crate::pools::by_name;
+use crate::remarks::Remarks;
+use crate::settings::{Cluster, Runtime};
+use crate::{Inputs, ObjectName};
+
+/// Which pulls a mirror serves.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum By {
+    Digest,
+    Tag,
+}
+
+#[derive(Default)]
+pub(super) struct Registries {
+    /// The objects that say anything.
+    pub(super) sources: Vec<ObjectName>,
+    pub(super) mirrored: BTreeMap<String, Mirrored>,
+    pub(super) insecure: BTreeSet<String>,
+    pub(super) blocked: BTreeSet<String>,
+    pub(super) allowed: BTreeSet<String>,
+    pub(super) search: Vec<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Mirrored {
+    lists: Vec<(By, Vec<String>)>,
+    pub(super) shuns_source: bool,
+}
+
+impl Mirrored {
+    /// Best first, and those for digests before those for tags.
+    pub(super) fn mirrors(&self) -> impl Iterator<Item = (By, &str)> {
+        [By::Digest, By::Tag].into_iter().flat_map(|by| {
+            let lists = Vec::from_iter(
+                self.lists
+                    .iter()
+                    .filter(|it| it.0 == by)
+                    .map(|it| &it.1[..]),
+            );
+            order::merged(&lists).into_iter().map(move |it| (by, it))
+        })
+    }
+}
+
+/// A mirror set of any of the three kinds.
+struct Set {
+    object: ObjectName,
+    key: &'static str,
+    by: By,
+    entries: Vec<Mirrors>,
+}
+
+const NO_EQUIVALENT: &str = "has no equivalent in containerd";
+const SOURCES: &str = "spec.registrySources";
+
+impl Registries {
+    pub(super) fn read(inputs: &Inputs, cluster: Option<&Cluster>, draft: &mut Draft) -> Self {
+        let mut all = Self::default();
+        let mut sets = sets(inputs);
+        // Of two that contradict each other, the one in effect stays.
+        sets.sort_by_key(|it| inputs.configs_made_from(&it.object).next().is_none());
+        for set in sets {
+            let mut remarks = Remarks::on(set.object.clone());
+            all.check_set(&set, cluster, &mut remarks);
+            if remarks.accept(inputs, draft) {
+                all.add_set(set, draft);
+            }
+        }
+        if let Some(lists) = inputs
+            .image
+            .as_ref()
+            .and_then(|it| it.spec.registry_sources.as_ref())
+        {
+            let mut remarks = Remarks::on(ObjectName::setting("Image"));
+            check_image(lists, cluster, &mut remarks);
+            if remarks.accept(inputs, draft) {
+                all.add_image(lists, draft);
+            }
+        }
+        all.sources.sort();
+        all
+    }
+
+    fn check_set(&self, set: &Set, cluster: Option<&Cluster>, remarks: &mut Remarks) {
+        let mut policies = BTreeMap::from_iter(
+            self.mirrored
+                .iter()
+                .map(|(source, it)| (source, it.shuns_source)),
+        );
+        for (index, entry) in set.entries.iter().enumerate() {
+            let key = |field: &str| format!("{}[{index}].{field}", set.key);
+            let (source, mirrors) = (&entry.source, listed(&entry.mirrors));
+            if !scope::is_source(source) {
+                remarks.refuse(key("source"), scope::SOURCE_FORM);
+            } else if is_containerd(cluster) && (scope::is_wildcard(source) || source.contains('/'))
+            {
+                remarks.unsupported(
+                    key("source"),
+                    format!("{NO_EQUIVALENT}, which mirrors only whole hosts"),
+                );
+            }
+            for (index, _) in mirrors
+                .iter()
+                .enumerate()
+                .filter(|it| !scope::is_mirror(it.1))
+            {
+                remarks.refuse(key(&format!("mirrors[{index}]")), scope::MIRROR_FORM);
+            }
+            let shuns = shuns_source(entry);
+            if shuns && (mirrors.is_empty() || mirrors.contains(source)) {
+                remarks.refuse(
+                    key("mirrorSourcePolicy"),
+                    "NeverContactSource needs mirrors, and none may be the source",
+                );
+            } else if says_anything(entry) && *policies.entry(source).or_insert(shuns) != shuns {
+                remarks.refuse(
+                    key("mirrorSourcePolicy"),
+                    format!("differs from that of another entry for {source}"),
+                );
+            }
+        }
+        if cluster.is_none() && set.entries.iter().any(says_anything) {
+            remarks.warn("spec", super::tuning::ASSUMES_CRIO);
+        }
+    }
+
+    fn add_set(&mut self, mut set: Set, draft: &mut Draft) {
+        set.entries.retain(says_anything);
+        if set.entries.is_empty() {
+            return;
+        }
+        draft.digests.add(&set.object, &set.entries);
+        for entry in set.entries {
+            let mirrored = self.mirrored.entry(entry.source.clone()).or_default();
+            mirrored.shuns_source = shuns_source(&entry);
+            mirrored
+                .lists
+                .push((set.by, entry.mirrors.unwrap_or_default()));
+        }
+        self.sources.push(set.object);
+    }
+
+    fn add_image(&mut self, lists: &RegistrySources, draft: &mut Draft) {
+        let set = |list| BTreeSet::from_iter(listed(list).iter().cloned());
+        self.insecure = set(&lists.insecure_registries);
+        self.blocked = set(&lists.blocked_registries);
+        self.allowed = set(&lists.allowed_registries);
+        self.search = listed(&lists.container_runtime_search_registries).into();
+        if self.insecure.len() + self.blocked.len() + self.allowed.len() + self.search.len() > 0 {
+            let image = ObjectName::setting("Image");
+            draft.digests.add(
+                &image,
+                (&self.insecure, &self.blocked, &self.allowed, &self.search),
+            );
+            self.sources.push(image);
+        }
+    }
+}
+
+fn sets(inputs: &Inputs) -> Vec<Set> {
+    let set = |kind, name: String, key, by, entries: Option<Vec<Mirrors>>| Set {
+        object: ObjectName::new(kind, &name),
+        key,
+        by,
+        entries: entries.unwrap_or_default(),
+    };
+    let digests = by_name(&inputs.digest_mirror_sets).into_iter().map(|it| {
+        let entries = it.spec.image_digest_mirrors.clone();
+        set(
+            "ImageDigestMirrorSet",
+            it.name_any(),
+            "spec.imageDigestMirrors",
+            By::Digest,
+            entries,
+        )
+    });
+    let tags = by_name(&inputs.tag_mirror_sets).into_iter().map(|it| {
+        let entries = it.spec.image_tag_mirrors.clone();
+        set(
+            "ImageTagMirrorSet",
+            it.name_any(),
+            "spec.imageTagMirrors",
+            By::Tag,
+            entries,
+        )
+    });
+    let older = by_name(&inputs.source_policies).into_iter().map(|it| {
+        let entries = it
+            .spec
+            .repository_digest_mirrors
+            .iter()
+            .flatten()
+            .map(|it| Mirrors {
+                source: it.source.clone(),
+                mirrors: it.mirrors.clone(),
+                mirror_source_policy: None,
+            });
+        let key = "spec.repositoryDigestMirrors";
+        set(
+            "ImageContentSourcePolicy",
+            it.name_any(),
+            key,
+            By::Digest,
+            Some(entries.collect()),
+        )
+    });
+    digests.chain(tags).chain(older).collect()
+}
+
+fn check_image(lists: &RegistrySources, cluster: Option<&Cluster>, remarks: &mut Remarks) {
+    let key = |field: &str| format!("{SOURCES}.{field}");
+    let (blocked, allowed) = (
+        listed(&lists.blocked_registries),
+        listed(&lists.allowed_registries),
+    );
+    let is_host = |text: &str| scope::is_mirror(text) && scope::path(text).is_empty();
+    for (field, list) in [
+        ("insecureRegistries", listed(&lists.insecure_registries)),
+        ("blockedRegistries", blocked),
+        ("allowedRegistries", allowed),
+        (
+            "containerRuntimeSearchRegistries",
+            listed(&lists.container_runtime_search_registries),
+        ),
+    ] {
+        for (index, entry) in list.iter().enumerate() {
+            let key = key(&format!("{field}[{index}]"));
+            if field.ends_with("SearchRegistries") && !is_host(entry) {
+                remarks.refuse(key, "must be host[:port]");
+            } else if !scope::is_scope(entry) {
+                remarks.refuse(key, scope::SOURCE_FORM);
+            } else if is_containerd(cluster) && field == "insecureRegistries" && !is_host(entry) {
+                remarks.unsupported(key, format!("{NO_EQUIVALENT}, which needs host[:port]"));
+            }
+        }
+        if is_containerd(cluster) && field != "insecureRegistries" && !list.is_empty() {
+            remarks.unsupported(key(field), NO_EQUIVALENT);
+        } else if cluster.is_none() && !list.is_empty() {
+            remarks.warn("spec", super::tuning::ASSUMES_CRIO);
+        }
+    }
+    if !blocked.is_empty() && !allowed.is_empty() {
+        remarks.refuse(
+            key("allowedRegistries"),
+            "cannot be set together with blockedRegistries",
+        );
+    }
+    if cluster.is_none() && !allowed.is_empty() {
+        let message = "needs an Infrastructure: without one, the machine's policy.json is not millwright's to replace";
+        remarks.unsupported(key("allowedRegistries"), message);
+    }
+    if let Some(sandbox) = cluster.and_then(sandbox_image) {
+        let holds_it = |list: &[String]| list.iter().any(|it| scope::within(sandbox, it).is_some());
+        let message =
+            format!("would keep every pod from starting, since each needs the image {sandbox}");
+        if holds_it(blocked) {
+            remarks.refuse(key("blockedRegistries"), message);
+        } else if !allowed.is_empty() && !holds_it(allowed) {
+            remarks.refuse(key("allowedRegistries"), message);
+        }
+    }
+}
+
+fn listed(list: &Option<Vec<String>>) -> &[String] {
+    list.as_deref().unwrap_or_default()
+}
+
+fn is_containerd(cluster: Option<&Cluster>) -> bool {
+    cluster.is_some_and(|it| it.runtime == Runtime::Containerd)
+}
+
+fn shuns_source(entry: &Mirrors) -> bool {
+    entry.mirror_source_policy == Some(MirrorSourcePolicy::NeverContactSource)
+}
+
+fn says_anything(entry: &Mirrors) -> bool {
+    listed(&entry.mirrors).iter().any(|it| *it != entry.source)
+}

@@ -1,0 +1,217 @@
+use serde_json::{Value, json};
+use toml::{Table, toml};
+
+use crate::fixture::{cluster, file, for_pool, object, places, plain, store};
+use crate::{Inputs, generate};
+
+const REGISTRIES: &str = "/etc/containers/registries.conf";
+
+fn table(inputs: &Inputs, path: &str) -> Table {
+    file(&generate(inputs), "worker", path)
+        .expect(path)
+        .parse()
+        .unwrap()
+}
+
+fn mirrored(mut inputs: Inputs, entries: Value) -> Inputs {
+    inputs.digest_mirror_sets = vec![object("a", json!({"imageDigestMirrors": entries}))];
+    inputs
+}
+
+fn listed(mut inputs: Inputs, lists: Value) -> Inputs {
+    inputs.image = Some(object("cluster", json!({"registrySources": lists})));
+    inputs
+}
+
+fn tuned(mut inputs: Inputs, settings: Value) -> Inputs {
+    inputs.runtime_configs = vec![for_pool(
+        "worker",
+        "a",
+        json!({"containerRuntimeConfig": settings}),
+    )];
+    inputs
+}
+
+#[test]
+fn a_narrower_entry_repeats_what_the_wider_ones_say() {
+    let entries = json!([{"source": "a.io", "mirrors": ["m.lab/a"], "mirrorSourcePolicy": "NeverContactSource"}]);
+    let inputs = listed(
+        mirrored(cluster("crio"), entries),
+        json!({"insecureRegistries": ["a.io/x", "*.lab"]}),
+    );
+    let expected = toml! {
+        registry = [
+            {prefix = "*.lab", insecure = true},
+            {location = "a.io", blocked = true, mirror = [{location = "m.lab/a", insecure = true, pull-from-mirror = "digest-only"}]},
+            {location = "a.io/x", blocked = true, insecure = true, mirror = [{location = "m.lab/a/x", insecure = true, pull-from-mirror = "digest-only"}]},
+        ]
+    };
+    assert_eq!(table(&inputs, REGISTRIES)["registry"], expected["registry"]);
+}
+
+#[test]
+fn moving_from_the_older_kind_changes_no_file() {
+    let entries = json!([{"source": "a.io", "mirrors": ["n.io", "m.io"]}]);
+    let mut older = cluster("crio");
+    older.source_policies = vec![object("b", json!({"repositoryDigestMirrors": entries}))];
+    let both = mirrored(older.clone(), entries.clone());
+    for inputs in [both, mirrored(cluster("crio"), entries)] {
+        assert_eq!(table(&inputs, REGISTRIES), table(&older, REGISTRIES));
+    }
+}
+
+#[test]
+fn containerd_tries_the_mirrors_in_order_and_never_a_shunned_source() {
+    let entries = json!([{"source": "a.io", "mirrors": ["z.io/a", "m.io", "b.io"], "mirrorSourcePolicy": "NeverContactSource"}]);
+    let inputs = listed(
+        mirrored(cluster("containerd"), entries),
+        json!({"insecureRegistries": ["b.io"]}),
+    );
+    let text = file(
+        &generate(&inputs),
+        "worker",
+        "/etc/containerd/certs.d/a.io/hosts.toml",
+    )
+    .unwrap();
+    let urls = Vec::from_iter(text.split('"').filter(|it| it.starts_with("http")));
+    assert_eq!(
+        urls,
+        [
+            "http://b.io",
+            "https://z.io/v2/a",
+            "https://m.io",
+            "https://b.io"
+        ]
+    );
+    let hosts: Table = text.parse().unwrap();
+    assert_eq!(hosts["server"].as_str(), Some("http://b.io"));
+    assert_eq!(
+        hosts["host"]["https://z.io/v2/a"],
+        toml! { capabilities = ["pull"] override_path = true }.into()
+    );
+}
+
+#[test]
+fn each_runtime_setting_is_a_drop_in() {
+    let settings = json!({"pidsLimit": 0, "logSizeMax": "1Mi", "overlaySize": "1G", "logLevel": "debug", "defaultRuntime": "crun"});
+    for inputs in [cluster("crio"), plain()].map(|it| tuned(it, settings.clone())) {
+        for (field, expected) in [
+            ("pidsLimit", toml! { crio.runtime.pids_limit = 0 }),
+            ("logSizeMax", toml! { crio.runtime.log_size_max = 1048576 }),
+            (
+                "overlaySize",
+                toml! { crio.storage_option = ["overlay.size=1000000000"] },
+            ),
+            ("logLevel", toml! { crio.runtime.log_level = "debug" }),
+            (
+                "defaultRuntime",
+                toml! { crio.runtime.default_runtime = "crun" },
+            ),
+        ] {
+            assert_eq!(
+                table(&inputs, &format!("/etc/crio/crio.conf.d/01-ctrcfg-{field}")),
+                expected
+            );
+        }
+    }
+}
+
+#[test]
+fn what_is_wrong_or_has_no_equivalent_is_refused_by_name_and_changes_nothing() {
+    let (crio, containerd) = (|| cluster("crio"), || cluster("containerd"));
+    let entry = |source: &str, mirror: &str| json!([{"source": source, "mirrors": [mirror]}]);
+    let shunned = json!([{"source": "a.io", "mirrors": ["a.io"], "mirrorSourcePolicy": "NeverContactSource"}]);
+    let both = json!({"allowedRegistries": ["a.io"], "blockedRegistries": ["b.io"]});
+    let mut sandboxed = crio();
+    sandboxed.controller_config = Some(object(
+        "machine-config-controller",
+        json!({"images": {"infraImageKey": "p.io/pause:1"}}),
+    ));
+    for (inputs, key) in [
+        (
+            mirrored(crio(), entry("a.io\"\n[[registry]]", "m.io")),
+            "[0].source",
+        ),
+        (
+            mirrored(crio(), entry("a.io", "https://m.io")),
+            "[0].mirrors[0]",
+        ),
+        (mirrored(crio(), shunned), "[0].mirrorSourcePolicy"),
+        (
+            mirrored(containerd(), entry("a.io/x", "m.io")),
+            "[0].source",
+        ),
+        (listed(crio(), both), "allowedRegistries"),
+        (
+            listed(sandboxed, json!({"allowedRegistries": ["a.io"]})),
+            "allowedRegistries",
+        ),
+        (
+            listed(plain(), json!({"allowedRegistries": ["a.io"]})),
+            "allowedRegistries",
+        ),
+        (
+            listed(containerd(), json!({"blockedRegistries": ["a.io"]})),
+            "blockedRegistries",
+        ),
+        (tuned(crio(), json!({"pidsLimit": 19})), "pidsLimit"),
+        (tuned(crio(), json!({"logSizeMax": "8Ki"})), "logSizeMax"),
+        (
+            tuned(crio(), json!({"logLevel": "info\"\nx = 1"})),
+            "logLevel",
+        ),
+        (
+            tuned(
+                containerd(),
+                json!({"pidsLimit": 2048, "logLevel": "debug"}),
+            ),
+            "pidsLimit",
+        ),
+    ] {
+        let generated = generate(&inputs);
+        let found = places(&generated.problems);
+        assert!(
+            found.len() == 1 && found[0].ends_with(key),
+            "{key}: {found:?}"
+        );
+        assert!(
+            !generated
+                .configs
+                .iter()
+                .any(|it| it.owner.kind == "MachineConfigPool"),
+            "{key}"
+        );
+    }
+}
+
+#[test]
+fn of_two_sets_that_contradict_each_other_the_one_in_effect_stays() {
+    let mut inputs = mirrored(
+        cluster("crio"),
+        json!([{"source": "a.io", "mirrors": ["m.io"]}]),
+    );
+    store(&mut inputs);
+    let before = generate(&inputs).configs;
+    let shunned = json!([{"source": "a.io", "mirrors": ["n.io"], "mirrorSourcePolicy": "NeverContactSource"}]);
+    inputs
+        .digest_mirror_sets
+        .push(object("0", json!({"imageDigestMirrors": shunned})));
+    let generated = generate(&inputs);
+    assert_eq!(
+        places(&generated.problems),
+        ["0 spec.imageDigestMirrors[0].mirrorSourcePolicy"]
+    );
+    assert_eq!(generated.configs, before);
+}
+
+#[test]
+fn a_plain_cluster_gets_only_what_its_user_names() {
+    assert_eq!(generate(&listed(plain(), json!({}))).configs, []);
+    let inputs = mirrored(plain(), json!([{"source": "a.io", "mirrors": ["m.io"]}]));
+    assert_eq!(file(&generate(&inputs), "worker", REGISTRIES), None);
+    let dropin = table(
+        &inputs,
+        "/etc/containers/registries.conf.d/99-millwright.conf",
+    );
+    assert_eq!(Vec::from_iter(dropin.keys()), ["registry"]);
+}
