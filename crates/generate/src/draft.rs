@@ -16,8 +16,34 @@ pub fn is_foreign(config: &MachineConfig) -> bool {
     generator(config).is_some_and(|it| !it.starts_with(GENERATOR))
 }
 
+/// Whether millwright generated this config from settings, and so may replace or remove it.
+pub fn is_generated(config: &MachineConfig) -> bool {
+    // A copy that somebody has made under another name has the annotation too, and is theirs.
+    let has_our_name = matches!(
+        Vec::from_iter(config.name_any().split('-'))[..],
+        ["00", "master" | "worker"]
+            | ["01", "master" | "worker", "kubelet"]
+            | ["01", "master" | "worker", "container", "runtime"]
+            | [
+                "97" | "99",
+                ..,
+                "generated",
+                "kubelet" | "containerruntime" | "registries"
+            ]
+    );
+    has_our_name && generator(config).is_some_and(|it| it == GENERATOR)
+}
+
 pub(crate) fn is_ours(config: &MachineConfig) -> bool {
     generator(config).is_some_and(|it| it.starts_with(GENERATOR))
+}
+
+pub(crate) fn sources(config: &MachineConfig) -> impl Iterator<Item = &str> {
+    config
+        .annotations()
+        .get(keys::SOURCES)
+        .into_iter()
+        .flat_map(|it| it.split(','))
 }
 
 fn generator(config: &MachineConfig) -> Option<&String> {
@@ -101,11 +127,14 @@ impl Draft {
     }
 
     pub(crate) fn finish(mut self, foreign: &BTreeSet<String>) -> Generated {
-        let mut configs = Vec::new();
+        let (mut configs, mut withheld) = (Vec::new(), BTreeSet::new());
         for (name, parts) in std::mem::take(&mut self.configs) {
             let is_held = self.keeps_all || self.kept.contains(&name);
             if foreign.contains(&name) {
                 continue;
+            }
+            if is_held {
+                withheld.extend(sources(&parts.config).map(String::from));
             }
             match (!is_held).then(|| self.check(parts.finish())).flatten() {
                 Some(config) => configs.push(config),
@@ -115,6 +144,7 @@ impl Draft {
         Generated {
             configs,
             kept: &self.kept - foreign,
+            withheld,
             problems: self.problems,
             warnings: self.warnings,
             digests: self.digests,

@@ -1,6 +1,7 @@
 //! Everything that the generated configs depend on, as plain values.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
@@ -10,8 +11,6 @@ use millwright_api::{
     ContainerRuntimeConfig, ControllerConfig, ImageContentSourcePolicy, ImageDigestMirrorSet,
     ImageTagMirrorSet, Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool, keys,
 };
-
-use crate::ObjectName;
 
 /// A cluster's settings. `None` means that the object is known not to exist, never that it could
 /// not be read. Of the kinds in `config.openshift.io`, give the one named `cluster`.
@@ -126,8 +125,11 @@ impl Inputs {
         }
     }
 
-    /// The names of the stored configs that this object went into.
-    pub fn configs_made_from(&self, object: &ObjectName) -> impl Iterator<Item = &str> + use<'_> {
+    /// The names of the stored configs that this object, such as `KubeletConfig a`, went into.
+    pub fn configs_made_from(
+        &self,
+        object: &dyn fmt::Display,
+    ) -> impl Iterator<Item = &str> + use<'_> {
         let object = object.to_string();
         let lists_it = move |sources: &str| sources.split(',').any(|it| it == object);
         self.stored_sources

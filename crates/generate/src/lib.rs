@@ -25,10 +25,11 @@ mod user_data;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kube::ResourceExt;
 use millwright_api::{ControllerConfig, MachineConfig};
 
 pub use digests::Digests;
-pub use draft::is_foreign;
+pub use draft::{is_foreign, is_generated};
 pub use inputs::{Inputs, Location, PULL_SECRET};
 pub use problem::{ObjectName, Problem};
 pub use user_data::UserData;
@@ -47,6 +48,8 @@ pub struct Generated {
     /// The names of configs that cannot be made, as an input is malformed. A stored one stays as it
     /// is. They are not in `configs`.
     pub kept: BTreeSet<String>,
+    /// The sound objects, such as `KubeletConfig a`, that would have gone into one of those.
+    pub withheld: BTreeSet<String>,
     /// What is wrong with the inputs.
     pub problems: Vec<Problem>,
     /// What was ignored.
@@ -56,6 +59,16 @@ pub struct Generated {
     /// What new machines boot with, by pool. It is empty unless the config server's address and CA
     /// are known; stored Secrets then stay as they are.
     pub user_data: BTreeMap<String, UserData>,
+}
+
+impl Generated {
+    /// The names of the configs that this object, such as `KubeletConfig a`, goes into.
+    pub fn configs_made_from(&self, object: &str) -> impl Iterator<Item = String> {
+        let configs = self.configs.iter().map(|it| &it.config);
+        configs
+            .filter(move |it| draft::sources(it).any(|it| it == object))
+            .map(ResourceExt::name_any)
+    }
 }
 
 /// A generated MachineConfig.

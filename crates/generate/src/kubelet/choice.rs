@@ -182,13 +182,16 @@ fn clashes(earlier: &Value, later: &Value, path: &str) -> Vec<String> {
 /// On a plain cluster we do not know which file a kubelet reads, or what else is in it.
 pub(super) fn refuse_all(inputs: &Inputs, draft: &mut Draft) {
     for config in pools::by_name(&inputs.kubelet_configs) {
-        draft.problems.push(
-            ObjectName::new("KubeletConfig", &config.name_any()).problem(
-                "spec",
-                Problem::NO_BASE,
-                "has no effect without an Infrastructure, as the kubelet's own config is then not \
-             millwright's; write the kubelet's file with a MachineConfig",
-            ),
+        let mut remarks = Remarks::on(ObjectName::new("KubeletConfig", &config.name_any()));
+        check::chosen(
+            config.spec.kubelet_config.as_ref().unwrap_or_default(),
+            &mut remarks,
         );
+        let message = "has no effect without an Infrastructure, as the kubelet's own config is then \
+                       not millwright's; write the kubelet's file with a MachineConfig";
+        draft
+            .problems
+            .push(remarks.object.problem("spec", Problem::NO_BASE, message));
+        remarks.accept(inputs, draft);
     }
 }

@@ -22,7 +22,7 @@ pub(super) fn render(
     report: &mut Report,
 ) -> Option<Rendered> {
     let stored = Vec::from_iter(input.configs.extract_if(.., |it| it.object.is_rendered()));
-    let has_sources = !input.configs.is_empty() || input.settings.describe_a_cluster();
+    let has_sources = !input.configs.is_empty() || input.settings.hold_sources();
     if !has_sources && report.has_errors() {
         return None;
     }

@@ -2,12 +2,16 @@
 //!
 //! Only what the generator would read is decoded, so an unrelated object stops nothing.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Resource, ResourceExt};
 use millwright_api::manifest::{Document, Error};
-use millwright_api::{ControllerConfig, MachineConfig, MachineConfigPool, config, keys};
+use millwright_api::{
+    ContainerRuntimeConfig, ControllerConfig, ImageContentSourcePolicy, ImageDigestMirrorSet,
+    ImageTagMirrorSet, KubeletConfig, MachineConfig, MachineConfigPool, config, keys,
+};
 use millwright_generate::{Generated, Inputs, Location, PULL_SECRET, Problem, is_foreign};
 use serde::de::DeserializeOwned;
 
@@ -73,6 +77,20 @@ impl Settings {
         self.documents.iter().any(is_enough)
     }
 
+    /// Whether there is anything that configs are generated from.
+    pub(super) fn hold_sources(&self) -> bool {
+        let kinds = [
+            is_a::<KubeletConfig>,
+            is_a::<ContainerRuntimeConfig>,
+            is_a::<ImageDigestMirrorSet>,
+            is_a::<ImageTagMirrorSet>,
+            is_a::<ImageContentSourcePolicy>,
+            is_a::<config::Image>,
+        ];
+        let is_source = |document| kinds.iter().any(|is_it| is_it(document));
+        self.describe_a_cluster() || self.documents.iter().any(is_source)
+    }
+
     /// The inputs, and what is generated from them beside the `stored` configs.
     pub(super) fn generate(
         &self,
@@ -88,10 +106,13 @@ impl Settings {
             .map(|it| it.object.name_any())
             .collect();
         let mut generated = millwright_generate::generate(&inputs);
-        generated
-            .problems
-            .iter()
-            .for_each(|it| report.error(self.place(it)));
+        for problem in &generated.problems {
+            // What the object lacks may be in the cluster, though it is not among these files.
+            match problem.code {
+                Problem::NO_BASE | Problem::NO_POOL => report.warn(self.place(problem)),
+                _ => report.error(self.place(problem)),
+            }
+        }
         generated
             .warnings
             .iter()
@@ -118,6 +139,11 @@ impl Settings {
         inputs.image = self.single(config::NAME, report);
         inputs.feature_gate = self.single(config::NAME, report);
         inputs.controller_config = self.single(ControllerConfig::NAME, report);
+        inputs.kubelet_configs = self.each(report);
+        inputs.runtime_configs = self.each(report);
+        inputs.digest_mirror_sets = self.each(report);
+        inputs.tag_mirror_sets = self.each(report);
+        inputs.source_policies = self.each(report);
         // An object that is not among some files has not thereby been deleted.
         if let Some(stored) = &mut inputs.controller_config {
             stored.annotations_mut().remove(keys::DERIVED_FROM);
@@ -152,6 +178,21 @@ impl Settings {
             ));
         }
         self.only(&named, report)
+    }
+
+    /// Every object of a kind that has many.
+    fn each<K: Setting>(&self, report: &mut Report) -> Vec<K> {
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        for document in self.of_kind::<K>() {
+            match name(document) {
+                Some(name) => by_name.entry(name).or_default().push(document),
+                None => report.error(document.error("metadata.name", "is required")),
+            }
+        }
+        by_name
+            .values()
+            .filter_map(|it| self.only(it, report))
+            .collect()
     }
 
     fn at<K: Setting>(&self, location: Location, report: &mut Report) -> Option<K> {

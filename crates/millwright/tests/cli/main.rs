@@ -3,4 +3,5 @@
 
 mod apply;
 mod bootstrap;
+mod registries;
 mod render;
