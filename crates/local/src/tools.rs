@@ -1,4 +1,5 @@
-//! Kubernetes and etcd. Nothing is unpacked unless it has the SHA-256 that is pinned here.
+//! Kubernetes and etcd. Nothing is unpacked unless it has the SHA-256 that is pinned here or, for
+//! an etcd that has replaced the pinned one, that Debian has signed.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -6,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rattler_conda_types::{Channel, ChannelConfig};
+use reqwest::StatusCode;
 use sha2::{Digest, Sha256};
 
 use crate::cache::Cache;
@@ -70,8 +72,7 @@ pub(crate) async fn fetch(cache: &Cache) -> Result<PathBuf> {
         .map(|package| package.sha256)
         .collect();
     let build = async |out: &Path| {
-        ETCD.install(&mirror::debian().await?, out, cache.progress)
-            .await?;
+        install_etcd(&mirror::debian().await?, out, cache.progress).await?;
         let channel = Channel::from_name(
             "conda-forge",
             &ChannelConfig::default_with_root_dir(out.into()),
@@ -84,6 +85,30 @@ pub(crate) async fn fetch(cache: &Cache) -> Result<PathBuf> {
         Ok(())
     };
     cache.entry("tools", &pins, build).await
+}
+
+/// A point release of Debian takes the pinned package out of the archive. It stays within 3.5.
+async fn install_etcd(mirror: &str, out: &Path, progress: Progress) -> Result<()> {
+    match ETCD.install(mirror, out, progress).await {
+        Err(Error::Download { source, .. }) if source.status() == Some(StatusCode::NOT_FOUND) => {}
+        outcome => return outcome,
+    }
+    let _step = progress.step("Downloading Debian's present etcd, as the pinned one has gone");
+    let scratch = tempfile::tempdir_in(out).at("create a folder in", out)?;
+    let mut script = command("sh");
+    script.args([
+        "-c",
+        include_str!("../assets/etcd.sh"),
+        "etcd.sh",
+        mirror,
+        mirror::SUITE,
+    ]);
+    output(
+        "fetching etcd with apt",
+        script.arg(scratch.path()).arg(out),
+    )
+    .await
+    .map(drop)
 }
 
 impl Package {
@@ -163,18 +188,25 @@ mod tests {
                 "HTTP/1.1 200 OK\r\ncontent-length: 50\r\n\r\nshort",
                 "cannot download etcd",
             ),
-            ("HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n", "404"),
+            ("HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n", "403"),
+            (
+                "HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n",
+                "fetching etcd with apt failed",
+            ),
         ] {
             let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
             let archive = format!("http://{}", listener.local_addr().unwrap());
             let serve = async {
-                let (mut stream, _) = listener.accept().await.unwrap();
-                assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);
-                stream.write_all(response.as_bytes()).await.unwrap();
+                while let Ok((mut stream, _)) = listener.accept().await {
+                    assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);
+                    stream.write_all(response.as_bytes()).await.unwrap();
+                }
             };
             let out = tempfile::tempdir().unwrap();
-            let (result, ()) =
-                tokio::join!(ETCD.install(&archive, out.path(), Progress(false)), serve);
+            let result = tokio::select! {
+                result = install_etcd(&archive, out.path(), Progress(false)) => result,
+                () = serve => panic!("the archive has stopped"),
+            };
             let message = result.unwrap_err().chain();
             assert!(message.contains(expected), "{message}");
             assert_eq!(fs::read_dir(out.path()).unwrap().count(), 0);
