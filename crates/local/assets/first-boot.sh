@@ -30,11 +30,28 @@ printf '#!/bin/sh\ncat >/dev/null\n' >"$node/bin/setfiles"
 chmod +x "$node/bin/setfiles"
 
 # It would retry an unreachable server for ever.
-for stage in fetch files; do
+ignite() {
   PATH=$node/bin:$PATH IGNITION_CONFIG_FILE=$node/user-data timeout --verbose 120 \
-    /usr/lib/dracut/modules.d/30ignition/ignition -platform file -stage "$stage" -root "$root" \
+    /usr/lib/dracut/modules.d/30ignition/ignition -platform file -stage "$1" -root "$root" \
     -log-to-stdout -config-cache "$node/ignition.json" -state-file "$node/ignition.state" \
     -neednet "$node/neednet"
-done
+}
+
+# Whatever its root, Ignition dials /run/systemd/private to ask the version of systemd, if the config
+# has an instance of a template. Here it can find only a manager that has no service and ends with us.
+mkdir -p /run/systemd
+mount -t tmpfs tmpfs /run/systemd
+start_systemd() {
+  mount -t proc proc /proc
+  mount -t tmpfs tmpfs /sys
+  mkdir -p /sys/fs/cgroup /run/systemd/system
+  unshare --cgroup sh -c 'mount -t cgroup2 cgroup2 /sys/fs/cgroup &&
+    XDG_RUNTIME_DIR=/run HOME=/run/systemd exec /usr/lib/systemd/systemd --user --unit=paths.target' &
+  timeout --verbose 120 sh -c 'until [ -S /run/systemd/private ]; do sleep 0.1; done'
+}
+
+ignite fetch
+if grep -q '"name":"[^"]*@' "$node/ignition.json"; then start_systemd; fi
+ignite files
 # With this file in place, ostree fails to finish a staged update.
 rm "$root/etc/selinux/config"

@@ -288,10 +288,14 @@ async fn a_real_node_obeys_its_user_data_and_boots_a_staged_ostree_deployment() 
     );
     cluster.terminate("broken").await.unwrap();
 
-    let unit = "[Service]\nExecStart=touch /run/greeted\n[Install]\nWantedBy=multi-user.target\n";
+    let unit = "[Service]\nExecStart=touch /run/greet%i\n[Install]\nWantedBy=multi-user.target\n";
     let user_data = serde_json::json!({
         "ignition": {"version": "3.2.0"},
-        "systemd": {"units": [{"name": "greet.service", "enabled": true, "contents": unit}]},
+        "systemd": {"units": [
+            {"name": "greet@.service", "contents": unit},
+            {"name": "greet@ed.service", "enabled": true},
+            {"name": "containerd.service", "enabled": false},
+        ]},
         "passwd": {"users": [{"name": "core", "sshAuthorizedKeys": ["ssh-ed25519 AAAA"]}]},
     });
     let other = Cluster::open(cluster.dir()).await.unwrap();
