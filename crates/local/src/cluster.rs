@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::control_plane::{CONFIG_PORT, Part};
+use crate::control_plane::Part;
 use crate::folder::{Folder, Record, names_in, read};
 use crate::owner::Owner;
 use crate::protocol::{self, Request};
@@ -76,15 +76,15 @@ impl Cluster {
 
     /// The API server's audit log: a line of JSON for each request, at the level `Metadata`.
     ///
-    /// millwright's users are `millwright-controller`, `millwright-server` and `system:node:NAME`.
-    /// An agent shares the last with its kubelet; `userAgent` tells them apart.
+    /// millwright's users are `millwright-controller`, `millwright-server`, `millwright-provider`
+    /// and `system:node:NAME`. An agent shares the last with its kubelet; `userAgent` tells them apart.
     pub fn audit_log(&self) -> PathBuf {
         self.folder.log("audit")
     }
 
     /// The config server's URL. With real nodes, only they can reach it.
     pub fn server_url(&self) -> String {
-        format!("https://{}:{CONFIG_PORT}", self.record.address)
+        self.record.server_url()
     }
 
     /// The file of the authority that signed every certificate in the cluster.

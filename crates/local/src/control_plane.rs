@@ -2,7 +2,8 @@
 
 use std::net::SocketAddr;
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::authentication::v1::TokenRequest;
+use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use kube::Api;
 use serde::Serialize;
@@ -31,6 +32,7 @@ pub(crate) enum Part {
     Scheduler,
     Controller,
     Server,
+    Provider,
 }
 
 impl Part {
@@ -43,13 +45,14 @@ impl Part {
             Self::Scheduler => "kube-scheduler",
             Self::Controller => "millwright-controller",
             Self::Server => "millwright-server",
+            Self::Provider => "millwright-provider",
         }
     }
 
     pub(crate) fn argv(self, folder: &Folder, record: &Record) -> Vec<String> {
         let (program, more) = match self {
             Self::Controller => (folder.binary(), &record.controller_args[..]),
-            Self::Server => (folder.binary(), &[][..]),
+            Self::Server | Self::Provider => (folder.binary(), &[][..]),
             _ => (record.tools.join(self.name()), &[][..]),
         };
         let flags = self.flags(record);
@@ -97,6 +100,7 @@ impl Part {
             ),
             Self::Scheduler => format!("{kubeconfig} --secure-port=0 --leader-elect=false"),
             Self::Controller => format!("controller {kubeconfig}"),
+            Self::Provider => format!("local provide --dir=. {kubeconfig}"),
             Self::Server => {
                 // On the host's loopback, any user could fetch the credentials of a new node.
                 let bootstrap = record.containers.as_ref().map(|_| "--bootstrap-kubeconfig=pki/bootstrap.kubeconfig");
@@ -122,6 +126,7 @@ pub(crate) fn write_files(folder: &Folder, record: &Record, front: SocketAddr) -
         Part::Scheduler,
         Part::Controller,
         Part::Server,
+        Part::Provider,
     ] {
         let user = authority.user(part.name(), "system:masters")?.credentials();
         authority.write_kubeconfig(
@@ -143,6 +148,10 @@ impl Record {
     /// Where the API server listens, as nodes see it.
     pub(crate) fn api_server(&self) -> SocketAddr {
         (self.address, API_PORT).into()
+    }
+
+    pub(crate) fn server_url(&self) -> String {
+        format!("https://{}:{CONFIG_PORT}", self.address)
     }
 }
 
@@ -197,6 +206,44 @@ pub(crate) async fn admit_nodes(
         create(&Api::<ClusterRoleBinding>::all(client.clone()), binding).await?;
     }
     Ok(())
+}
+
+/// Makes new kubelets ask as the service account whose requests millwright judges. Kubernetes
+/// approves none of them.
+pub(crate) async fn use_bootstrapper(
+    client: &kube::Client,
+    folder: &Folder,
+    record: &Record,
+) -> Result<()> {
+    let (namespace, name) = ("openshift-machine-config-operator", "node-bootstrapper");
+    create_namespace(client, namespace).await?;
+    let accounts = Api::<ServiceAccount>::namespaced(client.clone(), namespace);
+    create(&accounts, json!({"metadata": {"name": name}})).await?;
+    let binding = json!({
+        "metadata": {"name": format!("millwright-local:{name}")},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:node-bootstrapper"},
+        "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": name}],
+    });
+    create(&Api::<ClusterRoleBinding>::all(client.clone()), binding).await?;
+    let year = json!({"spec": {"audiences": [], "expirationSeconds": 365 * 24 * 3600}});
+    let request: TokenRequest = serde_json::from_value(year)?;
+    let granted = accounts
+        .create_token_request(name, &Default::default(), &request)
+        .await?;
+    Authority::load(folder)?.write_kubeconfig(
+        &folder.kubeconfig_of("bootstrap"),
+        record.api_server(),
+        json!({"token": granted.status.map(|it| it.token)}),
+    )
+}
+
+/// Creates a namespace, unless it exists.
+pub(crate) async fn create_namespace(client: &kube::Client, name: &str) -> Result<()> {
+    let namespaces = Api::<Namespace>::all(client.clone());
+    match create(&namespaces, json!({"metadata": {"name": name}})).await {
+        Err(crate::Error::Kube(kube::Error::Api(status))) if status.is_already_exists() => Ok(()),
+        outcome => outcome.map(drop),
+    }
 }
 
 /// Creates an object that is given as JSON.

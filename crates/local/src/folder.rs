@@ -14,7 +14,7 @@ use crate::{Error, Result};
 const LOCK: &str = "millwright-local.lock";
 
 /// The version of [`Record`], of the folder's layout and of the supervisor's protocol.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 /// What was settled when a cluster started.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -25,6 +25,7 @@ pub(crate) struct Record {
     pub(crate) tools: PathBuf,
     pub(crate) controller_args: Vec<String>,
     pub(crate) has_server: bool,
+    pub(crate) has_machine_set: bool,
     /// Present when the nodes are real.
     pub(crate) containers: Option<Containers>,
 }

@@ -82,6 +82,10 @@ impl Cluster {
 
     /// Launches a worker, labels its Node, and waits until that is ready.
     pub async fn add_node(&self, name: &str) -> Result<Node<'_>> {
+        if self.record.has_machine_set && self.has_real_nodes() {
+            let why = "only a Machine's node may join this cluster; scale the MachineSet";
+            return Err(Error::Refused(why.into()));
+        }
         let node = self.launch(name, &self.user_data("worker")?).await?;
         let api = Api::<core::Node>::all(self.client());
         // A kubelet may not give itself a role.

@@ -22,6 +22,9 @@ pub struct Options {
     pub dir: Option<PathBuf>,
     /// The nodes.
     pub nodes: Nodes,
+    /// Whether the nodes come from the MachineSet `worker`, through the local provider and
+    /// millwright's approval of their CSRs. If not, they are launched directly, which is quicker.
+    pub machine_set: bool,
     /// The CRDs to install.
     pub crds: Vec<CustomResourceDefinition>,
     /// Whether to run Kubernetes' controller manager and scheduler. Pods and real nodes need them.
@@ -45,6 +48,7 @@ impl Options {
             binary: binary.into(),
             dir: None,
             nodes,
+            machine_set: false,
             crds: millwright_api::crds(),
             kube_controllers: true,
             controller: true,

@@ -10,6 +10,7 @@ use tokio::net::{UnixListener, UnixStream};
 
 use crate::error::At;
 use crate::folder::Folder;
+use crate::instance::Order;
 use crate::{Error, Result};
 
 const SOCKET: &str = "supervisor.sock";
@@ -22,6 +23,8 @@ pub(crate) enum Request {
     Kill { name: String },
     /// Make a machine and switch it on.
     Launch { name: String, user_data: String },
+    /// Launch an instance, unless the order's token has launched one or there is no room.
+    Provision { order: Order, user_data: String },
     /// Destroy that machine.
     Terminate { name: String },
     /// Outlive the process that started the cluster.

@@ -52,9 +52,12 @@ impl Cluster {
             Nodes::Real(count) => ("real", count),
             Nodes::Light(count) => ("light", count),
         };
-        if count > 0 {
-            let plural = if count == 1 { "" } else { "s" };
-            let _step = progress.step(&format!("Booting {count} {kind} node{plural}"));
+        let plural = if count == 1 { "" } else { "s" };
+        let title = format!("Booting {count} {kind} node{plural}");
+        let _step = (count > 0).then(|| progress.step(&title));
+        if options.machine_set {
+            cluster.start_machine_set(count).await?;
+        } else {
             let names: Vec<_> = (0..count).map(|index| format!("worker-{index}")).collect();
             try_join_all(names.iter().map(|name| cluster.add_node(name))).await?;
         }
@@ -80,7 +83,11 @@ impl Cluster {
             Ok(true)
         };
         self.wait("the API server to be ready", is_ready).await?;
-        control_plane::admit_nodes(&self.client(), &self.folder, &self.record).await
+        control_plane::admit_nodes(&self.client(), &self.folder, &self.record).await?;
+        if self.record.has_machine_set {
+            control_plane::use_bootstrapper(&self.client(), &self.folder, &self.record).await?;
+        }
+        Ok(())
     }
 
     async fn start_controllers(&self, options: &Options) -> Result<()> {
@@ -88,6 +95,7 @@ impl Cluster {
         for (part, wanted) in [
             (Part::Controller, options.controller),
             (Part::Server, options.server),
+            (Part::Provider, options.machine_set),
             (Part::ControllerManager, options.kube_controllers),
             (Part::Scheduler, options.kube_controllers),
         ] {
@@ -141,6 +149,7 @@ async fn prepare(options: &Options, folder: &Folder, front_port: u16) -> Result<
         tools,
         controller_args: options.controller_args.clone(),
         has_server: options.server,
+        has_machine_set: options.machine_set,
         containers: None,
     };
     if let Some(cgroup_mount) = cgroup_mount {

@@ -12,7 +12,7 @@ use tokio::process::Command;
 
 use super::{Context, Stop, part_of};
 use crate::error::At;
-use crate::folder::{Containers, names_in, read, write};
+use crate::folder::{Containers, Record, names_in, read, write};
 use crate::process::{self, CONFINED};
 use crate::{Error, Result, cgroup};
 
@@ -45,6 +45,11 @@ pub(super) async fn furnish(context: &Context, containers: &Containers) -> Resul
     cgroup::claim(Path::new(CGROUPS), &containers.cgroup)
 }
 
+pub(super) fn address(record: &Record, slot: u8) -> Ipv4Addr {
+    let [a, b, c, _] = record.address.octets();
+    Ipv4Addr::new(a, b, c, slot)
+}
+
 pub(super) async fn run(
     context: &Context,
     containers: &Containers,
@@ -53,18 +58,18 @@ pub(super) async fn run(
     user_data: &str,
     stop: Stop,
 ) -> Result<()> {
-    let [a, b, c, _] = context.record.address.octets();
     let machine = Machine {
         context,
         name,
         slot,
-        address: Ipv4Addr::new(a, b, c, slot),
+        address: address(&context.record, slot),
         dir: Path::new("/run/nodes").join(name),
         cgroup: Path::new(CGROUPS).join(&containers.cgroup).join(name),
     };
     let life = async {
         machine.connect().await?;
         machine.install(user_data).await?;
+        machine.clear_cgroup().await?;
         while machine.boot().await? {}
         Ok(())
     };
@@ -140,7 +145,14 @@ impl Machine<'_> {
             ("etc/cni/net.d/10-pods.conflist", format!("{network:#}\n")),
             (
                 "etc/kubernetes/node.env",
-                format!("NODE_IP={}\n", self.address),
+                format!(
+                    "NODE_IP={}\nPROVIDER_ID={}\n",
+                    self.address,
+                    self.context
+                        .folder
+                        .provider_id(self.name)
+                        .unwrap_or_default()
+                ),
             ),
             (
                 "etc/kubernetes/kubelet-ca.crt",

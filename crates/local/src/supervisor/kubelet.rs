@@ -17,10 +17,12 @@ use crate::control_plane::create;
 use crate::{Result, is_ready, is_serving};
 
 /// Acts for one boot of a node, for ever.
-pub(super) async fn run(client: &Client, name: &str, boot_id: &str) {
+pub(super) async fn run(client: &Client, name: &str, provider_id: Option<&str>, boot_id: &str) {
     loop {
-        if let Err(error) = tokio::try_join!(report(client, name, boot_id), tend_pods(client, name))
-        {
+        if let Err(error) = tokio::try_join!(
+            report(client, name, provider_id, boot_id),
+            tend_pods(client, name)
+        ) {
             eprintln!("the kubelet of {name} starts again: {}", error.chain());
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -28,13 +30,18 @@ pub(super) async fn run(client: &Client, name: &str, boot_id: &str) {
 }
 
 /// Registers the Node, keeps its status true, and renews its lease as often as a kubelet does.
-async fn report(client: &Client, name: &str, boot_id: &str) -> Result<()> {
+async fn report(
+    client: &Client,
+    name: &str,
+    provider_id: Option<&str>,
+    boot_id: &str,
+) -> Result<()> {
     let nodes = Api::<Node>::all(client.clone());
     if nodes.get_opt(name).await?.is_none() {
         let labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"});
         create(
             &nodes,
-            json!({"metadata": {"name": name, "labels": labels}}),
+            json!({"metadata": {"name": name, "labels": labels}, "spec": {"providerID": provider_id}}),
         )
         .await?;
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::process::{Child, Command};
 
-use super::{Context, Stop, kubelet, part_of};
+use super::{Context, Stop, first_config, kubelet, part_of};
 use crate::error::At;
 use crate::folder::{uuid, write};
 use crate::pki::{self, Authority};
@@ -21,7 +21,12 @@ pub(crate) const RESET: &str = "reset";
 
 const REBOOT: &str = include_str!("../../assets/reboot.sh");
 
-pub(super) async fn run(context: &Context, name: &str, mut stop: Stop) -> Result<()> {
+pub(super) async fn run(
+    context: &Context,
+    name: &str,
+    user_data: &str,
+    mut stop: Stop,
+) -> Result<()> {
     let (dir, part) = (context.folder.node(name), part_of(name));
     let (root, kubeconfig, reboot) = (dir.join("root"), dir.join("kubeconfig"), dir.join("reboot"));
     let authority = Authority::load(&context.folder)?;
@@ -34,6 +39,13 @@ pub(super) async fn run(context: &Context, name: &str, mut stop: Stop) -> Result
     fs::set_permissions(&reboot, fs::Permissions::from_mode(0o700))
         .at("make executable", &reboot)?;
     write_accounts(&root)?;
+    let provider_id = context.folder.provider_id(name);
+    if provider_id.is_some() {
+        tokio::select! {
+            outcome = first_config::install(context, &root, user_data) => outcome?,
+            _ = &mut stop => return Ok(()),
+        }
+    }
 
     let mut command = context.command(&part, context.folder.binary())?;
     command
@@ -50,7 +62,7 @@ pub(super) async fn run(context: &Context, name: &str, mut stop: Stop) -> Result
         let mut agent = command.spawn().at("run", "the agent")?;
         let is_reboot = tokio::select! {
             outcome = keep_running(context, &part, &mut command, &mut agent) => outcome.map(|()| false)?,
-            () = kubelet::run(&client, name, &boot_id) => false,
+            () = kubelet::run(&client, name, provider_id.as_deref(), &boot_id) => false,
             () = appearance(dir.join(RESET)) => true,
             _ = &mut stop => false,
         };

@@ -5,8 +5,10 @@
 //! that listens on the host's loopback, and its standard output is the cluster's lock file.
 
 mod container;
+mod first_config;
 mod kubelet;
 mod light;
+mod machines;
 mod service;
 
 use std::collections::BTreeMap;
@@ -24,11 +26,13 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::error::At;
-use crate::folder::{Folder, Record, make_private, write};
+use crate::folder::{Folder, Record, write};
 use crate::protocol::{self, Request};
 use crate::{Error, Result, cgroup, process};
 
 pub(crate) use light::{BOOT_ID, RESET};
+use machines::part_of;
+pub(crate) use machines::{FULL, is_host_name};
 
 /// Runs the cluster in `dir`. This is `millwright local supervise`, which only
 /// [`Cluster::start`](crate::Cluster::start) can usefully call.
@@ -156,37 +160,13 @@ impl Supervisor {
             }),
             Request::Kill { name } => self.stop(&name).await,
             Request::Launch { name, user_data } => self.launch(name, user_data),
-            Request::Terminate { name } => {
-                self.stop(&part_of(&name)).await?;
-                fs::remove_dir_all(context.folder.node(&name)).at("remove the folder of", &name)
-            }
+            Request::Provision { order, user_data } => self.provision(order, user_data),
+            Request::Terminate { name } => self.terminate(&name).await,
             Request::Detach => {
                 self.detached = true;
                 Ok(())
             }
         }
-    }
-
-    fn launch(&mut self, name: String, user_data: String) -> Result<()> {
-        if !is_host_name(&name) {
-            let rule = "use up to 63 lower-case letters, digits and inner hyphens";
-            return Err(Error::Refused(format!(
-                "{name:?} cannot name a node: {rule}"
-            )));
-        }
-        let is_free = |slot: &u8| self.tasks.values().all(|task| task.slot != Some(*slot));
-        let full = || Error::Refused("a local cluster has room for 240 nodes".into());
-        let slot = (10..250).find(is_free).ok_or_else(full)?;
-        let (context, part) = (self.context.clone(), part_of(&name));
-        make_private(&context.folder.node(&name))?;
-        self.spawn(part, Some(slot), |stop| async move {
-            match &context.record.containers {
-                Some(containers) => {
-                    container::run(&context, containers, &name, slot, &user_data, stop).await
-                }
-                None => light::run(&context, &name, stop).await,
-            }
-        })
     }
 
     fn spawn<F>(
@@ -221,42 +201,5 @@ impl Supervisor {
         // What has been taken away is no longer a fault of the cluster.
         let _ = fs::remove_file(self.context.folder.failure(part));
         Ok(())
-    }
-}
-
-/// The name of a machine's task and log.
-fn part_of(node: &str) -> String {
-    format!("node-{node}")
-}
-
-/// Such a name is also safe as a file's name and as an argument.
-fn is_host_name(name: &str) -> bool {
-    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    (1..=63).contains(&name.len()) && name.chars().all(is_plain) && name.trim_matches('-') == name
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_host_name_can_name_a_node() {
-        for name in ["worker-0", "a", "0", &"x".repeat(63)] {
-            assert!(is_host_name(name), "{name}");
-        }
-        for name in [
-            "",
-            "..",
-            "a/b",
-            "-a",
-            "a-",
-            "A",
-            "a b",
-            "a\n",
-            "é",
-            &"x".repeat(64),
-        ] {
-            assert!(!is_host_name(name), "{name}");
-        }
     }
 }

@@ -1,0 +1,58 @@
+//! A light instance's stand-in for Ignition. It follows user data to this cluster's config server
+//! and nowhere else, and stores the config where the agent looks for its first one.
+
+use std::path::Path;
+use std::time::Duration;
+
+use millwright_ignition::data_url;
+use serde_json::Value;
+
+use super::Context;
+use crate::folder::{read, write};
+use crate::{Error, Result};
+
+const ACCEPT: &str = "application/vnd.coreos.ignition+json;version=3.5.0";
+const WHOLE_CONFIG: &str = "/etc/mcs-machine-config-content.json";
+const ATTEMPTS: usize = 120;
+
+/// With any other user data, the machine starts empty.
+pub(super) async fn install(context: &Context, root: &Path, user_data: &str) -> Result<()> {
+    let pointer: Value = serde_json::from_str(user_data).unwrap_or_default();
+    let ours = format!("{}/config/", context.record.server_url());
+    let source = pointer["ignition"]["config"]["merge"][0]["source"].as_str();
+    let Some(source) = source.filter(|it| it.starts_with(&ours)) else {
+        return Ok(());
+    };
+    let authority = read(&context.folder.join("pki/ca.crt"))?;
+    let failed = |source| Error::Download {
+        file: "a new node's config".into(),
+        source,
+    };
+    let config: Value = serde_json::from_str(&fetch(source, &authority).await.map_err(failed)?)?;
+    let mut files = config["storage"]["files"].as_array().into_iter().flatten();
+    let contents = files
+        .find(|it| it["path"] == WHOLE_CONFIG)
+        .and_then(|it| data_url::decode(it["contents"]["source"].as_str()?).ok())
+        .ok_or_else(|| Error::Refused(format!("the config server gave no {WHOLE_CONFIG}")))?;
+    write(&root.join(&WHOLE_CONFIG[1..]), contents)
+}
+
+/// Tries again as Ignition does, since the server may not have the pool yet.
+async fn fetch(url: &str, authority: &str) -> reqwest::Result<String> {
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([reqwest::Certificate::from_pem(authority.as_bytes())?])
+        .timeout(Duration::from_secs(30))
+        .build()?;
+    let attempt = async || {
+        let response = client.get(url).header("Accept", ACCEPT).send().await?;
+        response.error_for_status()?.text().await
+    };
+    for _ in 1..ATTEMPTS {
+        if let Ok(config) = attempt().await {
+            return Ok(config);
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    attempt().await
+}
