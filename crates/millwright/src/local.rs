@@ -6,7 +6,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use millwright_local::{Cluster, Error, Nodes, Options};
+use millwright_control::client::Connection;
+use millwright_control::daemon::until_stopped;
+use millwright_control::{connection, machine};
+use millwright_local::{Cluster, Error, MACHINE_NAMESPACE, Nodes, Options};
 use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(clap::Args)]
@@ -42,6 +45,9 @@ enum Command {
     /// Own the cluster's processes; `up` starts this
     #[command(hide = true)]
     Supervise,
+    /// Launch and delete the cluster's Machines; the supervisor starts this
+    #[command(hide = true)]
+    Provide(connection::Args),
 }
 
 /// Which cluster is meant.
@@ -83,6 +89,7 @@ impl Setup {
             dir,
             progress: true,
             ask: !self.yes,
+            machine_set: true,
             ..Options::new(binary, Nodes::Light(nodes))
         };
         if !self.light {
@@ -119,8 +126,14 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         )?,
         Command::Shell { node, command } => shell(&Cluster::open(&dir).await?, &node, &command)?,
         Command::Supervise => millwright_local::supervise(&dir).await?,
+        Command::Provide(connection) => until_stopped(provide(&dir, connection.into())).await?,
     }
     Ok(())
+}
+
+async fn provide(dir: &Path, connection: Connection) -> anyhow::Result<()> {
+    let provider = Cluster::open(dir).await?.provider();
+    match machine::run(connection.connect().await?, provider, Default::default()).await {}
 }
 
 /// Runs `work` unless Ctrl-C or SIGTERM comes first. That drops it, and any cluster that it holds.
@@ -157,6 +170,10 @@ pub(crate) async fn keep(cluster: &mut Cluster) -> anyhow::Result<()> {
         )?;
     }
     writeln!(out, "  kubectl get nodes,machineconfigpools")?;
+    writeln!(
+        out,
+        "  kubectl get machinesets,machines -n {MACHINE_NAMESPACE}"
+    )?;
     if let Some(node) = cluster.nodes().first() {
         writeln!(out, "  millwright local shell {}", node.name())?;
     }

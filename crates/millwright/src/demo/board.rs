@@ -1,5 +1,6 @@
 //! Live progress: rows that change in place on a terminal, and a line for each change elsewhere.
 
+use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write, stdout};
 use std::time::Duration;
 
@@ -10,43 +11,49 @@ pub(super) type Row = (String, String);
 
 pub(super) struct Board {
     shown: Vec<Row>,
-    /// Empty unless the output is a terminal.
-    bars: Vec<ProgressBar>,
+    /// Present if the output is a terminal.
+    screen: Option<MultiProgress>,
+    bars: BTreeMap<String, ProgressBar>,
 }
 
 impl Board {
     pub(super) fn new(rows: Vec<Row>) -> Self {
-        let all = MultiProgress::with_draw_target(ProgressDrawTarget::stdout());
-        let bar = |(name, state): &Row| {
-            let style = ProgressStyle::with_template("{spinner} {prefix:9.bold} {wide_msg}");
-            let bar = all.add(ProgressBar::new_spinner().with_finish(ProgressFinish::AndLeave));
-            bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
-            bar.set_prefix(name.clone());
-            bar.set_message(state.clone());
-            bar.enable_steady_tick(Duration::from_millis(100));
-            bar
+        let screen = MultiProgress::with_draw_target(ProgressDrawTarget::stdout());
+        let is_live = stdout().is_terminal() && !screen.is_hidden();
+        let mut board = Self {
+            shown: rows.clone(),
+            screen: is_live.then_some(screen),
+            bars: BTreeMap::new(),
         };
-        let is_live = stdout().is_terminal() && !all.is_hidden();
-        let bars = rows.iter().filter(|_| is_live).map(bar).collect();
-        Self { shown: rows, bars }
+        rows.iter().for_each(|row| board.draw(row));
+        board
     }
 
     pub(super) fn show(&mut self, rows: Vec<Row>, elapsed: Duration) -> std::io::Result<()> {
-        for (index, (name, state)) in rows
-            .iter()
-            .enumerate()
-            .filter(|(_, row)| !self.shown.contains(row))
-        {
-            match self.bars.get(index) {
-                Some(bar) => bar.set_message(state.clone()),
-                None => writeln!(
+        let before = std::mem::replace(&mut self.shown, rows.clone());
+        for row @ (name, state) in rows.iter().filter(|row| !before.contains(row)) {
+            self.draw(row);
+            if self.screen.is_none() {
+                writeln!(
                     stdout(),
                     "{:5.1} s  {name:9} {state}",
                     elapsed.as_secs_f32()
-                )?,
+                )?;
             }
         }
-        self.shown = rows;
         Ok(())
+    }
+
+    fn draw(&mut self, (name, state): &Row) {
+        let Some(screen) = &self.screen else { return };
+        let bar = self.bars.entry(name.clone()).or_insert_with(|| {
+            let style = ProgressStyle::with_template("{spinner} {prefix:9.bold} {wide_msg}");
+            let bar = screen.add(ProgressBar::new_spinner().with_finish(ProgressFinish::AndLeave));
+            bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+            bar.set_prefix(name.clone());
+            bar.enable_steady_tick(Duration::from_millis(100));
+            bar
+        });
+        bar.set_message(state.clone());
     }
 }

@@ -1,118 +1,34 @@
-//! What the demo has seen of a rollout. It judges by Nodes and Pods, not by the pool's own counts.
+//! What the demo has seen of a scene. It judges by Nodes and Pods, not by the pool's own counts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::ensure;
-use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::ResourceExt;
-use kube::runtime::watcher::Event;
-use millwright_api::{MachineConfigPool, keys};
-use millwright_local::{is_ready, is_serving};
+use millwright_api::MachineConfigPool;
 
 use super::board::Row;
-
-/// One change in the cluster.
-pub(super) enum Sight {
-    Node(String, Worker),
-    Pod { name: String, serving: bool },
-    Pool(Box<MachineConfigPool>),
-}
-
-impl Sight {
-    pub(super) fn node(event: Event<Node>) -> Option<Self> {
-        let (node, exists) = object(event)?;
-        Some(Self::Node(
-            node.name_any(),
-            if exists {
-                Worker::from(&node)
-            } else {
-                Worker::default()
-            },
-        ))
-    }
-
-    pub(super) fn pod(event: Event<Pod>) -> Option<Self> {
-        let (pod, exists) = object(event)?;
-        Some(Self::Pod {
-            name: pod.name_any(),
-            serving: exists && is_serving(&pod),
-        })
-    }
-
-    pub(super) fn pool(event: Event<MachineConfigPool>) -> Option<Self> {
-        Some(Self::Pool(Box::new(object(event)?.0)))
-    }
-}
-
-/// The object of an event, and whether it still exists.
-fn object<K>(event: Event<K>) -> Option<(K, bool)> {
-    match event {
-        Event::Apply(object) | Event::InitApply(object) => Some((object, true)),
-        Event::Delete(object) => Some((object, false)),
-        Event::Init | Event::InitDone => None,
-    }
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Worker {
-    config: String,
-    boot_id: String,
-    /// What keeps it out of service, if anything.
-    step: Option<&'static str>,
-}
-
-impl From<&Node> for Worker {
-    fn from(node: &Node) -> Self {
-        let note = |key| node.annotations().get(key).map_or("", String::as_str);
-        let is_cordoned = node
-            .spec
-            .as_ref()
-            .is_some_and(|spec| spec.unschedulable == Some(true));
-        let is_done =
-            note(keys::STATE) == "Done" && note(keys::CURRENT_CONFIG) == note(keys::DESIRED_CONFIG);
-        let wants_drain = note(keys::DESIRED_DRAIN).starts_with("drain-");
-        let steps = [
-            (
-                wants_drain && note(keys::DESIRED_DRAIN) != note(keys::LAST_APPLIED_DRAIN),
-                "draining",
-            ),
-            (note(keys::POST_CONFIG_ACTION) == "Rebooting", "rebooting"),
-            (wants_drain, "writing the new config"),
-            (is_cordoned, "returning to service"),
-            (!is_ready(node), "not ready"),
-            (!is_done, "updating"),
-        ];
-        let info = node
-            .status
-            .as_ref()
-            .and_then(|status| status.node_info.as_ref());
-        Self {
-            config: note(keys::CURRENT_CONFIG).into(),
-            boot_id: info.map(|info| info.boot_id.clone()).unwrap_or_default(),
-            step: steps
-                .into_iter()
-                .find_map(|(applies, step)| applies.then_some(step)),
-        }
-    }
-}
+use super::sight::{Sight, Worker};
 
 #[derive(Default)]
 pub(super) struct Witness {
-    worker_count: usize,
     replicas: usize,
     pool: MachineConfigPool,
     workers: BTreeMap<String, Worker>,
     serving: BTreeSet<String>,
-    /// The workers as they were when the rollout began.
+    /// The phase of each Machine.
+    machines: BTreeMap<String, String>,
+    /// The latest phase of those that have changed in this scene, gone ones included.
+    changed: BTreeMap<String, String>,
+    /// The boot IDs that each node has shown.
+    boots: BTreeMap<String, BTreeSet<String>>,
+    /// The workers as they were when the scene began.
     before: BTreeMap<String, Worker>,
     most_unavailable: usize,
     fewest_serving: usize,
 }
 
 impl Witness {
-    pub(super) fn new(worker_count: usize, replicas: usize) -> Self {
+    pub(super) fn new(replicas: usize) -> Self {
         Self {
-            worker_count,
             replicas,
             ..Self::default()
         }
@@ -120,7 +36,13 @@ impl Witness {
 
     pub(super) fn see(&mut self, sight: Option<Sight>) {
         match sight {
-            Some(Sight::Node(name, worker)) => drop(self.workers.insert(name, worker)),
+            Some(Sight::Node(name, Some(worker))) => {
+                let boot = Some(worker.boot_id.clone()).filter(|it| !it.is_empty());
+                self.boots.entry(name.clone()).or_default().extend(boot);
+                self.workers.insert(name, worker);
+            }
+            Some(Sight::Node(name, None)) => drop(self.workers.remove(&name)),
+            Some(Sight::Machine(name, phase)) => self.see_machine(name, phase),
             Some(Sight::Pod {
                 name,
                 serving: true,
@@ -141,24 +63,69 @@ impl Witness {
         self.fewest_serving = self.fewest_serving.min(self.serving.len());
     }
 
-    /// The config that the pool and every worker are on, if nothing is moving and every pod serves.
-    pub(super) fn settled_on(&self) -> Option<&str> {
-        let target = self.pool.target()?;
-        let on_target = self
-            .workers
-            .values()
-            .filter(|worker| worker.step.is_none() && worker.config == target);
-        let is_settled = on_target.count() == self.worker_count
-            && self.serving.len() == self.replicas
-            && self.pool.reached() == Some(target);
-        is_settled.then_some(target)
+    fn see_machine(&mut self, name: String, phase: Option<String>) {
+        let old = match &phase {
+            Some(phase) => self.machines.insert(name.clone(), phase.clone()),
+            None => self.machines.remove(&name),
+        };
+        if old != phase {
+            self.changed
+                .insert(name, phase.unwrap_or_else(|| "gone".into()));
+        }
+    }
+
+    /// The config that the pool wants.
+    pub(super) fn target(&self) -> &str {
+        self.pool.target().unwrap_or("no config yet")
+    }
+
+    /// Whether there are this many workers, all on the pool's config, and every pod serves.
+    pub(super) fn is_settled(&self, workers: usize) -> bool {
+        self.serves_on(self.target())
+            && self.pool.reached() == Some(self.target())
+            && [self.workers.len(), self.machines.len()] == [workers; 2]
+            && self.machines.values().all(|phase| phase == "Running")
+    }
+
+    /// Whether every worker is in service on this config, and every pod serves.
+    pub(super) fn serves_on(&self, config: &str) -> bool {
+        let serves = |worker: &Worker| worker.step.is_none() && worker.config == config;
+        self.workers.values().all(serves) && self.serving.len() == self.replicas
     }
 
     /// Starts keeping score from a settled state, and returns its config.
     pub(super) fn begin(&mut self) -> String {
         self.before = self.workers.clone();
+        self.changed.clear();
         (self.most_unavailable, self.fewest_serving) = (0, self.serving.len());
-        self.pool.target().unwrap_or_default().into()
+        self.target().into()
+    }
+
+    /// A worker that has joined in this scene, and how often it has booted.
+    pub(super) fn newcomer(&self) -> Option<(String, usize)> {
+        let name = self
+            .workers
+            .keys()
+            .find(|it| !self.before.contains_key(*it))?;
+        Some((name.clone(), self.boots.get(name)?.len()))
+    }
+
+    /// The Machines that have changed in this scene, and the Nodes that have joined.
+    pub(super) fn machine_rows(&self) -> Vec<Row> {
+        let machines = self.changed.iter().filter(|(_, phase)| !phase.is_empty());
+        let machines = machines.map(|(name, phase)| (format!("machine {name}"), phase.clone()));
+        let nodes = self
+            .boots
+            .keys()
+            .filter(|it| !self.before.contains_key(*it));
+        let nodes = nodes.map(|name| {
+            let state = self
+                .workers
+                .get(name)
+                .map_or("gone", |it| it.step.unwrap_or("ready"));
+            (format!("{:20}", format!("node {name}")), state.into())
+        });
+        machines.chain(nodes).collect()
     }
 
     pub(super) fn is_degraded(&self) -> bool {
@@ -168,7 +135,7 @@ impl Witness {
     }
 
     pub(super) fn rows(&self) -> Vec<Row> {
-        let pool = format!("wants {}", self.pool.target().unwrap_or("no config yet"));
+        let pool = format!("wants {}", self.target());
         let workers = self.workers.iter().map(|(name, worker)| {
             let is_new = self
                 .before
@@ -254,11 +221,11 @@ mod tests {
             let node = |config: &str, boot_id: &str, step| {
                 Sight::Node(
                     name.into(),
-                    Worker {
+                    Some(Worker {
                         config: config.into(),
                         boot_id: boot_id.into(),
                         step,
-                    },
+                    }),
                 )
             };
             Some(match act {
@@ -272,7 +239,7 @@ mod tests {
                 },
             })
         };
-        let mut witness = Witness::new(2, 2);
+        let mut witness = Witness::new(2);
         "a-drains b-drains a-old b-old p-up q-up"
             .split(' ')
             .for_each(|word| witness.see(sight(word)));

@@ -162,6 +162,8 @@ fn assert_rolled_out(printed: &str) {
         "Most nodes out of service at once: 1 ",
         "Fewest pods serving at once: 2 ",
         "  server time1.example.com iburst\n",
+        "worker-3 has had one boot",
+        "worker-3 is gone",
     ] {
         assert!(
             printed.contains(expected),

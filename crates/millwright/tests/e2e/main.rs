@@ -6,6 +6,7 @@ mod crds;
 mod local;
 mod rollout;
 mod safety;
+mod scaling;
 mod scene;
 mod server;
 mod steering;
