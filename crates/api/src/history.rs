@@ -18,6 +18,9 @@ pub struct Revision {
     pub config: String,
     /// When it last became the target, if millwright saw that.
     pub since: Option<Timestamp>,
+    /// Whether it was undone, or replaced before every node ran it. No undo goes back to it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub abandoned: bool,
 }
 
 /// Holds a pool on an earlier config for as long as its inputs render to one effect.
@@ -26,8 +29,9 @@ pub struct Revision {
 pub struct Pin {
     /// The rendered config to run.
     pub config: String,
-    /// The digest of the effect that was undone.
-    pub instead_of: String,
+    /// The digest of what the inputs rendered to at the undo, or empty if they did not render. The
+    /// controller fills it in.
+    pub instead_of: Option<String>,
 }
 
 /// An annotation's JSON, with the version of its format.
@@ -69,6 +73,7 @@ pub fn revisions(pool: &MachineConfigPool) -> Vec<Revision> {
         revisions.extend(known.map(|it| Revision {
             config: it.into(),
             since: None,
+            abandoned: false,
         }));
         revisions.dedup();
     }
@@ -78,10 +83,20 @@ pub fn revisions(pool: &MachineConfigPool) -> Vec<Revision> {
 /// The value of the history annotation once this config has become the target.
 pub fn with_target(pool: &MachineConfigPool, config: &str, now: Timestamp) -> String {
     let mut revisions = revisions(pool);
+    // What follows the target was undone. The target itself counts only once every node has run it.
+    let undone = revisions
+        .iter_mut()
+        .skip_while(|it| Some(it.config.as_str()) != pool.target())
+        .skip(1);
+    let was_pinned = undone.map(|it| it.abandoned = true).count() > 0;
+    if let Some(last) = revisions.last_mut().filter(|_| !was_pinned) {
+        last.abandoned = pool.reached() != pool.target();
+    }
     revisions.retain(|it| it.config != config);
     revisions.push(Revision {
         config: config.into(),
         since: Timestamp::from_second(now.as_second()).ok(),
+        abandoned: false,
     });
     serde_json::json!(Stored::V1(
         &revisions[revisions.len().saturating_sub(KEPT)..]
@@ -93,12 +108,13 @@ pub fn with_target(pool: &MachineConfigPool, config: &str, now: Timestamp) -> St
 /// ran, however many targets have come since.
 pub fn previous(pool: &MachineConfigPool) -> Option<String> {
     let (revisions, target) = (revisions(pool), pool.target()?);
-    let earlier: Vec<_> = revisions
+    let earlier = revisions
         .into_iter()
-        .map(|it| it.config)
-        .take_while(|it| it != target)
-        .collect();
+        .take_while(|it| it.config != target)
+        .filter(|it| !it.abandoned);
     let pinned = pool.annotations().contains_key(keys::PIN);
     let reached = pool.reached().filter(|it| *it != target && !pinned);
-    reached.map(Into::into).or(earlier.last().cloned())
+    reached
+        .map(Into::into)
+        .or(earlier.last().map(|it| it.config))
 }

@@ -47,6 +47,9 @@ pub const DRIFT: &str = "millwright.dev/drift";
 /// Node annotation: the target for which this node's drain was given up, so that it goes last.
 pub const SKIPPED: &str = "millwright.dev/skipped";
 
+/// Annotation on a rendered config that is kept for its nodes after its pool has gone.
+pub const ORPHAN: &str = "millwright.dev/orphan";
+
 /// Pool annotation: its latest targets. See [`history`](crate::history).
 pub const HISTORY: &str = "millwright.dev/history";
 /// Pool annotation: the [`Pin`](crate::history::Pin) that an undo has set.

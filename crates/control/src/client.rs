@@ -78,6 +78,12 @@ impl RequestError {
 
 impl From<kube::Error> for RequestError {
     fn from(error: kube::Error) -> Self {
+        if let kube::Error::SerdeError(error) = &error {
+            return Self {
+                code: None,
+                message: format!("the object does not decode: {error}"),
+            };
+        }
         let kube::Error::Api(status) = error else {
             let first: &dyn std::error::Error = &error;
             let root = std::iter::successors(Some(first), |it| it.source())

@@ -151,14 +151,13 @@ impl Pool {
             "cannot undo: {} cannot change on a running machine",
             fixed.join(", ")
         );
-        // A second undo goes further back, and still stands in for what the inputs render to.
-        let instead_of = Pin::of(&self.stored)
-            .ok()
-            .flatten()
-            .map_or_else(|| from.digest(), |it| it.instead_of);
-        let pin = Pin { config, instead_of };
-        self.patch(json!({"metadata": {"annotations": {keys::PIN: pin.annotation()}}}))
-            .await?;
+        let pin = Pin {
+            config,
+            instead_of: None,
+        };
+        let annotations = json!({keys::PIN: pin.annotation()});
+        let metadata = json!({"uid": self.stored.uid(), "annotations": annotations});
+        self.patch(json!({"metadata": metadata})).await?;
         let mut said = format!(
             "Pool {name} goes back to {}, and stays there until its MachineConfigs next change.",
             pin.config
@@ -204,6 +203,7 @@ impl Pool {
                 true if pinned => "target, pinned by an undo",
                 true => "target",
                 false if previous.as_ref() == config => "an undo goes back to this",
+                false if revision.abandoned => "abandoned",
                 false => "",
             };
             let since = revision.since.map_or("unknown".into(), |it| it.to_string());

@@ -32,6 +32,17 @@ pub enum Update<T> {
     Listed,
 }
 
+impl<T: Cached> Update<T> {
+    /// The resource version of the object, if this is news of one that exists and decodes.
+    pub(crate) fn version(&self) -> Option<&str> {
+        if let Self::Put(object) = self {
+            Some(object.version())
+        } else {
+            None
+        }
+    }
+}
+
 /// An object that does not decode.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unreadable {

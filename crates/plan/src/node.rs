@@ -67,6 +67,8 @@ pub(crate) const WORKING: &str = "Working";
 pub(crate) const DEGRADED: &str = "Degraded";
 pub(crate) const UNRECONCILABLE: &str = "Unreconcilable";
 pub(crate) const REBOOTING: &str = "Rebooting";
+/// How the reason of a node that has rolled back begins.
+pub(crate) const ROLLED_BACK: &str = "rolled back from";
 const NOT_READY: &str = "is not Ready";
 
 impl From<core::Node> for Node {
@@ -169,6 +171,11 @@ impl Node {
     /// Whether its agent reports a failure.
     pub fn failed(&self) -> bool {
         !self.desired().is_empty() && matches!(self.get(keys::STATE), DEGRADED | UNRECONCILABLE)
+    }
+
+    /// Whether it tried its desired config, and went back by itself.
+    pub(crate) fn rolled_back(&self) -> bool {
+        self.failed() && self.get(keys::REASON).starts_with(ROLLED_BACK)
     }
 
     pub(crate) fn kubelet_ready(&self) -> bool {

@@ -4,6 +4,7 @@
 //! leaves service, and once it is over it stays over.
 
 use jiff::Timestamp;
+use millwright_api::history::Pin;
 use millwright_api::{MachineConfigPool, keys};
 
 use super::draft::Draft;
@@ -22,8 +23,7 @@ pub(super) fn allowance(
 ) -> (usize, Option<Timestamp>) {
     let annotation = |key| pool.metadata.annotations.as_ref()?.get(key);
     let target = pool.target().unwrap_or_default();
-    // The way back to a config that the pool has run needs no proof.
-    let proven = pool.reached() == Some(target) || annotation(keys::PIN).is_some();
+    let proven = is_proven(pool);
     let told: Vec<_> = members
         .iter()
         .filter(|node| node.desired() == target)
@@ -53,4 +53,9 @@ pub(super) fn allowance(
         draft.act(Action::EditPool(pool.into(), Box::new(edit)), None);
     }
     (count.saturating_sub(told.len()), ends.filter(|_| well))
+}
+
+/// Whether the target is a config that the whole pool has run before.
+pub(super) fn is_proven(pool: &MachineConfigPool) -> bool {
+    pool.reached() == pool.target() || Pin::of(pool).is_ok_and(|pin| pin.is_some())
 }

@@ -27,9 +27,12 @@ pub(super) fn answer(node: &Node, policy: &Policy, draft: &mut Draft) {
             .begin_step(node)
             .set(keys::LAST_APPLIED_DRAIN, request);
     }
-    let clock_runs = node.step_started().is_some();
-    if clock_runs && node.done() && !node.request_open() {
-        draft.edit(node).unset(keys::STEP_STARTED);
+    // The clock runs for as long as the node is unfinished, whoever began its update.
+    let unfinished = !node.desired().is_empty() && (!node.done() || node.request_open());
+    match (unfinished, node.step_started()) {
+        (true, None) => drop(draft.begin_step(node)),
+        (false, Some(_)) => drop(draft.edit(node).unset(keys::STEP_STARTED)),
+        _ => {}
     }
 }
 
@@ -96,10 +99,7 @@ fn release(node: &Node, draft: &mut Draft) {
     if !node.request_open() && node.get(keys::CORDON).is_empty() {
         return;
     }
-    let edit = draft
-        .edit(node)
-        .unset(keys::CORDON)
-        .unset(keys::STEP_STARTED);
+    let edit = draft.begin_step(node).unset(keys::CORDON);
     if node.request_open() {
         edit.set(keys::LAST_APPLIED_DRAIN, node.get(keys::DESIRED_DRAIN));
     }

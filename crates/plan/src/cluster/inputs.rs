@@ -25,8 +25,9 @@ pub(super) struct Inputs {
     unreadable: Vec<String>,
     /// The first change that has yet to be rendered.
     first_change: Timestamp,
-    /// When these inputs may be rendered.
-    pub(super) settled: Timestamp,
+    last_change: Timestamp,
+    /// Whether these are the inputs as the controller found them, with no change seen since.
+    pub(super) as_found: bool,
     rendered: OnceLock<Result<Rendered, String>>,
 }
 
@@ -36,7 +37,6 @@ impl Inputs {
         before: Option<Self>,
         pool: &MachineConfigPool,
         configs: &Cache<Config>,
-        settle: SignedDuration,
         now: Timestamp,
     ) -> Self {
         let selector = pool.spec.machine_config_selector.clone();
@@ -63,10 +63,17 @@ impl Inputs {
                 .map(|it| format!("MachineConfig {} does not decode: {}", it.key, it.error))
                 .collect(),
             first_change,
-            settled: later(now, settle).min(later(first_change, settle.saturating_mul(PATIENCE))),
+            last_change: now,
+            as_found: before.is_none(),
             rendered: OnceLock::new(),
         };
         before.filter(|it| it.same(&inputs)).unwrap_or(inputs)
+    }
+
+    /// When these inputs may be rendered.
+    pub(super) fn settled(&self, settle: SignedDuration) -> Timestamp {
+        later(self.last_change, settle)
+            .min(later(self.first_change, settle.saturating_mul(PATIENCE)))
     }
 
     fn same(&self, other: &Self) -> bool {

@@ -8,6 +8,7 @@ mod drain;
 mod inputs;
 mod membership;
 mod objects;
+mod pin;
 mod plan;
 mod policy;
 mod retention;
@@ -45,6 +46,7 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     }
     policy::publish_disruption_policies(&mut draft);
     retention::restore(&mut draft);
+    retention::collect_orphans(&mut draft);
     let membership = Membership::of(snapshot);
     for pool in snapshot.pools.iter() {
         plan_pool(pool, &membership, &mut draft);
@@ -67,7 +69,7 @@ fn plan_pool(pool: &MachineConfigPool, membership: &Membership, draft: &mut Draf
         telling::inform(node, &policy, draft);
         drain::answer(node, &policy, draft);
     }
-    let target = target::plan(pool, &members.nodes, draft);
+    let target = target::plan(pool, members, &policy, draft);
     match target {
         target::State::Moving => return,
         target::State::Current(_) => retention::collect(pool, draft),

@@ -41,6 +41,12 @@ impl<'a> Policy<'a> {
         }
     }
 
+    pub(super) fn settle(&self, snapshot: &Snapshot) -> SignedDuration {
+        self.spec
+            .and_then(|it| it.settle)
+            .map_or(snapshot.settings.settle, |it| it.0)
+    }
+
     pub(super) fn drain_deadline(&self) -> SignedDuration {
         self.spec
             .and_then(|it| it.drain.as_ref()?.deadline)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use millwright_api::history::{self, Pin};
-use millwright_api::{MachineConfigPool, rendered_for};
+use millwright_api::{MachineConfigPool, keys, rendered_for};
 
 use super::draft::Draft;
 use super::{Action, Config, Snapshot};
@@ -54,17 +54,22 @@ pub(super) fn restore(draft: &mut Draft) {
             pool.metadata.deletion_timestamp.is_none()
                 && owners.all(|it| it.uid == pool.metadata.uid.clone().unwrap_or_default())
         };
-        if rendered_for(name)
+        let orphan = !rendered_for(name)
             .and_then(|it| snapshot.pools.get(it))
-            .is_some_and(owned)
-            && in_use(name, snapshot)
-        {
+            .is_some_and(owned);
+        if in_use(name, snapshot) {
             let ObjectMeta {
                 name,
-                annotations,
-                owner_references,
+                mut annotations,
+                mut owner_references,
                 ..
             } = config.metadata;
+            if orphan {
+                owner_references = None;
+                annotations
+                    .get_or_insert_default()
+                    .insert(keys::ORPHAN.into(), String::new());
+            }
             config.metadata = ObjectMeta {
                 name,
                 annotations,
@@ -76,9 +81,28 @@ pub(super) fn restore(draft: &mut Draft) {
     }
 }
 
-/// Deletes the pool's old configs. What cannot be read might refer to any, so then none goes.
-pub(super) fn collect(pool: &MachineConfigPool, draft: &mut Draft) {
-    let (snapshot, name) = (draft.snapshot, pool.key());
+/// Deletes the configs that were put back after their pool had gone, once the last node has left them.
+pub(super) fn collect_orphans(draft: &mut Draft) {
+    let snapshot = draft.snapshot;
+    let metadata = snapshot.configs.iter().map(|it| &it.object().metadata);
+    let orphans = metadata.filter(|it| {
+        it.annotations
+            .as_ref()
+            .is_some_and(|it| it.contains_key(keys::ORPHAN))
+    });
+    // A new pool of the same name takes them over.
+    let poolless = |meta: &&ObjectMeta| {
+        meta.name
+            .as_deref()
+            .and_then(rendered_for)
+            .is_some_and(|it| !snapshot.pools.contains(it))
+    };
+    delete_unused(orphans.filter(poolless), draft);
+}
+
+/// What cannot be read might refer to any config, so then none goes.
+fn delete_unused<'a>(configs: impl Iterator<Item = &'a ObjectMeta>, draft: &mut Draft) {
+    let snapshot = draft.snapshot;
     if snapshot
         .nodes
         .unreadable()
@@ -88,6 +112,16 @@ pub(super) fn collect(pool: &MachineConfigPool, draft: &mut Draft) {
     {
         return;
     }
+    for meta in configs.filter(|it| it.deletion_timestamp.is_none()) {
+        if !in_use(meta.name.as_deref().unwrap_or_default(), snapshot) {
+            draft.act(Action::DeleteConfig(meta.into()), None);
+        }
+    }
+}
+
+/// Deletes the pool's old configs.
+pub(super) fn collect(pool: &MachineConfigPool, draft: &mut Draft) {
+    let (snapshot, name) = (draft.snapshot, pool.key());
     let revisions = history::revisions(pool);
     let own = |it: &&Config| it.object().is_rendered() && rendered_for(&it.key()) == Some(&name);
     let mut configs: Vec<&ObjectMeta> = snapshot
@@ -102,11 +136,5 @@ pub(super) fn collect(pool: &MachineConfigPool, draft: &mut Draft) {
             .position(|it| meta.name.as_ref() == Some(&it.config));
         Reverse((revision, meta.creation_timestamp.clone()))
     });
-    for meta in configs.into_iter().skip(history::KEPT) {
-        if meta.deletion_timestamp.is_none()
-            && !in_use(meta.name.as_deref().unwrap_or_default(), snapshot)
-        {
-            draft.act(Action::DeleteConfig(meta.into()), None);
-        }
-    }
+    delete_unused(configs.into_iter().skip(history::KEPT), draft);
 }

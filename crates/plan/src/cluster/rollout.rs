@@ -21,7 +21,10 @@ use crate::Node;
 pub(super) enum Hold {
     Paused,
     Deleting,
-    Settling,
+    /// The inputs are settling, and until when if that is worth telling.
+    Settling(Option<Timestamp>),
+    /// A node has gone back from the target by itself.
+    RolledBack,
     /// The pool has no target, or the cluster does not have the config that it names.
     NoTarget,
     /// A reason and a message for a setting that makes no sense.
@@ -39,50 +42,64 @@ pub(super) fn plan(
     policy: &Policy,
     draft: &mut Draft,
 ) -> Option<Hold> {
-    let (target, budget) = match clearance(pool, members.len(), state, policy, draft) {
-        Ok(cleared) => cleared,
+    let clearance = clearance(pool, members, state, policy, draft);
+    let Some(target) = pool.target() else {
+        return clearance.err();
+    };
+    let behind = members
+        .iter()
+        .any(|node| node.desired() != target || !node.done());
+    let mut gate = Gate::new(policy, target, behind, draft);
+    // A window closes whatever else holds the pool.
+    for node in members
+        .iter()
+        .filter(|node| can_turn(node) && !has_begun(node))
+    {
+        if !(node.desired() == target && node.failed()) && gate.bars(node) {
+            recall(node, draft);
+        }
+    }
+    let budget = match clearance {
+        Ok(budget) => budget,
         Err(hold) => return Some(hold),
     };
-    let (held, mut free): (Vec<&Node>, Vec<&Node>) =
-        members.iter().partition(|node| holds_a_place(node));
-    free.retain(|node| node.desired() != target);
-    sort(&mut free, target, policy, draft);
-    let mut gate = Gate::new(
-        policy,
-        target,
-        free.iter().chain(&held).next().is_some(),
-        draft,
-    );
-    let (mut canaries, soak) = canary::allowance(pool, members, policy, draft);
     for node in members {
         set_taint(node, ![target, ""].contains(&node.desired()), draft);
     }
+    let (mut canaries, soak) = canary::allowance(pool, members, policy, draft);
+    let (mut queue, held): (Vec<&Node>, Vec<&Node>) = members
+        .iter()
+        .partition(|node| !holds_a_place(node) || ails_in_service(node, target));
+    queue.retain(|node| node.desired() != target);
+    sort(&mut queue, target, policy, draft);
 
-    let others_waiting = free.iter().any(|node| node.get(keys::SKIPPED) != target);
+    let others_waiting = queue.iter().any(|node| node.get(keys::SKIPPED) != target);
     for node in held.iter().filter(|node| can_turn(node)) {
-        let (on_target, in_hand) = (
-            node.desired() == target,
-            has_begun(node) || node.current() == target,
-        );
-        if on_target && node.failed() {
-            // It stays as the evidence, and holds the pool.
-        } else if !on_target && node.get(keys::SKIPPED) == target {
-            // It is giving up its place.
-        } else if !in_hand && (gate.bars(node) || (!on_target && canaries == 0)) {
-            recall(node, draft);
-        } else if !on_target {
+        let in_hand = has_begun(node) || node.current() == target;
+        if node.desired() == target {
+            if !in_hand && others_waiting && policy.drain_ends_in(AfterDeadline::Skip, node, draft)
+            {
+                recall(node, draft);
+                draft.edit(node).set(keys::SKIPPED, target);
+            }
+        } else if in_hand || (canaries > 0 && node.get(keys::SKIPPED) != target && !gate.bars(node))
+        {
             canaries = canaries.saturating_sub(1);
             tell(node, target, draft);
-        } else if !in_hand
-            && others_waiting
-            && policy.drain_ends_in(AfterDeadline::Skip, node, draft)
-        {
+        } else {
             recall(node, draft);
-            draft.edit(node).set(keys::SKIPPED, target);
         }
     }
+    rescue(pool, &held, budget, draft);
+    queue.iter().for_each(|node| recall(node, draft));
+    if held
+        .iter()
+        .any(|node| node.desired() == target && node.rolled_back())
+    {
+        return Some(Hold::RolledBack);
+    }
     let places = budget.saturating_sub(held.len()).min(canaries);
-    for node in free.iter().filter(|node| !gate.bars(node)).take(places) {
+    for node in queue.iter().filter(|node| !gate.bars(node)).take(places) {
         tell(node, target, draft);
     }
     soak.map(Hold::Soak).or(gate
@@ -91,15 +108,39 @@ pub(super) fn plan(
         .map(Hold::Window))
 }
 
-/// The target and the budget, if the rollout may go on.
-fn clearance<'a>(
-    pool: &'a MachineConfigPool,
-    nodes: usize,
+/// Whether the node has failed on another config and still serves. To update it takes it out of
+/// service, so it needs a place like any other.
+fn ails_in_service(node: &Node, target: &str) -> bool {
+    node.failed()
+        && node.in_service()
+        && !node.wants_drain()
+        && ![node.desired(), node.current()].contains(&target)
+}
+
+/// On the way back to a config that the pool has run, tells nodes that finished a later one and
+/// then lost their kubelet. They are out of service already, and no more than the budget are told.
+fn rescue(pool: &MachineConfigPool, held: &[&Node], budget: usize, draft: &mut Draft) {
+    let Some(target) = pool.target().filter(|_| canary::is_proven(pool)) else {
+        return;
+    };
+    let updating = held.iter().filter(|node| !node.done()).count();
+    let stranded = held
+        .iter()
+        .filter(|node| node.done() && !node.kubelet_ready() && node.desired() != target);
+    for node in stranded.take(budget.saturating_sub(updating)) {
+        tell(node, target, draft);
+    }
+}
+
+/// The budget, if the rollout may go on.
+fn clearance(
+    pool: &MachineConfigPool,
+    members: &[&Node],
     state: &State,
     policy: &Policy,
     draft: &Draft,
-) -> Result<(&'a str, usize), Hold> {
-    let budget = budget(pool.spec.max_unavailable.as_ref(), nodes)
+) -> Result<usize, Hold> {
+    let budget = budget(pool.spec.max_unavailable.as_ref(), members.len())
         .map_err(|it| Hold::Invalid("InvalidMaxUnavailable", it))?;
     if let Some(fault) = &policy.fault {
         return Err(Hold::Invalid("InvalidRolloutPolicy", fault.clone()));
@@ -110,13 +151,13 @@ fn clearance<'a>(
     if pool.metadata.deletion_timestamp.is_some() {
         return Err(Hold::Deleting);
     }
-    if *state == State::Settling {
-        return Err(Hold::Settling);
+    if let State::Settling(until) = state {
+        return Err(Hold::Settling(*until));
     }
-    let target = pool
+    let stored = pool
         .target()
-        .filter(|name| draft.snapshot.configs.get(name).is_some());
-    Ok((target.ok_or(Hold::NoTarget)?, budget))
+        .and_then(|name| draft.snapshot.configs.get(name));
+    stored.map(|_| budget).ok_or(Hold::NoTarget)
 }
 
 /// Rounds down, but never to zero: a pool is stopped by `paused`.
@@ -148,6 +189,7 @@ fn sort(nodes: &mut [&Node], target: &str, policy: &Policy, draft: &Draft) {
         let zone = node.labels.get(keys::ZONE);
         (
             certain,
+            !node.failed(),
             node.get(keys::SKIPPED) == target,
             policy.rank(node),
             zone.is_none(),

@@ -54,6 +54,18 @@ pub enum Observation {
     Infrastructure(Box<Update<Infrastructure>>),
 }
 
+impl Observation {
+    fn version(&self) -> Option<&str> {
+        match self {
+            Self::Pool(update) => update.version(),
+            Self::Config(update) => update.version(),
+            Self::Node(update) => update.version(),
+            Self::Configuration(update) => update.version(),
+            _ => None,
+        }
+    }
+}
+
 /// How an action went.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -73,7 +85,7 @@ pub enum Outcome {
 /// The cluster as the planner sees it.
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
-    settings: Settings,
+    pub(super) settings: Settings,
     pub(super) pools: Cache<MachineConfigPool>,
     pub(super) configs: Cache<Config>,
     pub(super) nodes: Cache<Node>,
@@ -113,9 +125,7 @@ impl Snapshot {
         match observation {
             Observation::Pool(update) => self.pools.observe(*update) && self.refresh_inputs(now),
             Observation::Config(update) => self.configs.observe(update) && self.refresh_inputs(now),
-            Observation::Policy(update) => {
-                self.policies.observe(*update) && self.refresh_inputs(now)
-            }
+            Observation::Policy(update) => self.policies.observe(*update),
             Observation::Configuration(update) => self.configurations.observe(*update),
             Observation::Infrastructure(update) => self.infrastructures.observe(*update),
             Observation::Node(update) => {
@@ -131,21 +141,13 @@ impl Snapshot {
 
     /// Returns whether the kinds are listed; before that there is nothing to plan.
     fn refresh_inputs(&mut self, now: Timestamp) -> bool {
-        if !self.pools.is_complete() || !self.configs.is_complete() || !self.policies.is_complete()
-        {
+        if !self.pools.is_complete() || !self.configs.is_complete() {
             return false;
         }
         self.rendered = retention::remember(self);
         let mut before = std::mem::take(&mut self.inputs);
         for pool in self.pools.iter() {
-            let settle = self.policies.get(&pool.key()).and_then(|it| it.spec.settle);
-            let inputs = Inputs::observe(
-                before.remove(&pool.key()),
-                pool,
-                &self.configs,
-                settle.map_or(self.settings.settle, |it| it.0),
-                now,
-            );
+            let inputs = Inputs::observe(before.remove(&pool.key()), pool, &self.configs, now);
             self.inputs.insert(pool.key(), inputs);
         }
         true
@@ -155,6 +157,15 @@ impl Snapshot {
     pub fn record(&mut self, action: &Action, outcome: Outcome, now: Timestamp) {
         let subject = action.subject();
         let earlier = self.failures.remove(&subject);
+        let outcome = match outcome {
+            // Something, such as a webhook, undoes the write. To repeat it at once would spin.
+            Outcome::Stored(it)
+                if it.version().is_some() && it.version() == action.precondition() =>
+            {
+                Outcome::Failed("the API server accepted the write, and changed nothing".into())
+            }
+            outcome => outcome,
+        };
         match (action, outcome) {
             (_, Outcome::Stored(observation)) => drop(self.observe(observation, now)),
             (_, Outcome::Failed(message)) => {

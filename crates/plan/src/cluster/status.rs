@@ -33,7 +33,9 @@ pub(super) fn plan(
         .collect();
     waits.sort_by_key(|it| (it.reason != DRAIN_BLOCKED, !it.degraded));
     let mut status = counted(pool, &members.nodes, &waits);
-    let complete = pool.target().is_some() && status.ready_machine_count == status.machine_count;
+    let complete = pool.target().is_some()
+        && members.fault.is_none()
+        && status.ready_machine_count == status.machine_count;
     if complete {
         status.configuration.clone_from(&pool.spec.configuration);
     }
@@ -96,7 +98,7 @@ fn render_degraded(pool: &MachineConfigPool, state: &State) -> Condition {
         State::Current(warnings) => {
             condition(false, "RenderedWithWarnings", &summary(warnings, NAMED))
         }
-        State::Settling | State::Moving => pool
+        State::Settling(_) | State::Moving => pool
             .condition("RenderDegraded")
             .cloned()
             .unwrap_or(condition(false, FINE, "")),
@@ -149,7 +151,10 @@ fn progress(
             "NoTarget",
             format!("Waiting for {target}, which the cluster does not have"),
         ),
-        Some(Hold::Settling) | None => (waits.first().map_or("RollingOut", |it| it.reason), tally),
+        Some(Hold::RolledBack) => ("RolledBack", format!("{tally}; no other node gets it")),
+        Some(Hold::Settling(_)) | None => {
+            (waits.first().map_or("RollingOut", |it| it.reason), tally)
+        }
     };
     let pinned = pool
         .metadata
@@ -161,11 +166,18 @@ fn progress(
     } else {
         headline
     };
+    let settling = match hold {
+        Some(Hold::Settling(Some(until))) => Some(format!(
+            "changed MachineConfigs are rendered at {until:.0}, if no more change"
+        )),
+        _ => None,
+    };
     let details: Vec<String> = waits
         .iter()
         .map(|it| &it.message)
         .chain(contested)
         .cloned()
+        .chain(settling)
         .collect();
     let message = if details.is_empty() {
         headline

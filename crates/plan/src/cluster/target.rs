@@ -4,19 +4,24 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use millwright_api::history::{self, Pin};
+use millwright_api::history;
 use millwright_api::{MachineConfig, MachineConfigPool, PoolConfiguration, keys};
 use millwright_render::{Rendered, irreconcilable};
 
 use super::draft::Draft;
-use super::{Action, Event, PoolEdit, Snapshot, Subject};
+use super::membership::Members;
+use super::policy::Policy;
+use super::wait::BRIEF;
+use super::{Action, Event, PoolEdit, Snapshot, Subject, pin};
 use crate::{Cached, Node};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum State {
-    /// The inputs changed a moment ago, and more may follow.
-    Settling,
+    /// The inputs have just changed, and more may follow. Holds the end of a wait that is long
+    /// enough to be worth telling.
+    Settling(Option<Timestamp>),
     /// The target is being written; the rest of the pool is planned once it has been.
     Moving,
     /// The target is what the inputs render to. Holds the renderer's warnings.
@@ -25,17 +30,36 @@ pub(super) enum State {
     Failed(String),
 }
 
-pub(super) fn plan(pool: &MachineConfigPool, members: &[&Node], draft: &mut Draft) -> State {
+pub(super) fn plan(
+    pool: &MachineConfigPool,
+    members: &Members,
+    policy: &Policy,
+    draft: &mut Draft,
+) -> State {
     let snapshot = draft.snapshot;
+    // Without knowing its nodes, there is no telling which changes they could not make.
     let Some(inputs) = snapshot
         .inputs
         .get(&pool.key())
-        .filter(|it| draft.reached(it.settled))
+        .filter(|_| members.fault.is_none())
     else {
-        return State::Settling;
+        return State::Settling(None);
     };
-    if let Some(state) = pinned(pool, inputs.render(pool), draft) {
+    let effect = |name: &str| snapshot.configs.get(name).and_then(|it| it.effect());
+    let unchanged = || {
+        inputs
+            .render(pool)
+            .as_ref()
+            .is_ok_and(|it| pool.target().and_then(effect) == Some(&it.effect))
+    };
+    let settle = policy.settle(snapshot);
+    // A restart is no change, so it holds up no rollout.
+    let settled = (inputs.as_found && unchanged()) || draft.reached(inputs.settled(settle));
+    if let Some(state) = pin::follow(pool, settled.then(|| inputs.render(pool)), draft) {
         return state;
+    }
+    if !settled {
+        return State::Settling((settle > BRIEF).then(|| inputs.settled(settle)));
     }
     // A target that somebody has deleted is put back under its own name, which may be OpenShift's.
     if let Some(lost) = pool
@@ -49,14 +73,13 @@ pub(super) fn plan(pool: &MachineConfigPool, members: &[&Node], draft: &mut Draf
         Ok(rendered) => rendered,
         Err(problems) => return State::Failed(problems.clone()),
     };
-    let has_effect = |name: &&str| {
-        snapshot.configs.get(name).and_then(|it| it.effect()) == Some(&rendered.effect)
-    };
+    let has_effect = |name: &&str| effect(name) == Some(&rendered.effect);
     let own_name = rendered.config.metadata.name.as_deref().unwrap_or_default();
     // A target of the same effect stays, whoever named it, so that a takeover reboots nothing.
     let stored = pool.target().into_iter().chain([own_name]).find(has_effect);
     if stored != pool.target()
-        && let Some(refusal) = refusal(pool, members, rendered, snapshot)
+        && let Some(refusal) = stripped(pool, rendered, snapshot)
+            .or_else(|| refusal(pool, &members.nodes, rendered, snapshot))
     {
         return State::Failed(refusal);
     }
@@ -73,7 +96,8 @@ pub(super) fn plan(pool: &MachineConfigPool, members: &[&Node], draft: &mut Draf
         );
     };
     let configuration = PoolConfiguration::new(name, &rendered.sources);
-    if pool.spec.configuration.as_ref() == Some(&configuration) {
+    let sources = pool.spec.configuration.as_ref().map(|it| &it.source);
+    if pool.target() == Some(name) && sources == Some(&configuration.source) {
         return State::Current(warnings);
     }
     let mut edit = PoolEdit {
@@ -96,59 +120,7 @@ pub(super) fn plan(pool: &MachineConfigPool, members: &[&Node], draft: &mut Draf
     write(Action::EditPool(pool.into(), Box::new(edit)), event, draft)
 }
 
-/// Follows the pin of an undo, or lifts it once the inputs render to something new.
-fn pinned(
-    pool: &MachineConfigPool,
-    rendered: &Result<Rendered, String>,
-    draft: &mut Draft,
-) -> Option<State> {
-    let pin = match Pin::of(pool) {
-        Ok(pin) => pin?,
-        Err(error) => {
-            return Some(State::Failed(format!(
-                "the annotation {} does not decode: {error}",
-                keys::PIN
-            )));
-        }
-    };
-    let mut edit = PoolEdit::default();
-    let (reason, message) = if rendered
-        .as_ref()
-        .is_ok_and(|it| it.effect.digest() != pin.instead_of)
-    {
-        edit.annotations.insert(keys::PIN, None);
-        (
-            "Unpinned",
-            "The pool's MachineConfigs have changed, which ends the undo".into(),
-        )
-    } else if draft.snapshot.configs.get(&pin.config).is_none() {
-        return Some(State::Failed(format!(
-            "the pool is pinned to {}, which the cluster does not have",
-            pin.config
-        )));
-    } else if pool.target() != Some(&pin.config) {
-        let reached = pool
-            .status
-            .as_ref()
-            .and_then(|it| it.configuration.clone())
-            .filter(|_| pool.reached() == Some(&pin.config));
-        edit.configuration = reached.or(Some(PoolConfiguration::new(&pin.config, &[])));
-        ("Pinned", format!("The target is back at {}", pin.config))
-    } else {
-        return Some(rendered.as_ref().map_or_else(
-            |problems| State::Failed(problems.clone()),
-            |_| State::Current(Vec::new()),
-        ));
-    };
-    let event = Event::on_pool(pool, false, reason, message);
-    Some(write(
-        Action::EditPool(pool.into(), Box::new(edit)),
-        Some(event),
-        draft,
-    ))
-}
-
-fn write(action: Action, event: Option<Event>, draft: &mut Draft) -> State {
+pub(super) fn write(action: Action, event: Option<Event>, draft: &mut Draft) -> State {
     let subject = action.subject();
     draft.act(action, event);
     progress(&subject, draft.snapshot)
@@ -162,6 +134,24 @@ fn progress(subject: &Subject, snapshot: &Snapshot) -> State {
         }
         (Some(error), _) => State::Failed(format!("cannot set the target: {error}")),
     }
+}
+
+/// Refuses to empty a pool whose configs still exist. That is a typing error in a selector or a
+/// label, and would take everything off the nodes.
+fn stripped(pool: &MachineConfigPool, rendered: &Rendered, snapshot: &Snapshot) -> Option<String> {
+    let sources = &pool
+        .spec
+        .configuration
+        .as_ref()
+        .filter(|_| rendered.sources.is_empty())?
+        .source;
+    let left = sources
+        .iter()
+        .filter_map(|it| it.name.as_ref())
+        .find(|it| snapshot.configs.contains(it))?;
+    Some(format!(
+        "spec.machineConfigSelector selects no MachineConfig any more, though {left} still exists; to empty the pool, delete that"
+    ))
 }
 
 /// Refuses a change that none of the pool's machines could make.

@@ -12,7 +12,7 @@ use crate::Node;
 use crate::retry::later;
 
 /// A step that ends sooner than this is not worth a write of the pool's status.
-const BRIEF: SignedDuration = SignedDuration::from_secs(3);
+pub(super) const BRIEF: SignedDuration = SignedDuration::from_secs(3);
 const AGENT_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 /// Large servers test their memory for a quarter of an hour.
 const REBOOT_DEADLINE: SignedDuration = SignedDuration::from_mins(30);

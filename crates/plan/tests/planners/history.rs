@@ -2,10 +2,9 @@
 
 use millwright_api::history::{self, Pin};
 use millwright_api::keys;
-use millwright_render::Effect;
 use serde_json::json;
 
-use crate::world::{World, config};
+use crate::world::{World, config, not_ready, with_storage};
 
 fn roll(world: &mut World, contents: &str) -> String {
     world.apply(config("a", "worker", contents));
@@ -13,11 +12,10 @@ fn roll(world: &mut World, contents: &str) -> String {
     world.target()
 }
 
-fn undo(world: &mut World, undone: &str) {
-    let instead_of = Effect::of(&world.configs[undone]).unwrap().digest();
+fn undo(world: &mut World) {
     let pin = Pin {
         config: history::previous(&world.pools["worker"]).unwrap(),
-        instead_of,
+        instead_of: None,
     };
     world.edit_pool("worker", |it| {
         drop(
@@ -33,8 +31,8 @@ fn undo(world: &mut World, undone: &str) {
 #[test]
 fn an_undo_holds_against_the_same_inputs_and_ends_with_new_ones() {
     let mut world = World::with_workers(2);
-    let [first, second, third] = ["1", "2", "3"].map(|it| roll(&mut world, it));
-    undo(&mut world, &third);
+    let [first, second, _] = ["1", "2", "3"].map(|it| roll(&mut world, it));
+    undo(&mut world);
     assert_eq!(roll(&mut world, "%33"), second);
     assert!(
         world
@@ -42,7 +40,7 @@ fn an_undo_holds_against_the_same_inputs_and_ends_with_new_ones() {
             .message
             .contains("pinned by an undo")
     );
-    undo(&mut world, &third);
+    undo(&mut world);
     assert!(world.nodes.values().all(|it| it.current() == first));
 
     let fourth = roll(&mut world, "4");
@@ -56,8 +54,8 @@ fn an_undo_midway_goes_back_to_what_all_nodes_ran_without_a_soak() {
     let first = roll(&mut world, "1");
     world.set_policy(json!({"canary": {"count": 2, "soak": "1h"}}));
     roll(&mut world, "2");
-    let third = roll(&mut world, "3");
-    undo(&mut world, &third);
+    roll(&mut world, "3");
+    undo(&mut world);
     assert!(world.nodes.values().all(|it| it.current() == first));
     assert_eq!(world.reboots(), [4, 4, 1]);
 }
@@ -91,4 +89,44 @@ fn a_config_in_use_that_is_deleted_comes_back_and_another_does_not() {
     world.delete(&running);
     world.run_for(1);
     assert!(world.configs[&running].spec == spec && !world.configs.contains_key(&unused));
+}
+
+#[test]
+fn an_undo_never_goes_back_to_what_was_undone_or_never_finished() {
+    let mut world = World::with_workers(1);
+    let [good, _] = ["good", "bad"].map(|it| roll(&mut world, it));
+    undo(&mut world);
+    roll(&mut world, "refused");
+    roll(&mut world, "fixed");
+    assert_eq!(history::previous(&world.pools["worker"]), Some(good));
+}
+
+#[test]
+fn an_undo_holds_while_the_inputs_are_refused() {
+    let mut world = World::with_workers(1);
+    let [first, _] = ["1", "2"].map(|it| roll(&mut world, it));
+    world.apply(with_storage(
+        "b",
+        "worker",
+        json!({"disks": [{"device": "/dev/sdb"}]}),
+    ));
+    world.run_for(5);
+    undo(&mut world);
+    assert_eq!(world.nodes["n0"].current(), first);
+}
+
+#[test]
+fn an_undo_reaches_a_node_that_lost_its_kubelet_after_the_update() {
+    let mut world = World::with_workers(2);
+    let [first, _] = ["1", "2"].map(|it| roll(&mut world, it));
+    world.edit_node("n1", |it| {
+        it.ailment = millwright_plan::Node::from(not_ready()).ailment
+    });
+    undo(&mut world);
+    assert!(
+        world
+            .nodes
+            .values()
+            .all(|it| it.current() == first && it.in_service())
+    );
 }

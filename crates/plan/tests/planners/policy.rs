@@ -87,10 +87,13 @@ fn a_drain_that_outlasts_the_window_is_called_off() {
     world.machine("n0").protected = true;
     change(&mut world, 30);
     assert!(world.nodes["n0"].unschedulable);
+    world.edit_pool("worker", |it| it.spec.paused = Some(true));
     world.run_for(30);
     world.machine("n0").protected = false;
     world.run_for(30);
     assert!(world.nodes["n0"].in_service());
+    world.edit_pool("worker", |it| it.spec.paused = None);
+    world.run_for(1);
     assert_eq!(
         (world.reboots(), &*world.condition("Updating").reason),
         (vec![0, 0], "OutsideMaintenanceWindow")

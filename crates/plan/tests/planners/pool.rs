@@ -186,3 +186,47 @@ fn a_broken_node_selector_moves_no_node_to_another_pool() {
         "InvalidNodeSelector"
     );
 }
+
+fn fail(world: &mut World, node: &str, reason: &str) {
+    world.edit_node(node, |it| {
+        it.annotations.extend([
+            (keys::STATE, "Degraded".into()),
+            (keys::REASON, reason.into()),
+        ])
+    });
+}
+
+#[test]
+fn failed_nodes_that_still_serve_go_first_but_within_the_budget() {
+    let mut world = World::with_workers(3);
+    world.machines.values_mut().for_each(|it| it.agent = None);
+    ["n1", "n2"]
+        .into_iter()
+        .for_each(|node| fail(&mut world, node, "content mismatch"));
+    assert_eq!(stalled(world).told(), ["n1"]);
+}
+
+#[test]
+fn a_rollback_stops_the_pool_whatever_the_budget() {
+    let mut world = stalled(World::with_workers(3));
+    fail(&mut world, "n0", "rolled back from it");
+    world.edit_pool("worker", |it| {
+        it.spec.max_unavailable = Some(IntOrString::Int(3))
+    });
+    world.run_for(5);
+    assert_eq!(
+        (world.told(), &*world.condition("Updating").reason),
+        (vec!["n0"], "RolledBack")
+    );
+}
+
+#[test]
+fn an_update_that_somebody_else_began_gets_a_deadline_too() {
+    let mut world = World::with_workers(1);
+    world.machine("n0").agent = None;
+    world.edit_node("n0", |it| {
+        drop(it.annotations.insert(keys::STATE, "Working".into()))
+    });
+    world.run_for(5);
+    assert!(world.condition("Updating").message.contains("deadline"));
+}

@@ -118,3 +118,60 @@ fn a_target_that_is_deleted_or_edited_is_put_back() {
         (&spec, vec![0])
     );
 }
+
+#[test]
+fn a_selector_that_misses_every_config_does_not_strip_the_nodes() {
+    let mut world = World::with_workers(1);
+    world.apply(config("a", "worker", "x"));
+    world.run_for(5);
+    world.apply(config("a", "wroker", "x"));
+    world.run_for(5);
+    assert!(
+        world
+            .condition("Degraded")
+            .message
+            .contains("though a still exists")
+    );
+    assert_eq!(world.reboots(), [1]);
+}
+
+#[test]
+fn a_long_settle_time_is_told_and_ends_with_its_policy() {
+    let mut world = World::with_workers(1);
+    world.set_policy(json!({"settle": "10h"}));
+    world.apply(config("a", "worker", "x"));
+    world.run_for(5);
+    assert!(
+        world
+            .condition("Updated")
+            .message
+            .contains("rendered at 2030-01-01T10:00:10Z")
+    );
+    world.set_policy(json!({}));
+    world.run_for(5);
+    assert_eq!(world.reboots(), [1]);
+}
+
+#[test]
+fn a_write_that_changes_nothing_is_a_failure_and_is_held_back() {
+    use millwright_plan::Update;
+    use millwright_plan::cluster::{Action, Observation, Outcome, Snapshot};
+
+    let world = World::with_workers(0);
+    let pool = world.pools["worker"].clone();
+    let (mut snapshot, action) = (
+        Snapshot::default(),
+        Action::EditPool((&pool).into(), Box::default()),
+    );
+    snapshot.record(
+        &action,
+        Outcome::Stored(Observation::Pool(Update::Put(pool).into())),
+        world.now,
+    );
+    assert!(
+        snapshot
+            .failure(&action.subject())
+            .unwrap()
+            .contains("changed nothing")
+    );
+}
