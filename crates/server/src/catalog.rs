@@ -5,11 +5,13 @@ use std::convert::Infallible;
 use std::sync::{PoisonError, RwLock};
 
 use futures::StreamExt;
-use kube::Client;
-use millwright_api::{MachineConfig, MachineConfigPool};
+use kube::{Client, ResourceExt};
+use millwright_api::{ControllerConfig, MachineConfig, MachineConfigPool};
 use millwright_control::watch::{self, Need};
-use millwright_plan::Cache;
 use millwright_plan::cluster::Config;
+use millwright_plan::{Cache, Cached};
+
+use crate::payload::Certificates;
 
 #[derive(Default)]
 pub(crate) struct Catalog(RwLock<Known>);
@@ -18,6 +20,38 @@ pub(crate) struct Catalog(RwLock<Known>);
 struct Known {
     pools: Cache<MachineConfigPool>,
     configs: Cache<Config>,
+    authorities: Cache<Authorities>,
+}
+
+/// What is served of a ControllerConfig.
+struct Authorities {
+    name: String,
+    version: String,
+    files: Certificates,
+}
+
+impl From<ControllerConfig> for Authorities {
+    fn from(config: ControllerConfig) -> Self {
+        Self {
+            name: config.name_any(),
+            version: config.resource_version().unwrap_or_default(),
+            files: config.certificate_files(),
+        }
+    }
+}
+
+impl Cached for Authorities {
+    fn key(&self) -> String {
+        self.name.clone()
+    }
+
+    fn version(&self) -> &str {
+        &self.version
+    }
+
+    fn same(&self, other: &Self) -> bool {
+        self.files == other.files
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -25,7 +59,9 @@ pub(crate) enum Missing {
     Pool,
     /// The pool has no config yet, or the cluster has yet to be read.
     Config,
-    /// A file of a bootstrap folder is damaged, in this way.
+    /// The ControllerConfig has yet to be read.
+    Certificates,
+    /// Something that is needed does not decode, for this reason.
     Unreadable(String),
 }
 
@@ -33,12 +69,27 @@ impl Catalog {
     pub(crate) async fn follow(&self, client: &Client) -> Infallible {
         let mut pools = watch::all::<MachineConfigPool, _>(client, Need::Required);
         let mut configs = watch::all::<MachineConfig, _>(client, Need::Required);
+        let mut authorities = watch::all::<ControllerConfig, _>(client, Need::Optional);
         let known = || self.0.write().unwrap_or_else(PoisonError::into_inner);
         loop {
             tokio::select! {
                 Some(update) = pools.next() => known().pools.observe(update),
                 Some(update) = configs.next() => known().configs.observe(update),
+                Some(update) = authorities.next() => known().authorities.observe(update),
             };
+        }
+    }
+
+    /// A machine that booted without them could not start its kubelet, and so never fetch them.
+    pub(crate) fn certificates(&self) -> Result<Certificates, Missing> {
+        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        match known.authorities.get(ControllerConfig::NAME) {
+            Some(found) => Ok(found.files.clone()),
+            None if known.authorities.contains(ControllerConfig::NAME) => Err(Missing::Unreadable(
+                "the ControllerConfig does not decode".into(),
+            )),
+            None if known.authorities.is_complete() => Ok(Certificates::new()),
+            None => Err(Missing::Certificates),
         }
     }
 

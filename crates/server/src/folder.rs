@@ -9,6 +9,7 @@ use millwright_api::{ControllerConfig, MachineConfig, MachineConfigPool, manifes
 use serde::de::DeserializeOwned;
 
 use crate::catalog::Missing;
+use crate::payload::Certificates;
 
 /// Where each object is in a bootstrap folder.
 #[derive(Clone, Debug)]
@@ -53,6 +54,11 @@ impl Layout {
     /// The file of the APIServer.
     pub fn api_server(&self) -> PathBuf {
         self.0.join("api-server/api-server.yaml")
+    }
+
+    pub(crate) fn certificates(&self) -> Result<Certificates, Missing> {
+        let config = read::<ControllerConfig>(&self.controller_config())?;
+        Ok(config.map(|it| it.certificate_files()).unwrap_or_default())
     }
 
     pub(crate) fn config_for(&self, pool: &str) -> Result<MachineConfig, Missing> {

@@ -22,6 +22,7 @@ use millwright_api::MachineConfig;
 
 use self::catalog::{Catalog, Missing};
 pub use self::folder::Layout;
+use self::payload::Certificates;
 
 /// Where to listen, and as whom.
 #[derive(Clone, Debug)]
@@ -64,11 +65,14 @@ enum Source {
 }
 
 impl Source {
-    fn config_for(&self, pool: &str) -> Result<MachineConfig, Missing> {
-        match self {
-            Self::Cluster(catalog) => catalog.config_for(pool).map(|it| it.object().clone()),
-            Self::Folder(layout) => layout.config_for(pool),
-        }
+    fn config_for(&self, pool: &str) -> Result<(MachineConfig, Certificates), Missing> {
+        Ok(match self {
+            Self::Cluster(catalog) => (
+                catalog.config_for(pool)?.object().clone(),
+                catalog.certificates()?,
+            ),
+            Self::Folder(layout) => (layout.config_for(pool)?, layout.certificates()?),
+        })
     }
 }
 
@@ -119,9 +123,15 @@ async fn serve(source: Source, options: Options) -> Result<(), Error> {
         .route("/healthz", get(()))
         .route("/config/{pool}", get(config))
         .with_state(served);
-    tracing::info!("serving https://{listen}/config/<pool>");
-    let server = axum_server::bind_rustls(listen, tls).serve(routes.into_make_service());
-    server.await.map_err(failed(format!("listen on {listen}")))
+    let listening = async {
+        let listener = tokio::net::TcpListener::bind(listen).await?;
+        tracing::info!("serving https://{}/config/<pool>", listener.local_addr()?);
+        let server = axum_server::from_tcp_rustls(listener.into_std()?, tls)?;
+        server.serve(routes.into_make_service()).await
+    };
+    listening
+        .await
+        .map_err(failed(format!("listen on {listen}")))
 }
 
 async fn config(
@@ -151,29 +161,15 @@ fn answer(served: &Served, pool: &str, accept: &str) -> Result<String, (StatusCo
         )
     };
     let version = accept::negotiate(accept).ok_or_else(unserved)?;
-    let config = served
-        .source
-        .config_for(pool)
-        .map_err(|missing| match missing {
-            Missing::Pool => (
-                StatusCode::INTERNAL_SERVER_ERROR,
-                "there is no such MachineConfigPool".into(),
-            ),
-            // The cause is for the log: whoever asks may be anyone.
-            Missing::Unreadable(cause) => {
-                tracing::warn!("{cause}");
-                (
-                    StatusCode::INTERNAL_SERVER_ERROR,
-                    "the bootstrap folder is damaged".into(),
-                )
-            }
-            Missing::Config => (
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the pool has no rendered config yet".into(),
-            ),
-        })?;
+    let (config, certificates) = served.source.config_for(pool).map_err(refusal)?;
     let name = config.name_any();
-    let body = payload::build(&config, served.kubeconfig.as_deref(), version).map_err(|error| {
+    let body = payload::build(
+        &config,
+        &certificates,
+        served.kubeconfig.as_deref(),
+        version,
+    )
+    .map_err(|error| {
         (
             StatusCode::INTERNAL_SERVER_ERROR,
             format!("{name} cannot be served as spec {version}: {error}"),
@@ -181,4 +177,30 @@ fn answer(served: &Served, pool: &str, accept: &str) -> Result<String, (StatusCo
     })?;
     tracing::info!("served {name} as spec {version}");
     Ok(body.to_string())
+}
+
+fn refusal(missing: Missing) -> (StatusCode, String) {
+    let (status, reason) = match missing {
+        Missing::Pool => (
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "there is no such MachineConfigPool",
+        ),
+        Missing::Config => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the pool has no rendered config yet",
+        ),
+        Missing::Certificates => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the ControllerConfig has not been read yet",
+        ),
+        // The cause is for the log: whoever asks may be anyone.
+        Missing::Unreadable(cause) => {
+            tracing::warn!("{cause}");
+            (
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "an object does not decode; the server's log says which",
+            )
+        }
+    };
+    (status, reason.into())
 }

@@ -2,6 +2,8 @@
 //!
 //! The added files have OpenShift's paths and forms, so that either agent can start from them.
 
+use std::collections::BTreeMap;
+
 use kube::ResourceExt;
 use millwright_api::{MachineConfig, keys};
 use millwright_ignition::{File, Version};
@@ -12,9 +14,13 @@ const ANNOTATIONS: &str = "/etc/machine-config-daemon/node-annotations.json";
 const WHOLE_CONFIG: &str = "/etc/mcs-machine-config-content.json";
 const OS_CONFIG: &str = "/etc/ignition-machine-config-encapsulated.json";
 
+/// The CAs that are no part of any config, by their paths.
+pub(crate) type Certificates = BTreeMap<String, Vec<u8>>;
+
 /// The Ignition config for a client that reads this spec, or why there can be none.
 pub(crate) fn build(
     rendered: &MachineConfig,
+    certificates: &Certificates,
     kubeconfig: Option<&[u8]>,
     version: Version,
 ) -> Result<Value, String> {
@@ -46,7 +52,10 @@ pub(crate) fn build(
         Some(json_file(WHOLE_CONFIG, json!(rendered), 0o600)),
         Some(json_file(OS_CONFIG, json!(os_only), 0o600)),
     ];
-    for file in added.into_iter().flatten() {
+    let certificates = certificates
+        .iter()
+        .map(|(path, text)| File::inline(path, text, 0o644));
+    for file in added.into_iter().flatten().chain(certificates) {
         config.storage.files.retain(|it| it.path != file.path);
         config.storage.files.push(file);
     }
