@@ -1,6 +1,7 @@
 //! `millwright demo`: a few scenes on a local cluster. It claims only what it has watched.
 
 mod board;
+mod rollback;
 mod rollout;
 mod scaling;
 mod sight;
@@ -59,5 +60,6 @@ async fn show(cluster: &Cluster) -> anyhow::Result<()> {
         .await?;
     let mut stage = Stage::open(cluster).await?;
     rollout::play(&mut stage).await?;
-    scaling::play(&mut stage).await
+    scaling::play(&mut stage).await?;
+    rollback::play(&mut stage).await
 }

@@ -1,6 +1,7 @@
 //! A light node's stand-in for the kubelet. It tells the API server what a kubelet would, with a
 //! node's credentials, but it runs no container.
 
+use std::path::Path;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -17,7 +18,16 @@ use crate::control_plane::create;
 use crate::{Result, is_ready, is_serving};
 
 /// Acts for one boot of a node, for ever.
-pub(super) async fn run(client: &Client, name: &str, provider_id: Option<&str>, boot_id: &str) {
+pub(super) async fn run(
+    client: &Client,
+    root: &Path,
+    name: &str,
+    provider_id: Option<&str>,
+    boot_id: &str,
+) {
+    while has_broken_config(root) {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
     loop {
         if let Err(error) = tokio::try_join!(
             report(client, name, provider_id, boot_id),
@@ -27,6 +37,12 @@ pub(super) async fn run(client: &Client, name: &str, provider_id: Option<&str>, 
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
+}
+
+/// A kubelet does not start on a config file that is not YAML.
+fn has_broken_config(root: &Path) -> bool {
+    std::fs::read(root.join("etc/kubernetes/kubelet.conf"))
+        .is_ok_and(|text| millwright_api::manifest::read("kubelet.conf", &text).is_err())
 }
 
 /// Registers the Node, keeps its status true, and renews its lease as often as a kubelet does.

@@ -62,7 +62,7 @@ pub(super) async fn run(
         let mut agent = command.spawn().at("run", "the agent")?;
         let is_reboot = tokio::select! {
             outcome = keep_running(context, &part, &mut command, &mut agent) => outcome.map(|()| false)?,
-            () = kubelet::run(&client, name, provider_id.as_deref(), &boot_id) => false,
+            () = kubelet::run(&client, &root, name, provider_id.as_deref(), &boot_id) => false,
             () = appearance(dir.join(RESET)) => true,
             _ = &mut stop => false,
         };

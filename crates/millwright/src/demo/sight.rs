@@ -63,6 +63,8 @@ fn object<K>(event: Event<K>) -> Option<(K, bool)> {
 pub(super) struct Worker {
     pub(super) config: String,
     pub(super) boot_id: String,
+    /// Whether it has given up on the config that it is told to run.
+    pub(super) has_failed: bool,
     /// What keeps it out of service, if anything.
     pub(super) step: Option<&'static str>,
 }
@@ -76,12 +78,14 @@ impl From<&Node> for Worker {
             .is_some_and(|spec| spec.unschedulable == Some(true));
         let is_done =
             note(keys::STATE) == "Done" && note(keys::CURRENT_CONFIG) == note(keys::DESIRED_CONFIG);
+        let has_failed = note(keys::STATE) == "Degraded";
         let wants_drain = note(keys::DESIRED_DRAIN).starts_with("drain-");
         let steps = [
             (
                 wants_drain && note(keys::DESIRED_DRAIN) != note(keys::LAST_APPLIED_DRAIN),
                 "draining",
             ),
+            (has_failed && wants_drain, "rolling back"),
             (note(keys::POST_CONFIG_ACTION) == "Rebooting", "rebooting"),
             (wants_drain, "writing the new config"),
             (node.annotations().contains_key(RETIRING), "draining"),
@@ -91,7 +95,7 @@ impl From<&Node> for Worker {
                 note(keys::CURRENT_CONFIG).is_empty(),
                 "waiting for its agent",
             ),
-            (!is_done, "updating"),
+            (!is_done && !has_failed, "updating"),
         ];
         let info = node
             .status
@@ -100,6 +104,7 @@ impl From<&Node> for Worker {
         Self {
             config: note(keys::CURRENT_CONFIG).into(),
             boot_id: info.map(|info| info.boot_id.clone()).unwrap_or_default(),
+            has_failed,
             step: steps
                 .into_iter()
                 .find_map(|(applies, step)| applies.then_some(step)),

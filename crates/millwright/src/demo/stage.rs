@@ -24,6 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(180);
 pub(super) struct Stage<'a> {
     pub(super) cluster: &'a Cluster,
     pub(super) witness: Witness,
+    /// Whether a degraded pool is part of the scene.
+    pub(super) expects_failure: bool,
     sights: SelectAll<BoxStream<'static, watcher::Result<Option<Sight>>>>,
 }
 
@@ -40,6 +42,7 @@ impl<'a> Stage<'a> {
         let mut stage = Self {
             cluster,
             witness: Witness::new(REPLICAS.into()),
+            expects_failure: false,
             sights: stream::select_all([
                 nodes.map_ok(Sight::node).boxed(),
                 pods.map_ok(Sight::pod).boxed(),
@@ -72,7 +75,7 @@ impl<'a> Stage<'a> {
             self.witness
                 .see(sight.context("lost sight of the cluster")?.flatten());
             ensure!(
-                !self.witness.is_degraded(),
+                self.expects_failure || !self.witness.is_degraded(),
                 "the pool is degraded: {}",
                 self.witness.summary()
             );

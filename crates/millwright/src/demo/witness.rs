@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use millwright_api::MachineConfigPool;
 
 use super::board::Row;
@@ -145,7 +145,12 @@ impl Witness {
                 name.clone(),
                 worker
                     .step
-                    .unwrap_or(if is_new { "updated" } else { "waiting" })
+                    .unwrap_or(match (worker.has_failed, is_new) {
+                        (true, _) => "back in service, on the old config",
+                        (_, true) => "updated",
+                        _ if worker.config == self.target() => "up to date",
+                        _ => "waiting",
+                    })
                     .into(),
             )
         });
@@ -174,12 +179,12 @@ impl Witness {
         rows.chain(causes).collect::<Vec<_>>().join("; ")
     }
 
-    /// What was seen, a line for each claim, or the first promise that was broken.
-    pub(super) fn verdict(
+    /// A line for each budget, or the first that was broken.
+    pub(super) fn budgets(
         &self,
         max_unavailable: usize,
         min_available: usize,
-    ) -> anyhow::Result<Vec<String>> {
+    ) -> anyhow::Result<[String; 2]> {
         let (most, fewest) = (self.most_unavailable, self.fewest_serving);
         let nodes = format!(
             "Most nodes out of service at once: {most} (maxUnavailable is {max_unavailable})"
@@ -195,7 +200,33 @@ impl Witness {
             fewest >= min_available,
             "the workload's budget was broken. {pods}"
         );
+        Ok([nodes, pods])
+    }
 
+    /// Names the one worker that has rebooted. The others must have been spared.
+    pub(super) fn rollback_verdict(&self) -> anyhow::Result<String> {
+        let both = self.before.iter().zip(self.workers.values());
+        let reached = both.filter(|((_, old), new)| old.boot_id != new.boot_id);
+        match Vec::from_iter(reached.map(|((name, _), _)| name))[..] {
+            [name] => Ok(format!(
+                "{name} alone got the config, and serves again on the one before"
+            )),
+            ref names => bail!("the bad config reached {} nodes", names.len()),
+        }
+    }
+
+    /// The pool's own account of what is wrong.
+    pub(super) fn complaint(&self) -> &str {
+        self.pool.condition("Degraded").map_or("", |it| &it.message)
+    }
+
+    /// What was seen of a rollout, a line for each claim, or the first promise that was broken.
+    pub(super) fn verdict(
+        &self,
+        max_unavailable: usize,
+        min_available: usize,
+    ) -> anyhow::Result<Vec<String>> {
+        let budgets = self.budgets(max_unavailable, min_available)?;
         let mut lines = Vec::new();
         for ((name, old), new) in self.before.iter().zip(self.workers.values()) {
             ensure!(new.config != old.config, "{name} was not updated");
@@ -205,7 +236,7 @@ impl Witness {
                 old.boot_id, new.boot_id
             ));
         }
-        lines.extend([nodes, pods]);
+        lines.extend(budgets);
         Ok(lines)
     }
 }
@@ -224,6 +255,7 @@ mod tests {
                     Some(Worker {
                         config: config.into(),
                         boot_id: boot_id.into(),
+                        has_failed: false,
                         step,
                     }),
                 )

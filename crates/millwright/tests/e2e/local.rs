@@ -164,6 +164,9 @@ fn assert_rolled_out(printed: &str) {
         "  server time1.example.com iburst\n",
         "worker-3 has had one boot",
         "worker-3 is gone",
+        "alone got the config, and serves again",
+        "not healthy within 15s",
+        "The pool is well again",
     ] {
         assert!(
             printed.contains(expected),
