@@ -10,6 +10,7 @@ mod drain;
 pub mod machine;
 mod node;
 mod retry;
+pub mod settings;
 
 pub use cache::{Cache, Cached, Unreadable, Update};
 pub use node::{Node, NodeEdit, Version};

@@ -13,6 +13,7 @@ use super::inputs::Inputs;
 use super::{Action, Config, Plan, Pod, Subject, retention};
 use crate::drain::Drain;
 use crate::retry::{Retry, later};
+use crate::settings::Gate;
 use crate::{Cache, Cached, Node, Update};
 
 /// A failed request is tried again at least this often, so a wait ends soon after its cause.
@@ -52,6 +53,8 @@ pub enum Observation {
     Configuration(Box<Update<MachineConfiguration>>),
     /// Of Infrastructures.
     Infrastructure(Box<Update<Infrastructure>>),
+    /// Of the generated configs. Until there is any, no pool waits for them.
+    Gate(Gate),
 }
 
 impl Observation {
@@ -94,6 +97,7 @@ pub struct Snapshot {
     pub(super) configurations: Cache<MachineConfiguration>,
     /// The rendered configs that exist, and those in use that did, to restore them from.
     pub(super) rendered: BTreeMap<String, Config>,
+    pub(super) gate: Option<Gate>,
     /// By pool.
     pub(super) inputs: BTreeMap<String, Inputs>,
     /// By node, for those whose pods have been listed since they were cordoned.
@@ -128,6 +132,7 @@ impl Snapshot {
             Observation::Policy(update) => self.policies.observe(*update),
             Observation::Configuration(update) => self.configurations.observe(*update),
             Observation::Infrastructure(update) => self.infrastructures.observe(*update),
+            Observation::Gate(gate) => self.gate.replace(gate) != self.gate,
             Observation::Node(update) => {
                 let changed = self.nodes.observe(update);
                 if changed {

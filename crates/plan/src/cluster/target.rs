@@ -15,6 +15,7 @@ use super::membership::Members;
 use super::policy::Policy;
 use super::wait::BRIEF;
 use super::{Action, Event, PoolEdit, Snapshot, Subject, pin};
+use crate::settings::Closed;
 use crate::{Cached, Node};
 
 #[derive(Debug, PartialEq)]
@@ -55,8 +56,16 @@ pub(super) fn plan(
     let settle = policy.settle(snapshot);
     // A restart is no change, so it holds up no rollout.
     let settled = (inputs.as_found && unchanged()) || draft.reached(inputs.settled(settle));
-    if let Some(state) = pin::follow(pool, settled.then(|| inputs.render(pool)), draft) {
+    let gate = snapshot.gate.as_ref();
+    let closed = gate.and_then(|it| it.closed_to(pool, &snapshot.configs, |it| draft.reached(it)));
+    let is_ready = settled && closed.is_none();
+    if let Some(state) = pin::follow(pool, is_ready.then(|| inputs.render(pool)), draft) {
         return state;
+    }
+    match closed {
+        Some(Closed::ForNow) => return State::Settling(None),
+        Some(Closed::Because(fault)) => return State::Failed(fault),
+        None => {}
     }
     if !settled {
         return State::Settling((settle > BRIEF).then(|| inputs.settled(settle)));
@@ -83,7 +92,11 @@ pub(super) fn plan(
     {
         return State::Failed(refusal);
     }
-    let warnings = rendered.warnings.iter().map(ToString::to_string).collect();
+    let differences =
+        gate.map(|it| it.differences(&members.nodes, &rendered.sources, &snapshot.configs));
+    let mut warnings = differences.unwrap_or_default();
+    warnings.iter().for_each(|it| draft.find(it.clone()));
+    warnings.extend(rendered.warnings.iter().map(ToString::to_string));
     if pool.metadata.deletion_timestamp.is_some() {
         // Its configs are being collected with it; storing them again would keep it alive.
         return State::Current(warnings);

@@ -1,0 +1,162 @@
+//! Stores the ControllerConfig, the generated MachineConfigs and the user data.
+//!
+//! A MachineConfig that we did not generate is never written or removed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::{Resource, ResourceExt};
+use millwright_api::{MachineConfig, keys};
+use millwright_generate::{UserData, is_generated};
+
+use super::draft::{Draft, Progress, summary};
+use super::gate::{Closed, Gate};
+use super::known::Known;
+use super::{Named, Object, Verb};
+
+pub(super) fn plan(known: &Known, draft: &mut Draft) {
+    let mut gate = Gate::open(known);
+    if known.is_blind {
+        let faults = Vec::from_iter(known.faults.iter().map(|it| it.message.clone()));
+        draft.plan.gate = Gate::shut(summary(&faults));
+        return;
+    }
+    controller_config(known, draft);
+    let made = known.generated.configs.iter().map(|it| &it.config);
+    for config in made
+        .clone()
+        .filter(|it| !known.kept.contains(&it.name_any()))
+    {
+        store(config, &mut gate, draft);
+    }
+    let names = BTreeSet::from_iter(made.map(ResourceExt::name_any));
+    for stored in draft
+        .snapshot
+        .configs
+        .iter()
+        .map(|it| &it.0.0)
+        .filter(|it| is_generated(it))
+    {
+        if !names.contains(&stored.name_any()) && !known.kept.contains(&stored.name_any()) {
+            let progress = draft.act(Verb::Remove, Object::Config(stored.clone()), None);
+            gate.close(role(stored), closed(progress, stored));
+        }
+    }
+    never_made(known, &mut gate, draft);
+    for (pool, wanted) in &known.generated.user_data {
+        user_data(pool, wanted, draft);
+    }
+    gate.expect(draft.snapshot.configs.iter().map(|it| &*it.0.0));
+    draft.plan.gate = gate;
+}
+
+fn controller_config(known: &Known, draft: &mut Draft) {
+    let Some(wanted) = &known.generated.controller_config else {
+        return;
+    };
+    if draft.snapshot.serves("ControllerConfig")
+        && known.inputs.controller_config.as_ref() != Some(wanted)
+    {
+        draft.act(Verb::Store, Object::Controller(wanted.clone().into()), None);
+    }
+}
+
+fn store(config: &MachineConfig, gate: &mut Gate, draft: &mut Draft) {
+    let (name, configs) = (config.name_any(), &draft.snapshot.configs);
+    let stored = configs.get(&name).map(|it| &*it.0.0);
+    if configs.contains(&name) && !stored.is_some_and(is_generated) {
+        let finding = format!(
+            "MachineConfig {name} is used as it is, and settings that would go into it have no effect; delete it for millwright to generate its own"
+        );
+        draft.plan.findings.insert(finding);
+        return;
+    }
+    // Labels and annotations that others have added stay.
+    let mut wanted = stored.unwrap_or(config).clone();
+    wanted.spec = config.spec.clone();
+    wanted.labels_mut().extend(config.labels().clone());
+    wanted
+        .annotations_mut()
+        .extend(config.annotations().clone());
+    if stored != Some(&wanted) {
+        let progress = draft.act(Verb::Store, Object::Config(wanted.into()), None);
+        gate.close(role(config), closed(progress, config));
+    }
+}
+
+fn role(config: &MachineConfig) -> &str {
+    config.labels().get(keys::ROLE).map_or("", String::as_str)
+}
+
+fn closed(progress: Progress, config: &MachineConfig) -> Closed {
+    match progress {
+        Progress::UnderWay => Closed::ForNow,
+        Progress::Failing(message) => Closed::Because(message),
+        Progress::Futile => Closed::Because(format!(
+            "the API server does not store MachineConfig {} as it is written",
+            config.name_any()
+        )),
+    }
+}
+
+/// A machine that got the other base configs without this one would be left half made.
+fn never_made(known: &Known, gate: &mut Gate, draft: &Draft) {
+    let causes = Vec::from_iter(known.faults.iter().map(|it| it.message.clone()));
+    for name in known
+        .kept
+        .iter()
+        .filter(|it| !draft.snapshot.configs.contains(it))
+    {
+        if let ["00" | "01", role, ..] = Vec::from_iter(name.split('-'))[..] {
+            gate.close(
+                role,
+                Closed::Because(format!("{name} cannot be generated: {}", summary(&causes))),
+            );
+        }
+    }
+}
+
+fn user_data(pool: &str, wanted: &UserData, draft: &mut Draft) {
+    const NAMESPACE: &str = UserData::NAMESPACE;
+    let snapshot = draft.snapshot;
+    let namespace = snapshot
+        .namespaces
+        .get(&Named::Namespace(NAMESPACE))
+        .and_then(|it| it.get(NAMESPACE));
+    let secrets = snapshot
+        .secrets
+        .get(&Named::Secret(NAMESPACE, wanted.name.clone()));
+    let (Some(namespace), Some(secrets), Some(pool)) =
+        (namespace, secrets, snapshot.pools.get(pool))
+    else {
+        return;
+    };
+    let is_ending = namespace.0.metadata.deletion_timestamp.is_some()
+        || pool.0.metadata.deletion_timestamp.is_some();
+    if is_ending || !secrets.is_complete() {
+        return;
+    }
+    let stored = secrets.iter().next().map(|it| &*it.0);
+    let mut secret = stored
+        .cloned()
+        .unwrap_or_else(|| new_secret(&wanted.name, pool.0.owner_ref(&())));
+    let data = wanted
+        .data
+        .iter()
+        .map(|(key, value)| (key.clone(), ByteString(value.clone().into())));
+    secret.data.get_or_insert_with(BTreeMap::new).extend(data);
+    if stored != Some(&secret) {
+        draft.act(Verb::Store, Object::UserData(secret.into()), None);
+    }
+}
+
+/// Kubernetes deletes it with its pool.
+fn new_secret(name: &str, pool: Option<OwnerReference>) -> Secret {
+    let mut secret = Secret::default();
+    secret.metadata.name = Some(name.into());
+    secret.metadata.namespace = Some(UserData::NAMESPACE.into());
+    secret.owner_references_mut().extend(pool);
+    secret
+}

@@ -1,0 +1,107 @@
+//! A plan in the making. It holds back what has just failed, so that the controller cannot spin.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+use millwright_api::Condition;
+
+use super::{Action, Object, Plan, Snapshot, Step, Verb};
+use crate::cluster::Event;
+use crate::retry::reached;
+
+/// How many faults or objects one message names.
+const NAMED: usize = 5;
+/// Bounds a message that holds users' text, so that the status can always be stored.
+const LONGEST_MESSAGE: usize = 8192;
+pub(super) const FINE: &str = "AsExpected";
+
+pub(super) struct Draft<'a> {
+    pub(super) snapshot: &'a Snapshot,
+    pub(super) now: Timestamp,
+    pub(super) plan: Plan,
+    /// Each wanted write of a spec that is not getting through, and why.
+    pub(super) stuck: Vec<String>,
+}
+
+/// How a wanted write stands.
+#[derive(PartialEq)]
+pub(super) enum Progress {
+    UnderWay,
+    Failing(String),
+    /// The API server takes it, and stores something else.
+    Futile,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(snapshot: &'a Snapshot, now: Timestamp) -> Self {
+        Self {
+            snapshot,
+            now,
+            plan: Plan::default(),
+            stuck: Vec::new(),
+        }
+    }
+
+    /// Asks for a write. `trouble` is announced in a warning Event once it is stored.
+    pub(super) fn act(
+        &mut self,
+        verb: Verb,
+        object: Object,
+        trouble: Option<&Condition>,
+    ) -> Progress {
+        let action = Action { verb, object };
+        let subject = action.subject();
+        let failure = self.snapshot.failures.get(&subject);
+        let repeat = self
+            .snapshot
+            .fruitless
+            .get(&subject)
+            .filter(|it| it.0 == action)
+            .map(|it| it.1);
+        self.plan.wanted.insert(subject);
+        if repeat == Some(Timestamp::MAX) {
+            return Progress::Futile;
+        }
+        let progress = failure.map_or(Progress::UnderWay, |it| {
+            Progress::Failing(format!("cannot {action}: {}", it.message))
+        });
+        if let (Progress::Failing(message), Verb::Store | Verb::Remove) = (&progress, verb) {
+            self.stuck.push(message.clone());
+        }
+        if failure
+            .map(|it| it.at)
+            .max(repeat)
+            .is_none_or(|it| reached(it, self.now, &mut self.plan.wake))
+        {
+            let event = trouble.map(|it| warning(&action.object, it));
+            self.plan.steps.push(Step { action, event });
+        }
+        progress
+    }
+}
+
+fn warning(object: &Object, cause: &Condition) -> Event {
+    let (kind, metadata) = object.head();
+    let about = ObjectReference {
+        api_version: Some("machineconfiguration.openshift.io/v1".into()),
+        kind: Some(kind.into()),
+        name: metadata.name.clone(),
+        uid: metadata.uid.clone(),
+        ..Default::default()
+    };
+    Event {
+        about,
+        warning: true,
+        reason: cause.reason.clone(),
+        message: cause.message.clone(),
+    }
+}
+
+/// The first few, and how many more there are.
+pub(super) fn summary(items: &[String]) -> String {
+    let mut text = items[..items.len().min(NAMED)].join("; ");
+    text.truncate(text.floor_char_boundary(LONGEST_MESSAGE));
+    if items.len() > NAMED {
+        text += &format!("; and {} more", items.len() - NAMED);
+    }
+    text
+}

@@ -1,0 +1,148 @@
+//! Keeps a pool from being rendered before its generated configs are in place.
+//!
+//! The pools' planner has caches of its own. So the gate says which generated configs exist, and
+//! opens only once those caches show exactly these: a render never holds half of a change.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
+use millwright_api::selector::Selector;
+use millwright_api::{MachineConfig, MachineConfigPool, keys};
+use millwright_generate::{Digests, is_generated};
+
+use super::known::Known;
+use crate::cluster::Config;
+use crate::retry::later;
+use crate::{Cache, Node};
+
+/// For so long, settings that cannot be read are only slow.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(30);
+
+/// What the settings planner tells the pools' planner. The default one is shut, for now.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Gate(Arc<State>);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct State {
+    /// The labels of each pool that was generated for.
+    pools: BTreeMap<String, BTreeMap<String, String>>,
+    /// The generated configs that are stored.
+    configs: BTreeMap<String, MachineConfig>,
+    /// The roles whose configs are not as they should be.
+    roles: Vec<(String, Closed)>,
+    /// What holds up every pool, and from when it is to be reported.
+    fault: Option<(String, Timestamp)>,
+    digests: Digests,
+}
+
+/// Why a pool is not to be rendered.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Closed {
+    /// It ends in a moment.
+    ForNow,
+    /// It does not end until somebody acts.
+    Because(String),
+}
+
+impl Gate {
+    pub(super) fn open(known: &Known) -> Self {
+        let pools = known
+            .inputs
+            .pools
+            .iter()
+            .map(|it| (it.name_any(), it.labels().clone()));
+        Self(Arc::new(State {
+            pools: pools.collect(),
+            digests: known.generated.digests.clone(),
+            ..State::default()
+        }))
+    }
+
+    pub(super) fn shut(fault: String) -> Self {
+        Self(Arc::new(State {
+            fault: Some((fault, Timestamp::MIN)),
+            ..State::default()
+        }))
+    }
+
+    pub(super) fn waiting(unread: String, since: Option<Timestamp>) -> Self {
+        let message = format!("the controller cannot read {unread}; its log says why");
+        Self(Arc::new(State {
+            fault: since.map(|it| (message, later(it, PATIENCE))),
+            ..State::default()
+        }))
+    }
+
+    pub(super) fn close(&mut self, role: &str, why: Closed) {
+        Arc::make_mut(&mut self.0).roles.push((role.into(), why));
+    }
+
+    pub(super) fn expect<'a>(&mut self, stored: impl Iterator<Item = &'a MachineConfig>) {
+        let generated = stored
+            .filter(|it| is_generated(it))
+            .map(|it| (it.name_any(), it.clone()));
+        Arc::make_mut(&mut self.0).configs = generated.collect();
+    }
+
+    /// Why the pool is not to be rendered from these configs, if it is not.
+    pub(crate) fn closed_to(
+        &self,
+        pool: &MachineConfigPool,
+        configs: &Cache<Config>,
+        mut reached: impl FnMut(Timestamp) -> bool,
+    ) -> Option<Closed> {
+        let state = &*self.0;
+        if let Some((fault, _)) = state.fault.as_ref().filter(|it| reached(it.1)) {
+            return Some(Closed::Because(fault.clone()));
+        }
+        // The renderer reports a selector that is wrong.
+        let selector = Selector::new(pool.spec.machine_config_selector.as_ref()).ok()?;
+        let takes = |role: &str| selector.matches(&[(keys::ROLE.into(), role.into())].into());
+        let causes = state.roles.iter().filter(|it| takes(&it.0)).map(|it| &it.1);
+        if let Some(cause) = causes.min_by_key(|it| **it == Closed::ForNow) {
+            return Some(cause.clone());
+        }
+        let is_source = |it: &&MachineConfig| is_generated(it) && selector.matches(it.labels());
+        let expected = state.configs.values().filter(is_source);
+        let seen = configs.iter().map(Config::object).filter(is_source);
+        let is_current = expected.map(content).eq(seen.map(content));
+        let is_known = state.pools.get(&pool.name_any()) == Some(pool.labels());
+        (!is_current || !is_known).then_some(Closed::ForNow)
+    }
+
+    /// For each config that nodes were installed with and the cluster does not render, the inputs
+    /// that made the difference.
+    pub(crate) fn differences(
+        &self,
+        members: &[&Node],
+        sources: &[String],
+        configs: &Cache<Config>,
+    ) -> Vec<String> {
+        let strangers = members.iter().filter(|it| !configs.contains(it.current()));
+        let installs = BTreeMap::from_iter(
+            strangers.filter_map(|it| Some((it.current(), Digests::parse(it.get(keys::INPUTS))?))),
+        );
+        let sources = || {
+            sources
+                .iter()
+                .filter_map(|it| configs.get(it))
+                .map(Config::object)
+        };
+        let explained = installs.into_iter().filter_map(|(config, theirs)| {
+            let inputs = theirs
+                .differing(&self.0.digests.with_sources(sources()))
+                .join(", ");
+            let message = format!(
+                "nodes were installed with {config}, which was made from another state of: {inputs}"
+            );
+            (!inputs.is_empty()).then(|| millwright_api::manifest::printable(&message))
+        });
+        explained.collect()
+    }
+}
+
+fn content(config: &MachineConfig) -> (&Option<String>, &millwright_api::MachineConfigSpec) {
+    (&config.metadata.name, &config.spec)
+}
