@@ -15,6 +15,8 @@ use millwright_api::{
     Infrastructure, MachineConfig, MachineConfigPool, MachineConfiguration, keys,
 };
 use millwright_plan::cluster::{self, Action, Observation, Outcome, Settings, Snapshot, Step};
+use millwright_plan::settings::Gate;
+use tokio::sync::watch::Receiver;
 
 use crate::client::woken;
 use crate::watch::{self, Need};
@@ -25,10 +27,26 @@ const CONCURRENCY: usize = 8;
 /// Steps taken before the cluster is looked at again.
 const BATCH: usize = 64;
 
-/// Renders, rolls out and drains, for ever. It may be dropped at any moment.
+/// Generates, renders, rolls out and drains, for ever. It may be dropped at any moment.
 pub async fn run(client: Client, settings: Settings) -> std::convert::Infallible {
-    let mut news = watches(&client);
+    let (sender, gate) = tokio::sync::watch::channel(Gate::default());
+    let generating = crate::settings::run(client.clone(), sender);
+    tokio::join!(generating, pools(client, settings, gate)).0
+}
+
+async fn pools(
+    client: Client,
+    settings: Settings,
+    gate: Receiver<Gate>,
+) -> std::convert::Infallible {
+    let gates = stream::unfold(gate, |mut gate| async {
+        gate.changed().await.ok()?;
+        let news = Observation::Gate(gate.borrow_and_update().clone());
+        Some((news, gate))
+    });
+    let mut news = stream::select(watches(&client), gates).boxed();
     let mut snapshot = Snapshot::new(settings);
+    snapshot.observe(Observation::Gate(Gate::default()), Timestamp::now());
     let mut findings = BTreeSet::new();
     loop {
         while let Some(Some(observation)) = news.next().now_or_never() {

@@ -10,6 +10,7 @@ pub mod daemon;
 mod events;
 pub mod machine;
 pub mod provider;
+mod settings;
 pub mod watch;
 
 pub use apply::edit_node;

@@ -39,15 +39,47 @@ pub fn all<K: Kind, T: From<K> + Send + 'static>(
     client: &Client,
     need: Need,
 ) -> BoxStream<'static, Update<T>> {
+    let api = Api::all(client.clone());
+    outlasting::<K, T>(api, watcher::Config::default(), need)
+        .map(|it| it.0)
+        .boxed()
+}
+
+/// Like [`all`] for an optional kind, with whether the cluster has its CRD.
+pub(crate) fn all_if_served<K: Kind, T: From<K> + Send + 'static>(
+    client: &Client,
+) -> BoxStream<'static, (Update<T>, bool)> {
+    outlasting::<K, T>(
+        Api::all(client.clone()),
+        watcher::Config::default(),
+        Need::Optional,
+    )
+}
+
+/// News of one object of a built-in kind. The stream never ends.
+pub(crate) fn lasting<K: Kind, T: From<K> + Send + 'static>(
+    api: Api<DeserializeGuard<K>>,
+    name: &str,
+) -> BoxStream<'static, Update<T>> {
+    outlasting(api, named(name), Need::Required)
+        .map(|it| it.0)
+        .boxed()
+}
+
+fn outlasting<K: Kind, T: From<K> + Send + 'static>(
+    api: Api<DeserializeGuard<K>>,
+    config: watcher::Config,
+    need: Need,
+) -> BoxStream<'static, (Update<T>, bool)> {
     let watch = Watch {
-        client: client.clone(),
+        client: api.clone().into_client(),
         need,
-        updates: updates::<K, T>(client, watcher::Config::default()).boxed(),
+        updates: updates(api, config).boxed(),
         complaint: None,
         absent: false,
     };
     stream::unfold(watch, |mut watch| async {
-        Some((watch.next::<K>().await?, watch))
+        Some(((watch.next::<K>().await?, !watch.absent), watch))
     })
     .boxed()
 }
@@ -57,7 +89,7 @@ pub fn one<K: Kind, T: From<K> + Send + 'static>(
     client: &Client,
     name: &str,
 ) -> BoxStream<'static, Result<Update<T>, RequestError>> {
-    updates::<K, T>(client, named(name)).boxed()
+    updates::<K, T>(Api::all(client.clone()), named(name)).boxed()
 }
 
 fn named(name: &str) -> watcher::Config {
@@ -76,6 +108,7 @@ struct Watch<T> {
 impl<T> Watch<T> {
     async fn next<K: Kind>(&mut self) -> Option<Update<T>> {
         let kind = K::plural(&());
+        let mut is_patient = true;
         loop {
             if std::mem::take(&mut self.absent) {
                 self.crd_appears(&format!("{kind}.{}", K::group(&()))).await;
@@ -93,6 +126,10 @@ impl<T> Watch<T> {
             match error.code {
                 // The watch has fallen too far behind, and lists again.
                 Some(410) => {}
+                // The API server says this for a moment whenever it fills its cache of a kind.
+                Some(429) if std::mem::take(&mut is_patient) => {
+                    tokio::time::sleep(RETRY_DELAY).await
+                }
                 Some(404) => {
                     self.absent = true;
                     if self.need == Need::Optional {
@@ -132,10 +169,9 @@ impl<T> Watch<T> {
 }
 
 fn updates<K: Kind, T: From<K>>(
-    client: &Client,
+    api: Api<DeserializeGuard<K>>,
     config: watcher::Config,
 ) -> impl Stream<Item = Result<Update<T>, RequestError>> + Send + use<K, T> {
-    let api = Api::<DeserializeGuard<K>>::all(client.clone());
     watcher::watcher(api, config.page_size(PAGE_SIZE)).map(|event| match event {
         Ok(Event::Init) => Ok(Update::Listing),
         Ok(Event::InitDone) => Ok(Update::Listed),
