@@ -69,6 +69,10 @@ impl Machine {
                 .as_ref()
                 .filter(|_| is_whole)
                 .map(|it| it.name_any()),
+            inputs: self
+                .current
+                .as_ref()
+                .and_then(|it| it.annotations().get(millwright_api::keys::INPUTS).cloned()),
             boot_id: self.host.boot_id()?,
             reboot_owed: self.host.reboot_owed()?,
             record: self.record.clone(),

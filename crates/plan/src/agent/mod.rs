@@ -89,7 +89,11 @@ impl Turn<'_> {
         }
         let node = self.snapshot.node()?;
         if is_stranger(node, on_disk) {
-            self.edit(node, done(on_disk).set(keys::DESIRED_CONFIG, on_disk));
+            let mut edit = done(on_disk);
+            if let Some(inputs) = &machine.inputs {
+                edit.set(keys::INPUTS, inputs);
+            }
+            self.edit(node, edit.set(keys::DESIRED_CONFIG, on_disk));
             return None;
         }
         let is_there = node.desired() == on_disk && !(machine.forced && on_disk != UNCONFIGURED);

@@ -18,6 +18,8 @@ const SHUTDOWN: SignedDuration = SignedDuration::from_mins(10);
 pub struct Machine {
     /// The name of the config that the disk is on.
     pub config: Option<String>,
+    /// The digests of that config's inputs, if it records them.
+    pub inputs: Option<String>,
     /// The kernel's ID of this boot.
     pub boot_id: String,
     /// Whether the disk was changed in this boot, by an update that needs a reboot.
