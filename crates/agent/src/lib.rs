@@ -4,6 +4,7 @@
 //! reboot that is owed is made, and a bad update is taken back, from the disk alone.
 
 mod agent;
+mod certificates;
 mod clock;
 mod health;
 mod machine;
@@ -48,5 +49,9 @@ impl Options {
 /// Keeps the machine on the config that its Node is told to run. It may be dropped or killed at
 /// any moment, and returns only if the machine's own state cannot be read.
 pub async fn run(options: Options) -> Result<Infallible, millwright_host::Error> {
-    agent::Agent::open(&options)?.run().await
+    let agent = agent::Agent::open(&options)?;
+    tokio::select! {
+        result = agent.run() => result,
+        never = certificates::follow(&options) => match never {},
+    }
 }

@@ -3,6 +3,7 @@
 //! A [`Host`] is always wholly on one config. An update is first drafted in memory, where all that
 //! cannot be done is refused by name; what then differs from the disk is one transaction.
 
+mod certificates;
 mod change;
 mod disk;
 mod draft;
@@ -25,6 +26,7 @@ mod update;
 mod users;
 mod view;
 
+pub use certificates::keep_certificates;
 pub use change::{Action, Change, Subject};
 pub use error::Error;
 pub use host::Host;

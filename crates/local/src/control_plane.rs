@@ -183,6 +183,7 @@ pub(crate) async fn admit_nodes(
     let rule = |resource, verbs: &[&str]| json!({"apiGroups": ["machineconfiguration.openshift.io"], "resources": [resource], "verbs": verbs});
     let rules = [
         rule("machineconfigs", &["get"]),
+        rule("controllerconfigs", &["list", "watch"]),
         rule("machineconfignodes", &["get", "create", "patch"]),
         rule("machineconfignodes/status", &["patch"]),
         json!({"apiGroups": ["operator.openshift.io"], "resources": ["machineconfigurations"], "verbs": ["get"]}),

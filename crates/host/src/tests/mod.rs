@@ -1,6 +1,7 @@
 //! Tests through the public interface, on folders. They are here for the disk's fault hook.
 
 mod adoption;
+mod certificates;
 mod confinement;
 mod crashes;
 mod machine;

@@ -1,0 +1,73 @@
+//! Certificates that are kept current outside of any config, and so without the journal.
+//!
+//! Each file is replaced in one step, and stands alone. A registry's folder is marked before we
+//! write in it, so that we remove what we put there and nothing else, even after a crash.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::disk::Disk;
+use crate::error::Result;
+use crate::node::{Access, Node};
+use crate::selinux::Policy;
+use crate::view::View;
+
+const REGISTRIES: &str = "/etc/docker/certs.d";
+/// Runtimes read every `*.crt`, `*.cert` and `*.key` in a registry's folder, and neither of these.
+const MARK: &str = ".millwright";
+const STAGED: &str = ".millwright-certificate";
+
+/// Makes the machine at `root` hold these files, and takes away the CAs that it was given for
+/// registries which are no longer among them. Returns the paths that changed.
+pub fn keep_certificates(root: &Path, files: &BTreeMap<String, Vec<u8>>) -> Result<Vec<PathBuf>> {
+    keep(&Disk::open(root)?, files)
+}
+
+pub(crate) fn keep(disk: &Disk, files: &BTreeMap<String, Vec<u8>>) -> Result<Vec<PathBuf>> {
+    let view = View::new(disk);
+    let policy = Policy::find(disk)?;
+    let mut changed = Vec::new();
+    for (name, contents) in files {
+        let name = Path::new(name);
+        if name.starts_with(REGISTRIES) {
+            write(&view, policy.as_ref(), &name.with_file_name(MARK), b"")?;
+        }
+        if write(&view, policy.as_ref(), name, contents)? {
+            changed.push(name.into());
+        }
+    }
+    for folder in disk.children(&view.follow(REGISTRIES)?)? {
+        let host = folder.file_name().unwrap_or_default();
+        let name = Path::new(REGISTRIES).join(host).join("ca.crt");
+        if disk.exists(&folder.join(MARK))? && !files.keys().any(|it| name == Path::new(it)) {
+            for file in ["ca.crt", STAGED, MARK] {
+                disk.remove(&folder.join(file))?;
+                disk.sync(&folder)?;
+            }
+            disk.remove(&folder)?;
+            changed.push(name);
+        }
+    }
+    Ok(changed)
+}
+
+/// Returns whether the file was different.
+fn write(view: &View, policy: Option<&Policy>, name: &Path, contents: &[u8]) -> Result<bool> {
+    let (disk, place) = (view.disk, view.locate(name)?);
+    if view.read(name)?.is_some_and(|it| *it.contents == *contents) {
+        return Ok(false);
+    }
+    let create = |at: &Path, place: &Path, node: Node| {
+        let label = policy.map(|it| it.label(place, &node)).transpose()?;
+        disk.create(at, &node, label.flatten().as_deref())
+    };
+    for parent in view.missing_parents(&place)? {
+        create(&parent, &parent, Node::Directory(Access::PARENT))?;
+    }
+    let staged = place.with_file_name(STAGED);
+    disk.remove(&staged)?;
+    create(&staged, &place, Node::file(contents, Access::PUBLIC_FILE))?;
+    disk.rename(&staged, &place)?;
+    place.ancestors().skip(1).try_for_each(|it| disk.sync(it))?;
+    Ok(true)
+}
