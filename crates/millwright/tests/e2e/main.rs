@@ -9,4 +9,5 @@ mod safety;
 mod scaling;
 mod scene;
 mod server;
+mod settings;
 mod steering;

@@ -6,7 +6,12 @@ use serde_json::{Value, json};
 
 use crate::scene::{BINARY, Scene, file_config, worker_config};
 
-async fn ask(scene: &Scene, method: Method, path: &str, version: Option<&str>) -> (u16, String) {
+pub(crate) async fn ask(
+    scene: &Scene,
+    method: Method,
+    path: &str,
+    version: Option<&str>,
+) -> (u16, String) {
     let authority = Certificate::from_pem(&std::fs::read(scene.ca_certificate()).unwrap()).unwrap();
     let client = Client::builder()
         .no_proxy()

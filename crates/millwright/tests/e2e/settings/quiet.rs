@@ -1,0 +1,136 @@
+//! A pull secret that has not changed is never taken to have changed.
+
+use serde_json::{Value, json};
+
+use super::{
+    CREDENTIALS, certificates_reach_a_paused_pool_and_new_machines, converged, inputs, list,
+    pull_secret,
+};
+use crate::scene::Scene;
+
+const PATH: &str = "/var/lib/kubelet/config.json";
+
+/// The lines that millwright's parts have logged at the level info or above, but for the probes'.
+fn logged(scene: &Scene) -> Vec<String> {
+    let mut lines = Vec::new();
+    for entry in walkdir::WalkDir::new(scene.dir().join("logs"))
+        .min_depth(1)
+        .sort_by_file_name()
+    {
+        let text = std::fs::read_to_string(entry.unwrap().path()).unwrap();
+        let is_ours = |line: &&str| line.contains("Z  INFO ") || line.contains("Z  WARN ");
+        lines.extend(
+            text.lines()
+                .filter(is_ours)
+                .filter(|it| !it.contains("probe"))
+                .map(String::from),
+        );
+    }
+    lines
+}
+
+/// A change of a CRD ends its watches, and the API server can resume none from before it.
+async fn force_relists(scene: &Scene) {
+    let start = scene.requests().len();
+    let resources = [
+        "infrastructures.config.openshift.io",
+        "proxies.config.openshift.io",
+        "controllerconfigs.machineconfiguration.openshift.io",
+        "kubeletconfigs.machineconfiguration.openshift.io",
+        "machineconfigs.machineconfiguration.openshift.io",
+    ];
+    let patch = json!([{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/description", "value": "changed"}]);
+    scene
+        .kubectl(&format!(
+            "patch crd {} --type=json -p {patch}",
+            resources.join(" ")
+        ))
+        .await;
+    let have_relisted = || async {
+        let requests = scene.requests().split_off(start);
+        let is_list =
+            |it: &&Value| it["user"]["username"] == "millwright-controller" && it["verb"] == "list";
+        let listed = Vec::from_iter(
+            requests
+                .iter()
+                .filter(is_list)
+                .map(|it| it["objectRef"]["resource"].as_str()),
+        );
+        Ok(resources
+            .iter()
+            .all(|it| listed.contains(&it.split('.').next())))
+    };
+    scene.wait("the relists", have_relisted).await.unwrap();
+}
+
+#[tokio::test]
+async fn quiet() {
+    let mut inputs = inputs();
+    let scene = converged(&inputs).await;
+    scene.probe().await;
+    let (start, before, target) = (scene.requests().len(), logged(&scene), scene.target().await);
+    assert!(
+        before
+            .iter()
+            .any(|it| it.contains("stored MachineConfig 00-worker"))
+    );
+
+    for input in &mut inputs {
+        input["metadata"]["labels"] = json!({"touched": "yes"});
+        input["metadata"]["annotations"] = json!({"touched": "yes"});
+    }
+    scene.apply(&list(&inputs)).await;
+    scene
+        .kubectl("annotate controllerconfig/machine-config-controller mc/00-worker touched=yes")
+        .await;
+    let reordered = r#"{"auths":{"b.invalid":{"auth":"Yjpi"},"a.invalid":{"auth":"YTph"}}}"#;
+    scene.apply(&pull_secret(reordered)).await;
+    force_relists(&scene).await;
+    scene.probe().await;
+    scene.kill_controller().await.unwrap();
+    scene.start_controller().await.unwrap();
+    scene.probe().await;
+    let writes = |start| {
+        Vec::from_iter(
+            scene
+                .writes_after(start)
+                .into_iter()
+                .filter(|it| !it.contains("probe")),
+        )
+    };
+    assert_eq!(writes(start), [""; 0]);
+    assert_eq!(
+        Vec::from_iter(logged(&scene).into_iter().filter(|it| !before.contains(it))),
+        [""; 0]
+    );
+
+    let boots = scene.boot_ids();
+    scene
+        .apply(&pull_secret(&CREDENTIALS.replace("YTph", "Yzpj")))
+        .await;
+    let changed = scene.rolled_out_from(&target).await;
+    assert!(
+        scene
+            .files(PATH)
+            .into_iter()
+            .all(|it| it.unwrap().contains("Yzpj"))
+    );
+    assert_eq!(scene.boot_ids(), boots);
+    let news = Vec::from_iter(logged(&scene).into_iter().filter(|it| !before.contains(it)));
+    for node in scene.api_nodes().await {
+        let told = format!("node {}: told to run", node.name());
+        assert_eq!(
+            news.iter().filter(|it| it.contains(&told)).count(),
+            1,
+            "{news:#?}"
+        );
+    }
+    assert!(
+        !news
+            .iter()
+            .any(|it| it.contains(&format!("drain-{changed}"))),
+        "{news:#?}"
+    );
+
+    certificates_reach_a_paused_pool_and_new_machines(&scene).await;
+}
