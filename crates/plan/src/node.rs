@@ -47,6 +47,7 @@ pub struct Node {
 const PROTOCOL: &[&str] = &[
     millwright_api::machine::keys::RETIRING,
     keys::CURRENT_CONFIG,
+    keys::INPUTS,
     keys::DESIRED_CONFIG,
     keys::STATE,
     keys::REASON,
