@@ -11,7 +11,7 @@ use kube::{Resource, ResourceExt};
 use millwright_api::{MachineConfig, keys};
 use millwright_generate::{UserData, is_generated};
 
-use super::draft::{Draft, Progress, summary};
+use super::draft::{Draft, summary};
 use super::gate::{Closed, Gate};
 use super::known::Known;
 use super::{Named, Object, Verb};
@@ -40,8 +40,7 @@ pub(super) fn plan(known: &Known, draft: &mut Draft) {
         .filter(|it| is_generated(it))
     {
         if !names.contains(&stored.name_any()) && !known.kept.contains(&stored.name_any()) {
-            let progress = draft.act(Verb::Remove, Object::Config(stored.clone()), None);
-            gate.close(role(stored), closed(progress, stored));
+            write(Verb::Remove, (**stored).clone(), &mut gate, draft);
         }
     }
     never_made(known, &mut gate, draft);
@@ -59,7 +58,13 @@ fn controller_config(known: &Known, draft: &mut Draft) {
     if draft.snapshot.serves("ControllerConfig")
         && known.inputs.controller_config.as_ref() != Some(wanted)
     {
-        draft.act(Verb::Store, Object::Controller(wanted.clone().into()), None);
+        let obstacle = draft.act(Verb::Store, Object::Controller(wanted.clone().into()), None);
+        // Its CRD may fill in or prune the copies that it holds, which does no harm.
+        let has_failed = draft
+            .snapshot
+            .failure(&("ControllerConfig", wanted.name_any()))
+            .is_some();
+        draft.stuck.extend(obstacle.filter(|_| has_failed));
     }
 }
 
@@ -81,24 +86,16 @@ fn store(config: &MachineConfig, gate: &mut Gate, draft: &mut Draft) {
         .annotations_mut()
         .extend(config.annotations().clone());
     if stored != Some(&wanted) {
-        let progress = draft.act(Verb::Store, Object::Config(wanted.into()), None);
-        gate.close(role(config), closed(progress, config));
+        write(Verb::Store, wanted, gate, draft);
     }
 }
 
-fn role(config: &MachineConfig) -> &str {
-    config.labels().get(keys::ROLE).map_or("", String::as_str)
-}
-
-fn closed(progress: Progress, config: &MachineConfig) -> Closed {
-    match progress {
-        Progress::UnderWay => Closed::ForNow,
-        Progress::Failing(message) => Closed::Because(message),
-        Progress::Futile => Closed::Because(format!(
-            "the API server does not store MachineConfig {} as it is written",
-            config.name_any()
-        )),
-    }
+/// The pools that take the config's role wait for the write.
+fn write(verb: Verb, config: MachineConfig, gate: &mut Gate, draft: &mut Draft) {
+    let role = config.labels().get(keys::ROLE).cloned().unwrap_or_default();
+    let obstacle = draft.act(verb, Object::Config(config.into()), None);
+    draft.stuck.extend(obstacle.clone());
+    gate.close(&role, obstacle.map_or(Closed::ForNow, Closed::Because));
 }
 
 /// A machine that got the other base configs without this one would be left half made.
@@ -148,7 +145,8 @@ fn user_data(pool: &str, wanted: &UserData, draft: &mut Draft) {
         .map(|(key, value)| (key.clone(), ByteString(value.clone().into())));
     secret.data.get_or_insert_with(BTreeMap::new).extend(data);
     if stored != Some(&secret) {
-        draft.act(Verb::Store, Object::UserData(secret.into()), None);
+        let obstacle = draft.act(Verb::Store, Object::UserData(secret.into()), None);
+        draft.stuck.extend(obstacle);
     }
 }
 

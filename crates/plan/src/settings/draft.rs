@@ -12,6 +12,8 @@ use crate::retry::reached;
 const NAMED: usize = 5;
 /// Bounds a message that holds users' text, so that the status can always be stored.
 const LONGEST_MESSAGE: usize = 8192;
+const FUTILE: &str =
+    "the API server accepts the request, and a schema, webhook or finalizer undoes it";
 pub(super) const FINE: &str = "AsExpected";
 
 pub(super) struct Draft<'a> {
@@ -20,15 +22,8 @@ pub(super) struct Draft<'a> {
     pub(super) plan: Plan,
     /// Each wanted write of a spec that is not getting through, and why.
     pub(super) stuck: Vec<String>,
-}
-
-/// How a wanted write stands.
-#[derive(PartialEq)]
-pub(super) enum Progress {
-    UnderWay,
-    Failing(String),
-    /// The API server takes it, and stores something else.
-    Futile,
+    /// Whether some write is wanted that nothing is known to stand in the way of.
+    pub(super) is_writing: bool,
 }
 
 impl<'a> Draft<'a> {
@@ -38,16 +33,18 @@ impl<'a> Draft<'a> {
             now,
             plan: Plan::default(),
             stuck: Vec::new(),
+            is_writing: false,
         }
     }
 
-    /// Asks for a write. `trouble` is announced in a warning Event once it is stored.
+    /// Asks for a write, and returns what keeps it from getting through, if anything does.
+    /// `trouble` is announced in a warning Event once it is stored.
     pub(super) fn act(
         &mut self,
         verb: Verb,
         object: Object,
         trouble: Option<&Condition>,
-    ) -> Progress {
+    ) -> Option<String> {
         let action = Action { verb, object };
         let subject = action.subject();
         let failure = self.snapshot.failures.get(&subject);
@@ -58,24 +55,18 @@ impl<'a> Draft<'a> {
             .filter(|it| it.0 == action)
             .map(|it| it.1);
         self.plan.wanted.insert(subject);
-        if repeat == Some(Timestamp::MAX) {
-            return Progress::Futile;
-        }
-        let progress = failure.map_or(Progress::UnderWay, |it| {
-            Progress::Failing(format!("cannot {action}: {}", it.message))
-        });
-        if let (Progress::Failing(message), Verb::Store | Verb::Remove) = (&progress, verb) {
-            self.stuck.push(message.clone());
-        }
-        if failure
-            .map(|it| it.at)
-            .max(repeat)
-            .is_none_or(|it| reached(it, self.now, &mut self.plan.wake))
-        {
+        let is_futile = repeat == Some(Timestamp::MAX);
+        let cause = failure
+            .map(|it| it.message.as_str())
+            .or(is_futile.then_some(FUTILE));
+        let obstacle = cause.map(|cause| format!("cannot {action}: {cause}"));
+        self.is_writing |= obstacle.is_none();
+        let due = failure.map(|it| it.at).max(repeat);
+        if !is_futile && due.is_none_or(|it| reached(it, self.now, &mut self.plan.wake)) {
             let event = trouble.map(|it| warning(&action.object, it));
             self.plan.steps.push(Step { action, event });
         }
-        progress
+        obstacle
     }
 }
 

@@ -135,7 +135,7 @@ impl Gate {
                 .differing(&self.0.digests.with_sources(sources()))
                 .join(", ");
             let message = format!(
-                "nodes were installed with {config}, which was made from another state of: {inputs}"
+                "nodes were installed with {config}, and these inputs have changed since: {inputs}"
             );
             (!inputs.is_empty()).then(|| millwright_api::manifest::printable(&message))
         });

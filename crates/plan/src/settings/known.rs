@@ -50,7 +50,8 @@ pub(super) fn read(snapshot: &Snapshot) -> Reading {
     it.inputs.digest_mirror_sets = it.every(&snapshot.digest_mirrors);
     it.inputs.tag_mirror_sets = it.every(&snapshot.tag_mirrors);
     it.inputs.source_policies = it.every(&snapshot.source_policies);
-    it.inputs.pools = it.every(&snapshot.pools).into_iter().map(outline).collect();
+    it.require(snapshot.pools.is_complete(), "machineconfigpools".into());
+    it.inputs.pools = snapshot.pools.iter().map(|it| outline(&it.0)).collect();
     it.require(snapshot.configs.is_complete(), "machineconfigs".into());
     snapshot
         .configs
@@ -63,10 +64,10 @@ pub(super) fn read(snapshot: &Snapshot) -> Reading {
 }
 
 /// What the generator reads of a pool, so that a rollout's progress generates nothing anew.
-fn outline(pool: MachineConfigPool) -> MachineConfigPool {
+fn outline(pool: &MachineConfigPool) -> MachineConfigPool {
     let mut outline = MachineConfigPool::new(&pool.name_any(), Default::default());
-    outline.metadata.labels = pool.metadata.labels;
-    outline.spec.machine_config_selector = pool.spec.machine_config_selector;
+    outline.metadata.labels = pool.metadata.labels.clone();
+    outline.spec.machine_config_selector = pool.spec.machine_config_selector.clone();
     outline
 }
 
@@ -104,7 +105,11 @@ impl Reading {
         self.require(cache.is_complete(), K::plural(&()).into());
         self.undecodable
             .extend(cache.unreadable().map(|it| undecodable::<K>(&it.key)));
-        cache.iter().map(|it| (*it.0).clone()).collect()
+        // OpenShift's finalizers can hold a deleted object for ever.
+        let living = cache
+            .iter()
+            .filter(|it| it.0.meta().deletion_timestamp.is_none());
+        living.map(|it| (*it.0).clone()).collect()
     }
 
     fn single<K: Resource<DynamicType = ()> + Clone>(

@@ -11,12 +11,7 @@ use super::known::{Fault, Known};
 use super::{Object, Verb};
 
 pub(super) fn plan(known: &Known, draft: &mut Draft) {
-    let is_writing = draft
-        .plan
-        .steps
-        .iter()
-        .any(|it| draft.snapshot.failure(&it.action.subject()).is_none());
-    if is_writing || (draft.plan.wake.is_some() && draft.stuck.is_empty()) {
+    if draft.is_writing {
         return;
     }
     if let Some(stored) = &known.inputs.controller_config {

@@ -8,5 +8,6 @@ mod policy;
 mod pool;
 mod safety;
 mod schedules;
+mod settings;
 mod target;
 mod world;
