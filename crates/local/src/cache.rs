@@ -17,12 +17,17 @@ pub(crate) struct Cache {
     pub(crate) progress: Progress,
 }
 
+/// Where downloads are kept: `$MILLWRIGHT_CACHE`, or else in the user's cache folder.
+pub fn cache_dir() -> Result<PathBuf> {
+    match std::env::var_os("MILLWRIGHT_CACHE").filter(|dir| !dir.is_empty()) {
+        Some(dir) => std::path::absolute(&dir).at("resolve", &dir),
+        None => user_dir("XDG_CACHE_HOME", ".cache"),
+    }
+}
+
 impl Cache {
     pub(crate) fn locate(progress: Progress) -> Result<Self> {
-        let dir = match std::env::var_os("MILLWRIGHT_CACHE").filter(|dir| !dir.is_empty()) {
-            Some(dir) => std::path::absolute(&dir).at("resolve", &dir)?,
-            None => user_dir("XDG_CACHE_HOME", ".cache")?,
-        };
+        let dir = cache_dir()?;
         Ok(Self { dir, progress })
     }
 

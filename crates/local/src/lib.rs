@@ -38,6 +38,7 @@ mod supervisor;
 mod tools;
 mod workload;
 
+pub use cache::cache_dir;
 pub use cluster::Cluster;
 pub use error::Error;
 pub use folder::default_dir;
