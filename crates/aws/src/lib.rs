@@ -1,1 +1,17 @@
-//! The EC2 machine provider.
+//! The EC2 machine provider. It translates between Machines and AWS's calls, and decides nothing
+//! about a Machine's life.
+
+mod balancers;
+mod credentials;
+mod dialect;
+mod failure;
+mod instances;
+mod launch;
+mod lookups;
+mod memo;
+mod provider;
+mod session;
+mod spec;
+mod tags;
+
+pub use provider::Ec2;

@@ -1,0 +1,94 @@
+//! The two formats of a credentials Secret. Nothing outside the Secret stands in for what it lacks,
+//! and no error quotes it.
+
+use std::collections::BTreeMap;
+
+use aws_config::profile::{self, ProfileFileCredentialsProvider};
+use aws_config::provider_config::ProviderConfig;
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
+use millwright_control::provider::{Error, Reason, Sensitive};
+
+use crate::failure::root_cause;
+
+pub(crate) type Secret = BTreeMap<String, Sensitive>;
+
+/// `config` is for the calls to STS that a role takes.
+pub(crate) async fn in_secret(
+    secret: &Secret,
+    config: &ProviderConfig,
+) -> Result<SharedCredentialsProvider, Error> {
+    if let Some(file) = text(secret, "credentials")? {
+        return Ok(SharedCredentialsProvider::new(in_file(file, config).await?));
+    }
+    let id = text(secret, "aws_access_key_id")?;
+    let Some((id, key)) = id.zip(text(secret, "aws_secret_access_key")?) else {
+        return Err(unusable(
+            "the Secret needs the key credentials, or both aws_access_key_id and aws_secret_access_key",
+        ));
+    };
+    let token = text(secret, "aws_session_token")?.map(String::from);
+    Ok(SharedCredentialsProvider::new(Credentials::new(
+        id, key, token, None, "Secret",
+    )))
+}
+
+/// Loads the credentials once, since the SDK says what is wrong with a file only the first time.
+pub(crate) async fn try_out(provider: &SharedCredentialsProvider) -> Result<(), Error> {
+    let loaded = provider.provide_credentials().await;
+    let keys = loaded.map_err(|error| unusable(&root_cause(&error)))?;
+    // These two go into headers.
+    let sent = [
+        keys.access_key_id(),
+        keys.session_token().unwrap_or_default(),
+    ];
+    if !sent.concat().bytes().all(|it| it.is_ascii_graphic()) {
+        return Err(unusable(
+            "the key ID or the session token holds a space or an unprintable character",
+        ));
+    }
+    Ok(())
+}
+
+async fn in_file(
+    file: &str,
+    config: &ProviderConfig,
+) -> Result<ProfileFileCredentialsProvider, Error> {
+    // One kind of file says `[profile name]` and the other `[name]`, and OpenShift takes either.
+    let files = EnvConfigFiles::builder()
+        .with_contents(EnvConfigFileKind::Config, file)
+        .with_contents(EnvConfigFileKind::Credentials, file)
+        .build();
+    // The provider would say too little of these faults.
+    let parsed = profile::load(&Default::default(), &Default::default(), &files, None).await;
+    let parsed = parsed.map_err(|error| unusable(&root_cause(&error)))?;
+    let default = parsed.get_profile("default");
+    let has = |key| default.is_some_and(|it| it.get(key).is_some());
+    if !["aws_access_key_id", "role_arn"].into_iter().any(has) {
+        return Err(unusable(
+            "the file needs a section [default] with aws_access_key_id or role_arn; \
+             credential_process and single sign-on are not supported",
+        ));
+    }
+    Ok(ProfileFileCredentialsProvider::builder()
+        .configure(config)
+        .profile_files(files)
+        .profile_name("default")
+        .build())
+}
+
+/// A key's value, without the byte order mark or the newline that it may have been saved with.
+fn text<'a>(secret: &'a Secret, key: &str) -> Result<Option<&'a str>, Error> {
+    let bytes = secret.get(key).map_or(&[][..], |it| &it.0);
+    let text = str::from_utf8(bytes)
+        .map_err(|_| unusable(&format!("the Secret's key {key} is not UTF-8")))?;
+    Ok(Some(text.trim_start_matches('\u{feff}').trim()).filter(|it| !it.is_empty()))
+}
+
+fn unusable(why: &str) -> Error {
+    Error::Passing(
+        Reason::Credentials,
+        format!("the AWS credentials are unusable: {why}"),
+    )
+}

@@ -1,0 +1,257 @@
+//! A spec as one `RunInstances` call. The same order always gives the same parameters.
+
+use aws_sdk_ec2::types::{
+    self, BlockDeviceMapping, CapacityReservationSpecification, CapacityReservationTarget,
+    EbsBlockDevice, HttpTokensState, IamInstanceProfileSpecification, InstanceInterruptionBehavior,
+    InstanceMarketOptionsRequest, InstanceMetadataOptionsRequest,
+    InstanceNetworkInterfaceSpecification, MarketType, ResourceType, SpotInstanceType,
+    SpotMarketOptions, TagSpecification,
+};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use millwright_control::provider::{Access, Error, Invalid, Launch, Reason};
+
+use crate::failure::{During, Failure};
+use crate::lookups::Lookups;
+use crate::session::Session;
+use crate::spec::{Authentication, BlockDevice, Ebs, InterfaceType, Market, Spec, Tenancy};
+use crate::tags;
+
+/// EC2's limit, before encoding.
+const MOST_USER_DATA: usize = 16 * 1024;
+
+/// The field that the start of an error's code points to.
+const FIELDS: [(&str, &str); 11] = [
+    ("InvalidAMI", "ami"),
+    ("InvalidBlockDevice", "blockDevices"),
+    ("InvalidCapacityReservation", "capacityReservationId"),
+    ("InvalidGroup", "securityGroups"),
+    ("InvalidInstanceType", "instanceType"),
+    ("InvalidKeyPair", "keyName"),
+    ("InvalidPlacementGroup", "placementGroupName"),
+    ("InvalidSecurityGroup", "securityGroups"),
+    ("InvalidSubnet", "subnet"),
+    ("InvalidUserData", "userDataSecret"),
+    ("Tag", "tags"),
+];
+
+pub(crate) async fn run(
+    session: &Session,
+    access: &Access,
+    order: &Launch,
+) -> Result<types::Instance, Error> {
+    let spec = Spec::read(&order.machine.spec.provider_spec.value)?;
+    let user_data = user_data(&order.user_data.0)?;
+    let mut tags = tags::wanted(&order.machine, access.infrastructure.as_ref())?;
+    tags.extend(order.tags.clone());
+    let tagged = |kind| {
+        TagSpecification::builder()
+            .resource_type(kind)
+            .set_tags(tags::to_ec2(&tags))
+            .build()
+    };
+    let (image, devices) = disks(&session.lookups, &spec).await?;
+    let interface = interface(&session.lookups, &spec).await?;
+    let request = session
+        .ec2
+        .run_instances()
+        .min_count(1)
+        .max_count(1)
+        .client_token(&order.token)
+        .set_image_id(image)
+        .instance_type(spec.instance_type.as_str().into())
+        .set_key_name(spec.key_name.clone())
+        .set_iam_instance_profile(profile(&spec))
+        .set_user_data(user_data)
+        .tag_specifications(tagged(ResourceType::Instance))
+        .tag_specifications(tagged(ResourceType::Volume))
+        .network_interfaces(interface)
+        .set_placement(placement(&spec))
+        .set_block_device_mappings(Some(devices).filter(|it| !it.is_empty()))
+        .set_instance_market_options(market(&spec))
+        .set_capacity_reservation_specification(reservation(&spec))
+        .set_metadata_options(metadata(&spec));
+    let answer = request.send().await.during("RunInstances").map_err(blame)?;
+    let unnamed = || {
+        Error::Passing(
+            Reason::NoAnswer,
+            "RunInstances: the answer names no instance".into(),
+        )
+    };
+    answer
+        .instances
+        .into_iter()
+        .flatten()
+        .next()
+        .ok_or_else(unnamed)
+}
+
+fn blame(failure: Failure) -> Error {
+    let field = FIELDS
+        .iter()
+        .find(|(code, _)| failure.code.starts_with(code));
+    failure.about(field.map_or("", |(_, field)| field))
+}
+
+fn user_data(bytes: &[u8]) -> Result<Option<String>, Invalid> {
+    match bytes.len() {
+        0 => Ok(None),
+        1..=MOST_USER_DATA => Ok(Some(BASE64_STANDARD.encode(bytes))),
+        size => {
+            let problem =
+                format!("the user data is {size} bytes, and EC2 takes at most {MOST_USER_DATA}");
+            Err(Invalid::new("userDataSecret", problem))
+        }
+    }
+}
+
+/// The image's ID, and the devices. Only the image knows the name of the root device.
+async fn disks(
+    lookups: &Lookups,
+    spec: &Spec,
+) -> Result<(Option<String>, Vec<BlockDeviceMapping>), Error> {
+    let has_root = spec.block_devices.iter().any(|it| it.device_name.is_none());
+    let (image, root) = if spec.ami.id.is_none() || has_root {
+        let image = lookups.image(&spec.ami).await?;
+        (image.image_id, image.root_device_name)
+    } else {
+        (spec.ami.id.clone(), None)
+    };
+    let says_something =
+        |it: &&BlockDevice| it.ebs.is_some() || it.no_device.is_some() || it.virtual_name.is_some();
+    let devices = spec.block_devices.iter().filter(says_something).map(|it| {
+        BlockDeviceMapping::builder()
+            .set_device_name(it.device_name.clone().or_else(|| root.clone()))
+            .set_ebs(it.ebs.as_ref().map(volume))
+            .set_no_device(it.no_device.as_ref().map(|_| String::new()))
+            .set_virtual_name(it.virtual_name.clone())
+            .build()
+    });
+    Ok((image, devices.collect()))
+}
+
+fn volume(ebs: &Ebs) -> EbsBlockDevice {
+    EbsBlockDevice::builder()
+        .delete_on_termination(true)
+        .set_volume_size(ebs.volume_size)
+        .set_volume_type(ebs.volume_type.as_deref().map(Into::into))
+        .set_encrypted(ebs.encrypted)
+        .set_iops(Some(ebs.iops).filter(|it| *it > 0))
+        .set_kms_key_id(ebs.kms_key.id.clone().or_else(|| ebs.kms_key.arn.clone()))
+        .build()
+}
+
+async fn interface(
+    lookups: &Lookups,
+    spec: &Spec,
+) -> Result<InstanceNetworkInterfaceSpecification, Error> {
+    let look_up = match spec.subnet.id {
+        Some(_) => spec.public_ip.is_some(),
+        None => !spec.subnet.filters.is_empty(),
+    };
+    let (subnet, zone) = if look_up {
+        let subnet = lookups.subnet(spec).await?;
+        (subnet.subnet_id, subnet.availability_zone)
+    } else {
+        (
+            spec.subnet.id.clone(),
+            spec.placement.availability_zone.clone(),
+        )
+    };
+    let carrier = match (spec.public_ip, zone) {
+        (Some(_), Some(zone)) => lookups.is_wavelength(&zone).await?,
+        _ => false,
+    };
+    let groups = lookups.groups(&spec.security_groups).await?;
+    let kind = spec.network_interface_type.map(|it| match it {
+        InterfaceType::Ena => "interface".into(),
+        InterfaceType::Efa => "efa".into(),
+    });
+    Ok(InstanceNetworkInterfaceSpecification::builder()
+        .device_index(spec.device_index)
+        .set_subnet_id(subnet)
+        .set_groups(Some(groups).filter(|it| !it.is_empty()))
+        .set_interface_type(kind)
+        .set_associate_public_ip_address(spec.public_ip.filter(|_| !carrier))
+        .set_associate_carrier_ip_address(spec.public_ip.filter(|_| carrier))
+        .build())
+}
+
+fn profile(spec: &Spec) -> Option<IamInstanceProfileSpecification> {
+    let (given, builder) = (
+        &spec.iam_instance_profile,
+        IamInstanceProfileSpecification::builder(),
+    );
+    match (&given.id, &given.arn) {
+        // What the spec calls an ID is what IAM calls a name.
+        (Some(name), _) => Some(builder.name(name).build()),
+        (None, Some(arn)) => Some(builder.arn(arn).build()),
+        (None, None) => None,
+    }
+}
+
+fn placement(spec: &Spec) -> Option<types::Placement> {
+    let zone = spec
+        .placement
+        .availability_zone
+        .clone()
+        .filter(|_| spec.subnet.id.is_none());
+    let tenancy = spec.placement.tenancy.map(|it| match it {
+        Tenancy::Default => types::Tenancy::Default,
+        Tenancy::Dedicated => types::Tenancy::Dedicated,
+        Tenancy::Host => types::Tenancy::Host,
+    });
+    let placement = types::Placement::builder()
+        .set_availability_zone(zone)
+        .set_tenancy(tenancy)
+        .set_group_name(spec.placement_group_name.clone())
+        .set_partition_number(spec.placement_group_partition.filter(|it| *it > 0))
+        .build();
+    Some(placement).filter(|it| *it != types::Placement::builder().build())
+}
+
+fn market(spec: &Spec) -> Option<InstanceMarketOptionsRequest> {
+    let options = InstanceMarketOptionsRequest::builder();
+    // A persistent request would launch instances that no Machine knows of.
+    let spot = SpotMarketOptions::builder()
+        .spot_instance_type(SpotInstanceType::OneTime)
+        .instance_interruption_behavior(InstanceInterruptionBehavior::Terminate)
+        .set_max_price(
+            spec.spot_market_options
+                .as_ref()
+                .and_then(|it| it.max_price.clone()),
+        );
+    match spec.market() {
+        Market::OnDemand => None,
+        Market::Spot => Some(
+            options
+                .market_type(MarketType::Spot)
+                .spot_options(spot.build())
+                .build(),
+        ),
+        Market::CapacityBlock => Some(options.market_type(MarketType::CapacityBlock).build()),
+    }
+}
+
+fn reservation(spec: &Spec) -> Option<CapacityReservationSpecification> {
+    let id = spec.capacity_reservation_id.as_ref()?;
+    let target = CapacityReservationTarget::builder()
+        .capacity_reservation_id(id)
+        .build();
+    Some(
+        CapacityReservationSpecification::builder()
+            .capacity_reservation_target(target)
+            .build(),
+    )
+}
+
+fn metadata(spec: &Spec) -> Option<InstanceMetadataOptionsRequest> {
+    let tokens = match spec.metadata_service_options.authentication? {
+        Authentication::Required => HttpTokensState::Required,
+        Authentication::Optional => HttpTokensState::Optional,
+    };
+    Some(
+        InstanceMetadataOptionsRequest::builder()
+            .http_tokens(tokens)
+            .build(),
+    )
+}

@@ -1,0 +1,230 @@
+//! Images, subnets and the like, cached so that a whole set's launches share each lookup.
+//!
+//! EC2 lists things in any order. The choice among several never depends on it, because a client
+//! token holds only for the same parameters in the same zone.
+
+use std::time::Duration;
+
+use aws_sdk_ec2::Client;
+use aws_sdk_ec2::types::{self, ArchitectureType, Image, InstanceTypeInfo, Subnet};
+use millwright_control::provider::{Capacity, Error, Invalid};
+
+use crate::failure::{During, unless};
+use crate::memo::Memo;
+use crate::spec::{Filter, Reference, Spec};
+
+/// For what an administrator may be in the middle of mending.
+pub(crate) const BRIEFLY: Duration = Duration::from_secs(60);
+/// For what hardly ever changes.
+pub(crate) const LONG: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Lookups {
+    ec2: Client,
+    images: Memo<Vec<Filter>, Option<Image>>,
+    subnets: Memo<Vec<Filter>, Option<Subnet>>,
+    groups: Memo<Vec<Filter>, Vec<String>>,
+    carrier_zones: Memo<String, bool>,
+    domains: Memo<String, Vec<String>>,
+    sizes: Memo<String, Option<Capacity>>,
+}
+
+impl Lookups {
+    pub(crate) fn new(ec2: Client) -> Self {
+        Self {
+            ec2,
+            images: Memo::new(BRIEFLY),
+            subnets: Memo::new(BRIEFLY),
+            groups: Memo::new(BRIEFLY),
+            carrier_zones: Memo::new(LONG),
+            domains: Memo::new(LONG),
+            sizes: Memo::new(LONG),
+        }
+    }
+
+    /// The newest image that matches.
+    pub(crate) async fn image(&self, ami: &Reference) -> Result<Image, Error> {
+        let filters = filters_for(ami, "image-id");
+        let fetch = async {
+            let request = self.ec2.describe_images().set_filters(to_ec2(&filters));
+            // A deprecated image still launches, and old sets name old images.
+            let request = request.include_deprecated(ami.id.is_some());
+            let all = request.into_paginator().items().send().try_collect().await;
+            let all = all.during("DescribeImages").map_err(|it| it.about("ami"))?;
+            Ok(all
+                .into_iter()
+                .max_by_key(|it| (it.creation_date.clone(), it.image_id.clone())))
+        };
+        let found = self.images.get(filters.clone(), fetch).await?;
+        found.ok_or_else(|| no_match("ami", "image", &filters))
+    }
+
+    /// The subnet with the lowest ID among those that match in the spec's zone.
+    pub(crate) async fn subnet(&self, spec: &Spec) -> Result<Subnet, Error> {
+        let mut filters = filters_for(&spec.subnet, "subnet-id");
+        if let (None, Some(zone)) = (&spec.subnet.id, &spec.placement.availability_zone) {
+            filters.push(only("availability-zone", zone));
+        }
+        let fetch = async {
+            let request = self.ec2.describe_subnets().set_filters(to_ec2(&filters));
+            let all = request.into_paginator().items().send().try_collect().await;
+            let all = all
+                .during("DescribeSubnets")
+                .map_err(|it| it.about("subnet"))?;
+            Ok(all.into_iter().min_by_key(|it| it.subnet_id.clone()))
+        };
+        let found = self.subnets.get(filters.clone(), fetch).await?;
+        found.ok_or_else(|| no_match("subnet", "subnet", &filters))
+    }
+
+    /// The IDs of the security groups. An entry may match none, as long as another matches some:
+    /// manifests list the names that several versions of OpenShift's installer gave them.
+    pub(crate) async fn groups(&self, entries: &[Reference]) -> Result<Vec<String>, Error> {
+        let mut ids = Vec::new();
+        for entry in entries {
+            match &entry.id {
+                Some(id) => ids.push(id.clone()),
+                None => ids.extend(self.groups_matching(&entry.filters).await?),
+            }
+        }
+        if let (Some(first), true) = (entries.first(), ids.is_empty()) {
+            return Err(no_match("securityGroups", "security group", &first.filters));
+        }
+        ids.sort();
+        ids.dedup();
+        Ok(ids)
+    }
+
+    async fn groups_matching(&self, filters: &[Filter]) -> Result<Vec<String>, Error> {
+        let fetch = async {
+            let request = self
+                .ec2
+                .describe_security_groups()
+                .set_filters(to_ec2(filters));
+            let all = request.into_paginator().items().send().try_collect().await;
+            let all = all
+                .during("DescribeSecurityGroups")
+                .map_err(|it| it.about("securityGroups"))?;
+            Ok(all.into_iter().filter_map(|it| it.group_id).collect())
+        };
+        self.groups.get(filters.to_vec(), fetch).await
+    }
+
+    /// Whether public addresses in this zone come from a telephone carrier.
+    pub(crate) async fn is_wavelength(&self, zone: &str) -> Result<bool, Error> {
+        let fetch = async {
+            let filters = to_ec2(&[only("zone-name", zone)]);
+            let answer = self
+                .ec2
+                .describe_availability_zones()
+                .set_filters(filters)
+                .send()
+                .await;
+            let answer = answer.during("DescribeAvailabilityZones")?;
+            Ok(answer
+                .availability_zones()
+                .iter()
+                .any(|it| it.zone_type() == Some("wavelength-zone")))
+        };
+        self.carrier_zones.get(zone.into(), fetch).await
+    }
+
+    /// The domains that a VPC's DHCP server hands out, under which a Node may name itself.
+    pub(crate) async fn domains(&self, vpc: &str) -> Result<Vec<String>, Error> {
+        let fetch = async {
+            let answer = self
+                .ec2
+                .describe_vpcs()
+                .vpc_ids(vpc)
+                .send()
+                .await
+                .during("DescribeVpcs");
+            let answer = unless(&["InvalidVpcID.NotFound"], answer)?;
+            let set = answer
+                .iter()
+                .flat_map(|it| it.vpcs())
+                .find_map(|it| it.dhcp_options_id());
+            // `default` stands for having no options.
+            let Some(set) = set.filter(|it| *it != "default") else {
+                return Ok(Vec::new());
+            };
+            let answer = self
+                .ec2
+                .describe_dhcp_options()
+                .dhcp_options_ids(set)
+                .send()
+                .await;
+            let answer = answer.during("DescribeDhcpOptions")?;
+            let options = answer
+                .dhcp_options()
+                .iter()
+                .flat_map(|it| it.dhcp_configurations());
+            let names = options
+                .filter(|it| it.key() == Some("domain-name"))
+                .flat_map(|it| it.values());
+            let names = names
+                .filter_map(|it| it.value())
+                .flat_map(str::split_whitespace);
+            Ok(names.map(String::from).collect())
+        };
+        self.domains.get(vpc.into(), fetch).await
+    }
+
+    pub(crate) async fn size(&self, instance_type: &str) -> Result<Option<Capacity>, Error> {
+        let fetch = async {
+            let request = self
+                .ec2
+                .describe_instance_types()
+                .instance_types(instance_type.into());
+            let answer = request.send().await.during("DescribeInstanceTypes");
+            let answer = answer.map_err(|it| it.about("instanceType"))?;
+            Ok(answer.instance_types().first().and_then(capacity_of))
+        };
+        self.sizes.get(instance_type.into(), fetch).await
+    }
+}
+
+fn capacity_of(info: &InstanceTypeInfo) -> Option<Capacity> {
+    let gpus = info.gpu_info().into_iter().flat_map(|it| it.gpus());
+    let arm = info
+        .processor_info()?
+        .supported_architectures()
+        .contains(&ArchitectureType::Arm64);
+    Some(Capacity {
+        cpus: info.v_cpu_info()?.default_v_cpus()?.try_into().ok()?,
+        memory_mib: info.memory_info()?.size_in_mib()?.try_into().ok()?,
+        gpus: gpus.filter_map(|it| u64::try_from(it.count()?).ok()).sum(),
+        architecture: if arm { "arm64" } else { "amd64" }.into(),
+    })
+}
+
+fn filters_for(reference: &Reference, id_filter: &str) -> Vec<Filter> {
+    match &reference.id {
+        Some(id) => vec![only(id_filter, id)],
+        None => reference.filters.clone(),
+    }
+}
+
+pub(crate) fn only(name: &str, value: &str) -> Filter {
+    Filter {
+        name: name.into(),
+        values: vec![value.into()],
+    }
+}
+
+pub(crate) fn to_ec2(filters: &[Filter]) -> Option<Vec<types::Filter>> {
+    let convert = |it: &Filter| {
+        types::Filter::builder()
+            .name(&it.name)
+            .set_values(Some(it.values.clone()))
+            .build()
+    };
+    Some(filters.iter().map(convert).collect())
+}
+
+fn no_match(field: &str, noun: &str, filters: &[Filter]) -> Error {
+    let wanted = filters
+        .iter()
+        .map(|it| format!("{}={}", it.name, it.values.join(",")));
+    let wanted = wanted.collect::<Vec<_>>().join(" and ");
+    Invalid::new(field, format!("no {noun} has {}", wanted.escape_debug())).into()
+}

@@ -1,0 +1,126 @@
+//! The provider's calls, each made through the session of its account.
+
+use std::sync::Arc;
+
+use millwright_api::machine::Machine;
+use millwright_control::provider::{Access, Capacity, Error, Instance, Launch, Provider, Query};
+
+use crate::failure::{During, unless};
+use crate::lookups::LONG;
+use crate::memo::Memo;
+use crate::session::{Session, Settings};
+use crate::spec::{self, LoadBalancer, Spec};
+use crate::{instances, launch, tags};
+
+/// Launches Machines on EC2.
+pub struct Ec2 {
+    pub(crate) ambient_credentials: bool,
+    sessions: Memo<Settings, Arc<Session>>,
+}
+
+impl Ec2 {
+    /// With `ambient_credentials`, a Machine that names no credentials Secret gets this process's
+    /// own AWS identity. Without, it gets the Secret `aws-cloud-credentials`.
+    pub fn new(ambient_credentials: bool) -> Self {
+        Self {
+            ambient_credentials,
+            sessions: Memo::new(LONG),
+        }
+    }
+
+    async fn session(&self, access: &Access) -> Result<Arc<Session>, Error> {
+        let open = async { Session::open(access.into()).await.map(Arc::new) };
+        self.sessions.get(access.into(), open).await
+    }
+}
+
+impl Provider for Ec2 {
+    async fn launch(&self, access: &Access, order: &Launch) -> Result<Instance, Error> {
+        let session = self.session(access).await?;
+        let launched = launch::run(&session, access, order).await?;
+        // An error here would claim that nothing was launched. The next `find` adds the names.
+        let domains = instances::domains_of(&session.lookups, &launched).await;
+        instances::convert(&launched, &domains.unwrap_or_default())
+    }
+
+    async fn find(&self, access: &Access, query: &Query) -> Result<Vec<Instance>, Error> {
+        instances::find(&*self.session(access).await?, query).await
+    }
+
+    async fn terminate(&self, access: &Access, id: &str) -> Result<(), Error> {
+        let request = self
+            .session(access)
+            .await?
+            .ec2
+            .terminate_instances()
+            .instance_ids(id);
+        let answer = request.send().await.during("TerminateInstances");
+        unless(
+            &["InvalidInstanceID.NotFound", "InvalidInstanceID.Malformed"],
+            answer,
+        )?;
+        Ok(())
+    }
+
+    async fn attach(
+        &self,
+        access: &Access,
+        machine: &Machine,
+        instance: &Instance,
+    ) -> Result<(), Error> {
+        let session = self.session(access).await?;
+        // One balancer that is missing must not keep the instance out of the others.
+        let mut outcome = Ok(());
+        for balancer in balancers_of(machine)? {
+            outcome = outcome.and(session.balancers.join(&balancer, instance).await);
+        }
+        let mut lacking = tags::wanted(machine, access.infrastructure.as_ref())?;
+        lacking.retain(|name, value| instance.tags.get(name) != Some(value));
+        if !lacking.is_empty() {
+            let request = session
+                .ec2
+                .create_tags()
+                .resources(&instance.id)
+                .set_tags(tags::to_ec2(&lacking));
+            request.send().await.during("CreateTags")?;
+        }
+        outcome
+    }
+
+    async fn detach(
+        &self,
+        access: &Access,
+        machine: &Machine,
+        instance: &Instance,
+    ) -> Result<(), Error> {
+        // A list that cannot be read must not hold up a deletion.
+        for balancer in balancers_of(machine).unwrap_or_default() {
+            let session = self.session(access).await?;
+            session
+                .balancers
+                .leave(&session.ec2, &balancer, instance)
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn capacity(
+        &self,
+        access: &Access,
+        machine: &Machine,
+    ) -> Result<Option<Capacity>, Error> {
+        let spec = Spec::read(&machine.spec.provider_spec.value)?;
+        self.session(access)
+            .await?
+            .lookups
+            .size(&spec.instance_type)
+            .await
+    }
+}
+
+fn balancers_of(machine: &Machine) -> Result<Vec<LoadBalancer>, Error> {
+    Ok(spec::field(
+        &machine.spec.provider_spec.value,
+        "loadBalancers",
+    )?)
+}

@@ -1,0 +1,47 @@
+//! The tags that a Machine's instance and volumes carry. None is ever removed.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_ec2::types;
+use kube::ResourceExt;
+use millwright_api::Infrastructure;
+use millwright_api::machine::{Machine, keys};
+use millwright_control::provider::Invalid;
+
+use crate::session::platform;
+use crate::spec::{self, Tag};
+
+const OWNERSHIP: &str = "kubernetes.io/cluster/";
+
+/// Whether only AWS, or only the launch itself, may set this tag.
+pub(crate) fn is_reserved(name: &str) -> bool {
+    ["aws:", "millwright.dev/"]
+        .iter()
+        .any(|it| name.starts_with(it))
+}
+
+/// The spec's tags, then the Infrastructure's; the first value of a name wins. The name and the
+/// cluster always come from the Machine, since a copied manifest would claim another cluster's.
+pub(crate) fn wanted(
+    machine: &Machine,
+    infrastructure: Option<&Infrastructure>,
+) -> Result<BTreeMap<String, String>, Invalid> {
+    let own: Vec<Tag> = spec::field(&machine.spec.provider_spec.value, "tags")?;
+    let shared = platform(infrastructure).and_then(|it| it.resource_tags.clone());
+    let shared = shared.into_iter().flatten().map(|it| (it.key, it.value));
+    let mut tags = BTreeMap::from([("Name".into(), machine.name_any())]);
+    for (name, value) in own.into_iter().map(|it| (it.name, it.value)).chain(shared) {
+        if !name.starts_with(OWNERSHIP) && !is_reserved(&name) {
+            tags.entry(name).or_insert(value);
+        }
+    }
+    if let Some(cluster) = machine.labels().get(keys::CLUSTER) {
+        tags.insert(format!("{OWNERSHIP}{cluster}"), "owned".into());
+    }
+    Ok(tags)
+}
+
+pub(crate) fn to_ec2(tags: &BTreeMap<String, String>) -> Option<Vec<types::Tag>> {
+    let convert = |(key, value)| types::Tag::builder().key(key).value(value).build();
+    Some(tags.iter().map(convert).collect())
+}

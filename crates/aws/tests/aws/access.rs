@@ -1,0 +1,179 @@
+//! Whose identity a call carries, and where it goes.
+
+use axum_server::tls_rustls::RustlsConfig;
+use millwright_aws::Ec2;
+use millwright_control::provider::{Access, Error, Instance, Provider, Query, Reason};
+use serde_json::json;
+
+use crate::cloud::{
+    Cloud, KEYS, access, access_on, access_with, listen, machine, url_of, with_cloud,
+};
+use crate::proxy::Fault;
+
+const ROLE: &str = "role_arn = arn:aws:iam::123456789012:role/machines";
+
+#[test]
+fn calls_carry_the_secrets_identity_to_the_clusters_endpoints() {
+    with_cloud(async |cloud| {
+        both_formats_work_however_they_were_saved(cloud).await;
+        nothing_stands_in_for_an_unusable_secret(cloud).await;
+        the_infrastructures_endpoints_are_trusted_by_its_bundle(cloud).await;
+    });
+}
+
+async fn look(ec2: &Ec2, access: &Access) -> Result<Vec<Instance>, Error> {
+    ec2.find(access, &Query::Cluster("here".into())).await
+}
+
+fn file(text: &str) -> Access {
+    access_with(&[("credentials", text), KEYS[0], KEYS[1]])
+}
+
+async fn both_formats_work_however_they_were_saved(cloud: &Cloud) {
+    let keys = "aws_access_key_id = FILE\naws_secret_access_key = hush\n";
+    let token = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&token, "a-token").unwrap();
+    let token = token.path().display();
+    // The one provider also shows that a changed Secret takes effect at once.
+    let ec2 = Ec2::new(true);
+    for (access, key) in [
+        (access(), "STATIC"),
+        (
+            access_with(&[("aws_access_key_id", "ECHOED\n"), KEYS[1]]),
+            "ECHOED",
+        ),
+        (file(""), "STATIC"),
+        (file(&format!("[default]\n{keys}")), "FILE"),
+        (file(&format!("[profile default]\n{keys}")), "FILE"),
+        (
+            file(&format!("\u{feff}# mine\n\n[default]\n{keys}").replace('\n', "\r\n")),
+            "FILE",
+        ),
+        (
+            file(&format!(
+                "[default]\n{ROLE}\nweb_identity_token_file = {token}\n"
+            )),
+            "ASIA",
+        ),
+        (
+            file(&format!(
+                "[default]\n{ROLE}\nsource_profile = base\n[base]\n{keys}"
+            )),
+            "ASIA",
+        ),
+        (
+            Access {
+                credentials: None,
+                ..access()
+            },
+            "AMBIENT",
+        ),
+    ] {
+        look(&ec2, &access)
+            .await
+            .unwrap_or_else(|error| panic!("{key}: {error}"));
+        let signature = cloud.proxy.take_calls().pop().unwrap().signature;
+        assert!(
+            signature.contains(&format!("Credential={key}")),
+            "{key}: {signature}"
+        );
+    }
+}
+
+async fn nothing_stands_in_for_an_unusable_secret(cloud: &Cloud) {
+    let ec2 = Ec2::new(true);
+    let role = format!(
+        "[default]\n{ROLE}\nsource_profile = a\n[a]\naws_access_key_id = A\naws_secret_access_key = hush"
+    );
+    cloud
+        .proxy
+        .rules()
+        .faults
+        .extend([("AssumeRole", Fault::Refuse(403, "AccessDenied")); 2]);
+    for (access, cause) in [
+        (access_with(&[]), "needs the key credentials"),
+        (access_with(&KEYS[..1]), "aws_secret_access_key"),
+        (
+            access_with(&[("aws_access_key_id", "A\nB"), KEYS[1]]),
+            "unprintable",
+        ),
+        (file("aws_secret_access_key = hush"), "line 1"),
+        (file("[default]\nhush"), "line 2"),
+        (
+            file("[other]\naws_access_key_id = A\naws_secret_access_key = hush"),
+            "[default]",
+        ),
+        (
+            file("[default]\naws_secret_access_key = hush"),
+            "aws_access_key_id",
+        ),
+        (
+            file("[default]\ncredential_process = echo hush"),
+            "credential_process",
+        ),
+        (
+            file(&format!(
+                "[default]\n{ROLE}\nweb_identity_token_file = /nonexistent"
+            )),
+            "No such file",
+        ),
+        (file(&role), "AccessDenied"),
+    ] {
+        let error = look(&ec2, &access).await.unwrap_err();
+        let Error::Passing(Reason::Credentials, text) = &error else {
+            panic!("{error:?}")
+        };
+        assert!(
+            text.contains(cause) && !text.contains("hush"),
+            "{cause}: {text}"
+        );
+        assert_eq!(look(&ec2, &access).await, Err(error));
+    }
+    assert!(cloud.take("DescribeInstances").is_empty());
+}
+
+async fn the_infrastructures_endpoints_are_trusted_by_its_bundle(cloud: &Cloud) {
+    let own = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    let tls = RustlsConfig::from_pem(
+        own.cert.pem().into(),
+        own.signing_key.serialize_pem().into(),
+    );
+    let listener = listen();
+    let url = url_of(&listener).replace("http", "https");
+    let server = axum_server::from_tcp_rustls(listener, tls.await.unwrap()).unwrap();
+    tokio::spawn(server.serve(cloud.proxy.router().into_make_service()));
+    let ec2 = Ec2::new(false);
+    let call = async |service, bundle: &str| {
+        let mut access = access_on(json!({"serviceEndpoints": [{"name": service, "url": url}]}));
+        access
+            .cloud_config
+            .insert("ca-bundle.pem".into(), bundle.into());
+        look(&ec2, &access).await?;
+        let balanced = machine(
+            "a",
+            json!({"loadBalancers": [{"name": "a", "type": "network"}]}),
+        );
+        ec2.detach(&access, &balanced, &Instance::default()).await
+    };
+    let damaged = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+    for (service, bundle, cause) in [
+        (
+            "ec2",
+            "",
+            "DescribeInstances: no answer: invalid peer certificate",
+        ),
+        (
+            "elasticloadbalancing",
+            "",
+            "DescribeLoadBalancers: no answer: invalid peer certificate",
+        ),
+        ("ec2", damaged, "ca-bundle.pem"),
+        ("ec2", "nonsense", "ca-bundle.pem"),
+    ] {
+        let error = call(service, bundle).await.unwrap_err().to_string();
+        assert!(error.starts_with(cause), "{error}");
+        call(service, &own.cert.pem().replace('\n', "\r\n"))
+            .await
+            .unwrap();
+    }
+}

@@ -1,0 +1,216 @@
+//! A test's own AWS: moto behind the proxy, with a VPC in it.
+//!
+//! Whatever runs the SDK has the proxy as its only endpoint and instance metadata switched off, so
+//! not even a fault in the provider can reach anything else. A process cannot safely change its own
+//! environment, and so each test runs again in a process of its own.
+
+use std::net::TcpListener;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::Command;
+use std::sync::Arc;
+
+use millwright_api::machine::{Machine, keys};
+use millwright_control::provider::{Access, CLUSTER_TAG, Launch, MACHINE_TAG, Sensitive};
+use serde_json::{Value, json};
+
+use crate::moto::{Moto, REGION};
+use crate::proxy::{Params, Proxy};
+
+const INSIDE: &str = "MILLWRIGHT_TEST_SEALED";
+/// The oldest image of `images.json`.
+pub(crate) const IMAGE: &str = "ami-0000000000000000a";
+pub(crate) const NAMESPACE: &str = "default";
+pub(crate) const KEYS: [(&str, &str); 2] = [
+    ("aws_access_key_id", "STATIC"),
+    ("aws_secret_access_key", "hush"),
+];
+
+pub(crate) struct Cloud {
+    pub(crate) proxy: Arc<Proxy>,
+    pub(crate) vpc: String,
+    /// Two in `us-east-1a`, then one in `us-east-1b`. Each has the tag `Name=private`.
+    pub(crate) subnets: Vec<String>,
+    /// With the tags `Name=node` and `Name=lb`.
+    pub(crate) groups: Vec<String>,
+}
+
+/// Leaves a command no way to AWS but `url`. Its own identity is the key `AMBIENT`.
+pub(crate) fn seal(command: &mut Command, url: &str) {
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AWS_"))
+    {
+        command.env_remove(name);
+    }
+    let direct = format!(
+        "127.0.0.1,{}",
+        std::env::var("NO_PROXY").unwrap_or_default()
+    );
+    command.envs([
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+        ("AWS_ENDPOINT_URL", url),
+        ("AWS_ACCESS_KEY_ID", "AMBIENT"),
+        ("AWS_SECRET_ACCESS_KEY", "hush"),
+        ("AWS_CONFIG_FILE", "/dev/null"),
+        ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
+        ("NO_PROXY", &direct),
+    ]);
+}
+
+pub(crate) fn listen() -> TcpListener {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    listener
+}
+
+pub(crate) fn url_of(listener: &TcpListener) -> String {
+    format!("http://{}", listener.local_addr().unwrap())
+}
+
+/// Returns the URL.
+pub(crate) fn serve(listener: TcpListener, router: axum::Router) -> String {
+    let url = url_of(&listener);
+    tokio::spawn(
+        axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), router).into_future(),
+    );
+    url
+}
+
+/// Runs the body of the present test.
+pub(crate) fn with_cloud(test: impl AsyncFnOnce(&Cloud)) {
+    if std::env::var_os(INSIDE).is_none() {
+        return run_sealed();
+    }
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let listener = std::io::stdin().as_fd().try_clone_to_owned().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    runtime.unwrap().block_on(Box::pin(async {
+        test(&Cloud::start(listener.into()).await).await
+    }));
+}
+
+/// The proxy's socket goes along as standard input, so its address is known before the start.
+fn run_sealed() {
+    let (listener, thread) = (listen(), std::thread::current());
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    seal(&mut command, &url_of(&listener));
+    command.args([thread.name().unwrap(), "--exact", "--nocapture"]);
+    let output = command
+        .env(INSIDE, "1")
+        .stdin(OwnedFd::from(listener))
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    println!("{said}");
+    assert!(output.status.success() && said.contains(" 1 passed"));
+}
+
+impl Cloud {
+    async fn start(listener: TcpListener) -> Self {
+        let proxy = Proxy::new(Moto::start());
+        serve(listener, proxy.router());
+        let moto = &proxy.moto;
+        let vpc = moto
+            .create("CreateVpc&CidrBlock=10.0.0.0/16", "vpcId")
+            .await;
+        let named = |kind, name| {
+            format!(
+                "TagSpecification.1.ResourceType={kind}&TagSpecification.1.Tag.1.Key=Name&TagSpecification.1.Tag.1.Value={name}"
+            )
+        };
+        let (mut subnets, mut groups) = (Vec::new(), Vec::new());
+        for (block, zone) in [(0, 'a'), (16, 'a'), (32, 'b')] {
+            let name = named("subnet", "private");
+            let query = format!(
+                "CreateSubnet&VpcId={vpc}&CidrBlock=10.0.{block}.0/20&AvailabilityZone={REGION}{zone}&{name}"
+            );
+            subnets.push(moto.create(&query, "subnetId").await);
+        }
+        for group in ["node", "lb"] {
+            let name = named("security-group", group);
+            let query = format!(
+                "CreateSecurityGroup&VpcId={vpc}&GroupName={group}&GroupDescription=test&{name}"
+            );
+            groups.push(moto.create(&query, "groupId").await);
+        }
+        Self {
+            proxy,
+            vpc,
+            subnets,
+            groups,
+        }
+    }
+
+    /// The parameters of each call of this action, of all calls since the last look at them.
+    pub(crate) fn take(&self, action: &str) -> Vec<Params> {
+        let calls = self.proxy.take_calls().into_iter();
+        calls
+            .filter(|it| it.action() == action)
+            .map(|it| it.params)
+            .collect()
+    }
+}
+
+pub(crate) fn by_name(name: &str) -> Value {
+    json!({"filters": [{"name": "tag:Name", "values": [name]}]})
+}
+
+/// A Machine like those of OpenShift's installer, with these fields of its provider spec replaced.
+pub(crate) fn machine(name: &str, fields: Value) -> Machine {
+    let mut value = json!({
+        "apiVersion": "machine.openshift.io/v1beta1", "kind": "AWSMachineProviderConfig",
+        "ami": {"id": IMAGE}, "instanceType": "m5.large",
+        "placement": {"region": REGION, "availabilityZone": "us-east-1a"},
+        "subnet": by_name("private"), "securityGroups": [by_name("node"), by_name("lb")],
+        "blockDevices": [{"ebs": {"volumeSize": 120, "volumeType": "gp3", "iops": 0}}],
+    });
+    value
+        .as_object_mut()
+        .unwrap()
+        .extend(fields.as_object().unwrap().clone());
+    let metadata = json!({"name": name, "namespace": NAMESPACE, "labels": {keys::CLUSTER: "demo"}});
+    serde_json::from_value(
+        json!({"metadata": metadata, "spec": {"providerSpec": {"value": value}}}),
+    )
+    .unwrap()
+}
+
+/// An order whose token is the Machine's name, in the cluster `here`.
+pub(crate) fn order(name: &str, fields: Value) -> Launch {
+    Launch {
+        machine: machine(name, fields),
+        token: name.into(),
+        tags: [
+            (CLUSTER_TAG.into(), "here".into()),
+            (MACHINE_TAG.into(), name.into()),
+        ]
+        .into(),
+        user_data: Sensitive(b"{}".into()),
+    }
+}
+
+pub(crate) fn access_with(secret: &[(&str, &str)]) -> Access {
+    let data = secret
+        .iter()
+        .map(|(key, value)| (key.to_string(), Sensitive(value.as_bytes().into())));
+    Access {
+        region: REGION.into(),
+        credentials: Some(data.collect()),
+        ..Default::default()
+    }
+}
+
+pub(crate) fn access() -> Access {
+    access_with(&KEYS)
+}
+
+/// Access in a cluster whose Infrastructure says this of AWS.
+pub(crate) fn access_on(platform: Value) -> Access {
+    let whole =
+        json!({"metadata": {}, "spec": {}, "status": {"platformStatus": {"aws": platform}}});
+    Access {
+        infrastructure: Some(serde_json::from_value(whole).unwrap()),
+        ..access()
+    }
+}

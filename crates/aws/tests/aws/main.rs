@@ -1,0 +1,16 @@
+//! The provider against moto, and the binary against moto and a real API server.
+#![cfg(test)]
+
+mod access;
+mod balancers;
+mod cloud;
+mod contract;
+mod crashes;
+mod gate;
+mod instances;
+mod launches;
+mod moto;
+mod process;
+mod proxy;
+mod termination;
+mod xml;
