@@ -26,9 +26,14 @@ pub(crate) async fn api_server() -> Cluster {
         millwright.exists(),
         "this test needs `cargo build -p millwright` first"
     );
-    Cluster::start(Options::api_server(millwright))
+    let cluster = Cluster::start(Options::api_server(millwright))
         .await
-        .unwrap()
+        .unwrap();
+    // The first lists of a new kind are refused, while the API server fills its cache.
+    let machines = Api::<Machine>::all(cluster.client());
+    let listed = || async { Ok(machines.list(&Default::default()).await.is_ok()) };
+    cluster.wait("the list of Machines", listed).await.unwrap();
+    cluster
 }
 
 /// The binary, with `aws` as its only way to AWS.
