@@ -20,9 +20,6 @@ rm -f "$tree/etc/hostname" "$tree/etc/systemd/system/multi-user.target.wants/con
 chroot "$tree" systemctl --root=/ mask systemd-sysctl systemd-binfmt systemd-pstore \
   systemd-modules-load systemd-firstboot console-getty getty@tty1 fstrim.timer dpkg-db-backup.timer \
   systemd-networkd systemd-networkd.socket systemd-networkd-wait-online ostree-remount
-for unit in kubelet millwright-agent millwright-first-boot; do
-  ln -s "../$unit.service" "$tree/usr/lib/systemd/system/multi-user.target.wants/"
-done
 
 # One container image, in the form of `docker save`, serves as sandbox and as workload.
 mkdir -p "$out/pod/layer/bin" "$out/pod/layer/tmp"

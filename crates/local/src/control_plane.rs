@@ -17,7 +17,11 @@ use crate::pki::Authority;
 // Each cluster has an address of its own, so the ports are fixed. They are not the usual ones,
 // which another cluster on this machine may have taken on every address.
 pub(crate) const API_PORT: u16 = 21443;
-pub(crate) const CONFIG_PORT: u16 = 21623;
+const CONFIG_PORT: u16 = 21623;
+/// Real nodes have a network to themselves, and generated user data names the usual port.
+const USUAL_CONFIG_PORT: u16 = 22623;
+
+pub(crate) const SERVICE_NETWORK: &str = "10.214.0.0/24";
 
 /// etcd has no authentication, so it listens only on sockets in the private folder. It wants their
 /// names to look like a host and a port.
@@ -80,7 +84,7 @@ impl Part {
             Self::ApiServer => format!(
                 "--etcd-servers=unix://{ETCD_SOCKET} --bind-address={address} --secure-port={API_PORT}
                  --advertise-address={address} --endpoint-reconciler-type=none
-                 --service-cluster-ip-range=10.214.0.0/24 --allow-privileged
+                 --service-cluster-ip-range={SERVICE_NETWORK} --allow-privileged
                  --tls-cert-file=pki/server.crt --tls-private-key-file=pki/server.key
                  --client-ca-file=pki/ca.crt --enable-bootstrap-token-auth
                  --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction
@@ -105,8 +109,9 @@ impl Part {
                 // On the host's loopback, any user could fetch the credentials of a new node.
                 let bootstrap = record.containers.as_ref().map(|_| "--bootstrap-kubeconfig=pki/bootstrap.kubeconfig");
                 format!(
-                    "server {kubeconfig} --listen={address}:{CONFIG_PORT}
+                    "server {kubeconfig} --listen={}
                      --tls-cert=pki/server.crt --tls-key=pki/server.key {}",
+                    record.config_server(),
                     bootstrap.unwrap_or_default()
                 )
             }
@@ -151,7 +156,15 @@ impl Record {
     }
 
     pub(crate) fn server_url(&self) -> String {
-        format!("https://{}:{CONFIG_PORT}", self.address)
+        format!("https://{}", self.config_server())
+    }
+
+    fn config_server(&self) -> SocketAddr {
+        let port = self
+            .containers
+            .as_ref()
+            .map_or(CONFIG_PORT, |_| USUAL_CONFIG_PORT);
+        (self.address, port).into()
     }
 }
 

@@ -1,4 +1,5 @@
-//! The nodes' operating system. It holds nothing of one cluster, nor the millwright binary.
+//! The nodes' operating system. It holds nothing of one cluster, nor the millwright binary, nor any
+//! config that millwright generates: only what a container needs beside them.
 //!
 //! It is cached in two layers, so that a change to our own files does not install Debian again.
 
@@ -33,13 +34,11 @@ macro_rules! files {
 
 const FILES: &[[&str; 2]] = files! {
     "containerd.conf" => "usr/lib/systemd/system/containerd.service.d/10-container.conf",
-    "containerd.toml" => "etc/containerd/config.toml",
+    "containerd.sh" => "usr/lib/millwright/containerd.sh",
     "default.preset" => "usr/lib/systemd/system-preset/50-default.preset",
     "journald.conf" => "usr/lib/systemd/journald.conf.d/10-console.conf",
-    "kubelet.service" => "usr/lib/systemd/system/kubelet.service",
-    "kubelet.yaml" => "etc/kubernetes/kubelet.conf",
-    "millwright-agent.service" => "usr/lib/systemd/system/millwright-agent.service",
-    "millwright-first-boot.service" => "usr/lib/systemd/system/millwright-first-boot.service",
+    "kubelet.conf" => "usr/lib/systemd/system/kubelet.service.d/10-container.conf",
+    "kubelet.yaml" => "usr/lib/millwright/kubelet.d/10-container.conf",
     "node-pods.service" => "usr/lib/systemd/system/node-pods.service",
     "node-sysctls.service" => "usr/lib/systemd/system/node-sysctls.service",
     "sysctls.sh" => "usr/lib/millwright/sysctls.sh",

@@ -33,6 +33,7 @@ mod process;
 mod progress;
 mod protocol;
 mod provider;
+mod settings;
 mod start;
 mod supervisor;
 mod tools;

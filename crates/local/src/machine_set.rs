@@ -13,20 +13,11 @@ use crate::{Cluster, Result, provider};
 pub const MACHINE_NAMESPACE: &str = "openshift-machine-api";
 
 const NAME: &str = "worker";
-const USER_DATA: &str = "worker-user-data";
 
 impl Cluster {
     /// Creates the set, and waits until it has this many ready Nodes.
     pub(crate) async fn start_machine_set(&self, replicas: usize) -> Result<()> {
-        create_namespace(&self.client(), MACHINE_NAMESPACE).await?;
-        let secrets = Api::<Secret>::namespaced(self.client(), MACHINE_NAMESPACE);
-        let data = json!({"userData": self.user_data("worker")?});
-        create(
-            &secrets,
-            json!({"metadata": {"name": USER_DATA}, "stringData": data}),
-        )
-        .await?;
-
+        let user_data = self.user_data_secret().await?;
         let labels =
             json!({keys::CLUSTER: "local", "machine.openshift.io/cluster-api-machineset": NAME});
         let machine = json!({
@@ -35,7 +26,7 @@ impl Cluster {
             "providerSpec": {"value": {
                 "kind": provider::KIND,
                 "namePrefix": NAME,
-                "userDataSecret": {"name": USER_DATA},
+                "userDataSecret": {"name": user_data},
             }},
         });
         let spec = json!({
@@ -58,5 +49,24 @@ impl Cluster {
         };
         self.wait("the MachineSet's nodes to be ready", is_ready)
             .await
+    }
+
+    /// The controller keeps one where it has the cluster's settings, as it does with real nodes.
+    async fn user_data_secret(&self) -> Result<&'static str> {
+        if self.has_real_nodes() {
+            return Ok("worker-user-data-managed");
+        }
+        let (name, data) = (
+            "worker-user-data",
+            json!({"userData": self.user_data("worker")?}),
+        );
+        create_namespace(&self.client(), MACHINE_NAMESPACE).await?;
+        let secrets = Api::<Secret>::namespaced(self.client(), MACHINE_NAMESPACE);
+        create(
+            &secrets,
+            json!({"metadata": {"name": name}, "stringData": data}),
+        )
+        .await?;
+        Ok(name)
     }
 }

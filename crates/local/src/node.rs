@@ -45,22 +45,12 @@ impl Cluster {
 
     /// The Ignition config that points a new machine at its pool on the config server.
     pub fn user_data(&self, pool: &str) -> Result<String> {
-        let inline = |path: PathBuf| {
-            read(&path).map(|text| format!("data:;base64,{}", BASE64_STANDARD.encode(text)))
-        };
-        let config = if self.record.has_server {
-            json!({"ignition": {
-                "version": "3.2.0",
-                "config": {"merge": [{"source": format!("{}/config/{pool}", self.server_url())}]},
-                "security": {"tls": {"certificateAuthorities": [{"source": inline(self.ca_certificate())?}]}},
-            }})
-        } else {
-            json!({"ignition": {"version": "3.2.0"}, "storage": {"files": [{
-                "path": "/etc/kubernetes/kubeconfig",
-                "mode": 0o600,
-                "contents": {"source": inline(self.folder.kubeconfig_of("bootstrap"))?},
-            }]}})
-        };
+        let authority = BASE64_STANDARD.encode(read(&self.ca_certificate())?);
+        let config = json!({"ignition": {
+            "version": "3.2.0",
+            "config": {"merge": [{"source": format!("{}/config/{pool}", self.server_url())}]},
+            "security": {"tls": {"certificateAuthorities": [{"source": format!("data:;base64,{authority}")}]}},
+        }});
         Ok(config.to_string())
     }
 

@@ -33,7 +33,7 @@ pub struct Options {
     pub controller: bool,
     /// More arguments for `millwright controller`.
     pub controller_args: Vec<String>,
-    /// Whether to run `millwright server`. Without it, real nodes boot with credentials alone.
+    /// Whether to run `millwright server`. Real nodes get their kubelet's and agent's units from it.
     pub server: bool,
     /// Whether to show progress on standard error.
     pub progress: bool,

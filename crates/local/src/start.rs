@@ -92,6 +92,9 @@ impl Cluster {
 
     async fn start_controllers(&self, options: &Options) -> Result<()> {
         self.install(&options.crds).await?;
+        if self.has_real_nodes() {
+            self.create_settings().await?;
+        }
         for (part, wanted) in [
             (Part::Controller, options.controller),
             (Part::Server, options.server),

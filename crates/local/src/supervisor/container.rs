@@ -132,6 +132,22 @@ impl Machine<'_> {
         self.context.folder.log(&part_of(self.name))
     }
 
+    /// What the generated kubelet unit lets a machine say of itself.
+    fn environment(&self) -> String {
+        let provider_id = self.context.folder.provider_id(self.name);
+        // Only the node of a Machine can be granted a serving certificate.
+        let own_certificate = match provider_id {
+            Some(_) => "",
+            None => " --rotate-server-certificates=false",
+        };
+        format!(
+            "KUBELET_NODE_IP={}\nKUBELET_PROVIDERID={}\n\
+             KUBELET_EXTRA_ARGS=--config-dir=/usr/lib/millwright/kubelet.d{own_certificate}\n",
+            self.address,
+            provider_id.unwrap_or_default()
+        )
+    }
+
     async fn install(&self, user_data: &str) -> Result<()> {
         let network = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [{
             "type": "bridge",
@@ -143,17 +159,7 @@ impl Machine<'_> {
             ("ostree-booted", String::new()),
             ("etc/hostname", format!("{}\n", self.name)),
             ("etc/cni/net.d/10-pods.conflist", format!("{network:#}\n")),
-            (
-                "etc/kubernetes/node.env",
-                format!(
-                    "NODE_IP={}\nPROVIDER_ID={}\n",
-                    self.address,
-                    self.context
-                        .folder
-                        .provider_id(self.name)
-                        .unwrap_or_default()
-                ),
-            ),
+            ("etc/kubernetes/node.env", self.environment()),
             (
                 "etc/kubernetes/kubelet-ca.crt",
                 read(&self.context.folder.join("pki/ca.crt"))?,

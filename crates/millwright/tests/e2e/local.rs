@@ -233,7 +233,7 @@ async fn an_ordinary_user_gets_the_demo_on_light_nodes_and_is_told_why() {
     assert_rolled_out(&printed);
 }
 
-/// A cluster with no node yet and no part of millwright but the agent.
+/// A cluster with no node yet, and no part of millwright.
 async fn bare(nodes: Nodes) -> Cluster {
     Cluster::start(Options {
         controller: false,
@@ -248,7 +248,7 @@ async fn bare(nodes: Nodes) -> Cluster {
 async fn a_node_comes_back_from_a_crash_and_its_name_can_be_used_again() {
     let real = geteuid().is_root().then_some(Nodes::Real(0));
     for nodes in real.into_iter().chain([Nodes::Light(0)]) {
-        let cluster = bare(nodes).await;
+        let cluster = Cluster::start(Options::new(BINARY, nodes)).await.unwrap();
         let node = cluster.add_node("spare").await.unwrap();
         node.exec(&["touch", "etc/mark"]).await.unwrap();
         let first = node.boot_id().unwrap();

@@ -3,6 +3,7 @@
 
 mod controller;
 mod crds;
+mod kubelet;
 mod local;
 mod rollout;
 mod safety;
