@@ -27,7 +27,7 @@ pub(super) async fn play(stage: &mut Stage<'_>) -> anyhow::Result<()> {
     report(&format!("Scaled down in {took} s."), [&*finding])
 }
 
-async fn scale(stage: &mut Stage<'_>, replicas: usize) -> anyhow::Result<u64> {
+async fn scale(stage: &mut Stage<'_>, replicas: usize) -> anyhow::Result<u128> {
     let words = format!("scale machineset worker -n {MACHINE_NAMESPACE} --replicas={replicas}");
     stage.kubectl(&words).await?;
     stage

@@ -63,7 +63,7 @@ impl<'a> Stage<'a> {
         &mut self,
         rows: impl Fn(&Witness) -> Vec<Row>,
         done: impl Fn(&Witness) -> bool,
-    ) -> anyhow::Result<u64> {
+    ) -> anyhow::Result<u128> {
         let (started, mut board) = (Instant::now(), Board::new(rows(&self.witness)));
         while !done(&self.witness) {
             let sight = tokio::time::timeout(PATIENCE, self.sights.try_next()).await;
@@ -81,7 +81,7 @@ impl<'a> Stage<'a> {
             );
             board.show(rows(&self.witness), started.elapsed())?;
         }
-        Ok(started.elapsed().as_secs())
+        Ok(started.elapsed().as_millis().div_ceil(1000))
     }
 
     /// Applies a file of the project's `examples`, which has this text.
