@@ -4,6 +4,7 @@
 mod agent;
 mod drain;
 mod history;
+mod machines;
 mod policy;
 mod pool;
 mod safety;

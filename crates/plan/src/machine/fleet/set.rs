@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::backoff::Holds;
 use super::unclaimed::no_kind;
-use crate::machine::draft::Draft;
+use crate::machine::draft::{Draft, difference};
 use crate::machine::ledger::Subject;
 use crate::machine::objects::{Objects, annotation, controller, created, key, labels, name, uid};
 use crate::machine::report::{Report, VALID, WAITING};
@@ -71,7 +71,7 @@ pub(super) fn plan(set: &MachineSet, objects: &Objects, holds: Option<&Holds>, d
     // A CRD that does not store the selector must not draw a write for it alone.
     if set.status.as_ref() != Some(&status) {
         status.label_selector = selector_text(set);
-        let mut patch = crate::machine::draft::difference(&json!(set.status), &json!(status));
+        let mut patch = difference(&json!(set.status), &json!(status));
         patch.insert("replicas".into(), status.replicas.into());
         draft.patch(&target, Part::Status, json!({"status": patch}), events);
     }

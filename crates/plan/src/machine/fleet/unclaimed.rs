@@ -1,4 +1,4 @@
-//! A Machine that no provider takes up says so. The provider that does then replaces the condition.
+//! A Machine that no provider takes up, or deletes, says so. A provider replaces the condition.
 
 use jiff::SignedDuration;
 use millwright_api::machine::{Machine, keys};
@@ -19,9 +19,11 @@ pub(super) fn plan(machine: &Machine, draft: &mut Draft) {
         .iter()
         .flatten()
         .any(|it| it == keys::FINALIZER);
-    if claimed || !machine.phase().is_empty() || meta.deletion_timestamp.is_some() {
-        return;
-    }
+    let (since, event) = match &meta.deletion_timestamp {
+        None if !claimed && machine.phase().is_empty() => (created(meta), "FailedCreate"),
+        Some(deleted) if claimed && machine.phase() != "Deleting" => (deleted.0, "FailedDelete"),
+        _ => return,
+    };
     let mut next = machine.clone();
     let status = next.status.get_or_insert_default();
     let mut report = Report::new(
@@ -30,13 +32,13 @@ pub(super) fn plan(machine: &Machine, draft: &mut Draft) {
         draft.now,
     );
     match machine.spec.provider_spec.kind() {
-        "" => report.validity(VALID, Some(&no_kind("spec"))),
-        kind if draft.reached(later(created(meta), PATIENCE)) => {
+        "" if !claimed => report.validity(VALID, Some(&no_kind("spec"))),
+        kind if draft.reached(later(since, PATIENCE)) => {
             let message = format!(
-                "no provider has taken up the kind {kind:?}; is it spelt right, and is its provider running?"
+                "no provider answers for the kind {kind:?}; is it spelt right, and is its provider running?"
             );
             report.clear(VALID);
-            report.hold("NoProvider", "FailedCreate", &message);
+            report.hold("NoProvider", event, &message);
         }
         _ => return,
     }

@@ -9,12 +9,13 @@ use super::snapshot::is_retiring;
 use super::{Case, Pass};
 use crate::machine::ledger::Subject;
 use crate::machine::objects::{annotation, key};
-use crate::machine::report::summary;
+use crate::machine::report::{WAITING, summary};
 use crate::machine::{Action, Node, Part};
 use crate::retry::later;
 
 const DRAINED: &str = "Drained";
 const DRAINING: &str = "Draining";
+const BLOCKED: &str = "DrainBlocked";
 
 /// What a drain waits for, and whether it is more than time.
 struct Wait {
@@ -36,12 +37,7 @@ pub(super) fn is_done(case: &mut Case, node: Option<&Node>, gone: bool, pass: &m
             "{} has yet to remove its preDrain hook {}",
             hook.owner, hook.name
         );
-        if case.report.set(
-            crate::machine::report::WAITING,
-            true,
-            "PreDrainHook",
-            &message,
-        ) {
+        if case.report.set(WAITING, true, "PreDrainHook", &message) {
             case.report.tell(false, "DrainBlocked", &message);
         }
         return false;
@@ -103,11 +99,23 @@ fn drain(case: &mut Case, node: &Node, pass: &mut Pass) {
         case.report
             .tell(false, "DrainProceeds", &format!("draining Node {name}"));
     }
-    if blocked {
-        case.report.hold("DrainBlocked", "DrainRequeued", &message);
+    let was_blocked = case
+        .machine
+        .condition(WAITING)
+        .is_some_and(|it| it.reason == BLOCKED);
+    if was_blocked && !blocked && is_untried(node, pass) {
+        case.report.keep(WAITING);
+    } else if blocked {
+        case.report.hold(BLOCKED, "DrainRequeued", &message);
     } else {
         case.report.wait(DRAINING, &message);
     }
+}
+
+/// After a restart, nothing is known of a block until each eviction has been tried again.
+fn is_untried(node: &Node, pass: &Pass) -> bool {
+    let drain = pass.snapshot.drains.get(node.name());
+    drain.is_none_or(|it| it.evictable().next().is_some())
 }
 
 fn cordon(case: &Case, node: &Node, pass: &mut Pass) -> Option<Wait> {

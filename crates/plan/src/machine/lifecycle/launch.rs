@@ -179,7 +179,13 @@ fn show_last_try(case: &mut Case, scope: &Scope, pass: &mut Pass) {
 
 /// What the cloud last said stands until it says otherwise, also after a restart.
 fn launching(case: &mut Case) {
-    let said = ["InsufficientCapacity", "QuotaExceeded", "Throttled"];
+    let said = [
+        "InsufficientCapacity",
+        "QuotaExceeded",
+        "Throttled",
+        "CredentialsRefused",
+        "CloudError",
+    ];
     match case.machine.condition(WAITING) {
         Some(it) if said.contains(&it.reason.as_str()) => case.report.keep(WAITING),
         _ => case

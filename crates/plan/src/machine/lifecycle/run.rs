@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use millwright_api::machine::keys;
 
-use super::case::{INSTANCE_EXISTS, INSTANCE_MISSING};
+use super::case::{FAILED, INSTANCE_EXISTS, INSTANCE_MISSING};
 use super::{Case, Pass, Scope, Sight};
 use crate::cloud::{Instance, State};
 use crate::machine::Call;
@@ -13,6 +13,7 @@ use crate::machine::report::WAITING;
 use crate::retry::later;
 
 const EVENT: &str = "FailedUpdate";
+const ATTACH_FAILED: &str = "AttachFailed";
 /// A failed survey or two is no reason to write to every Machine that is running.
 const TOLERANCE: SignedDuration = SignedDuration::from_mins(1);
 
@@ -24,16 +25,9 @@ pub(super) fn plan(case: &mut Case, sight: &Sight, pass: &mut Pass) {
             return lost(case, &format!("instance {id} belongs to another Machine"));
         }
         (Sight::Present(instance), Some(scope)) => present(case, instance, &scope, pass),
-        _ if matches!(sight, Sight::Awaited)
-            || case.status.addresses.is_empty() && case.reading.record.is_some() =>
-        {
-            if case.status.phase == super::case::FAILED && matches!(sight, Sight::Awaited) {
-                case.enter("Provisioning");
-            }
-            case.report.wait(
-                "InstanceStarting",
-                &format!("instance {id} is not yet running"),
-            );
+        // An instance that has been seen is not starting, whatever one answer lacks.
+        _ if case.reading.record.as_ref().is_some_and(|it| !it.seen) && !is_lost(case) => {
+            starting(case, &id)
         }
         _ => case.report.keep(WAITING),
     }
@@ -43,7 +37,7 @@ pub(super) fn plan(case: &mut Case, sight: &Sight, pass: &mut Pass) {
         .and_then(|it| pass.draft.ledger.failure(&Subject::Survey(it)));
     let tolerated = case.status.phase == "Running"
         && failure.is_some_and(|it| !pass.draft.reached(later(it.since, TOLERANCE)));
-    if !tolerated && case.is_cut_off(EVENT, pass) && case.status.phase != super::case::FAILED {
+    if !tolerated && case.is_cut_off(EVENT, pass) && case.status.phase != FAILED {
         case.report.set(
             INSTANCE_EXISTS,
             None,
@@ -51,6 +45,19 @@ pub(super) fn plan(case: &mut Case, sight: &Sight, pass: &mut Pass) {
             "the cloud cannot be asked",
         );
     }
+}
+
+fn starting(case: &mut Case, id: &str) {
+    case.enter("Provisioning");
+    case.report.wait(
+        "InstanceStarting",
+        &format!("instance {id} is not yet running"),
+    );
+}
+
+fn is_lost(case: &Case) -> bool {
+    let exists = case.machine.condition(INSTANCE_EXISTS);
+    exists.is_some_and(|it| it.reason == INSTANCE_MISSING)
 }
 
 fn lost(case: &mut Case, message: &str) {
@@ -66,11 +73,7 @@ fn present(case: &mut Case, instance: &Instance, scope: &Scope, pass: &mut Pass)
     if case.machine.node_name().is_some() {
         case.enter("Running");
     } else if instance.state == State::Pending {
-        case.enter("Provisioning");
-        case.report.wait(
-            "InstanceStarting",
-            &format!("instance {id} is not yet running"),
-        );
+        starting(case, id);
     } else {
         case.enter("Provisioned");
         let state = instance.state.as_str();
@@ -104,7 +107,13 @@ fn attach(case: &mut Case, instance: &Instance, scope: &Scope, pass: &mut Pass) 
             "cannot apply load balancers and tags to instance {}: {error}",
             instance.id
         );
-        case.report.hold("AttachFailed", EVENT, &message);
+        case.report.hold(ATTACH_FAILED, EVENT, &message);
+    } else if case
+        .machine
+        .condition(WAITING)
+        .is_some_and(|it| it.reason == ATTACH_FAILED)
+    {
+        case.report.keep(WAITING);
     }
     if case.is_stored() {
         pass.call(scope, &subject, || {

@@ -13,7 +13,7 @@ use super::reading::Reading;
 use crate::cloud::{Dialect, Sensitive};
 use crate::drain::Drain;
 use crate::machine::objects::Objects;
-use crate::machine::{Action, Node, Observation, Outcome, Plan, Planner};
+use crate::machine::{Action, Call, Node, Observation, Outcome, Plan, Planner};
 use crate::{Cache, Cached, Update};
 
 /// What is known of a Secret.
@@ -173,7 +173,7 @@ impl Planner for Lifecycle {
         match (action, outcome) {
             (Action::Call(call), outcome) => {
                 self.memory.record(&call.1, outcome, began, now);
-                if matches!(call.1, crate::machine::Call::Survey(..)) {
+                if matches!(call.1, Call::Survey(..)) {
                     super::sweep::take_stock(self, now);
                 }
             }
