@@ -5,6 +5,7 @@ mod controller;
 mod crds;
 mod kubelet;
 mod local;
+mod machines;
 mod rollout;
 mod safety;
 mod scaling;

@@ -124,6 +124,12 @@ fn ingredients(case: &mut Case, clean: bool, pass: &mut Pass) -> Option<Sensitiv
 }
 
 fn await_secrets(case: &mut Case, reason: &str, problem: &str, clean: bool, pass: &mut Pass) {
+    let was_missing = case
+        .machine
+        .condition(WAITING)
+        .is_some_and(|it| it.reason == SECRET_MISSING);
+    // One failed read after a restart must not start the clock again.
+    let reason = if was_missing { SECRET_MISSING } else { reason };
     if reason != SECRET_MISSING || !clean {
         case.enter("Provisioning");
         return case.report.hold(reason, EVENT, problem);
