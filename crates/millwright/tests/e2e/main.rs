@@ -4,6 +4,7 @@
 mod controller;
 mod crds;
 mod kubelet;
+mod install;
 mod local;
 mod machines;
 mod rollout;

@@ -1,0 +1,339 @@
+//! An install behind a proxy: `bootstrap` renders, a server with no cluster serves, a cluster takes over.
+
+use std::fmt::Debug;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1 as core;
+use kube::api::WatchEvent;
+use kube::{Api, Resource, ResourceExt};
+use millwright_api::{MachineConfigPool, keys, manifest};
+use millwright_local::{Nodes, Options};
+use millwright_server::Layout;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+use crate::scene::{BINARY, Scene, is_settled};
+
+/// Every character that means something to systemd or a shell, and can be in a URL.
+const PROXY: &str = r#"http://u:'"$(x)`x`${HOME}%25h;@127.0.0.1:9"#;
+
+/// The manifests of a cluster. Its Proxy has a spec and no status, and a CA under a name of its own.
+fn manifests(proxy: &str, ca: &str) -> Vec<Value> {
+    let setting = |kind, spec| json!({"apiVersion": "config.openshift.io/v1", "kind": kind, "metadata": {"name": "cluster"}, "spec": spec});
+    let held = |kind, name, key: &str, data| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": "openshift-config"}, key: data});
+    let mut infrastructure = setting("Infrastructure", json!({}));
+    infrastructure["metadata"]["annotations"] = json!({keys::CONTAINER_RUNTIME: "containerd"});
+    let container =
+        manifest::read("container.yaml", include_bytes!("install/container.yaml")).unwrap();
+    let settings = [
+        held(
+            "Secret",
+            "pull-secret",
+            "stringData",
+            json!({".dockerconfigjson": r#"{"auths": {"r.example": {"auth": "YTpi"}}}"#}),
+        ),
+        held(
+            "ConfigMap",
+            "corporate",
+            "data",
+            json!({"ca-bundle.crt": ca}),
+        ),
+        held(
+            "ConfigMap",
+            "initial-kube-apiserver-server-ca",
+            "data",
+            json!({"ca-bundle.crt": ca}),
+        ),
+        setting("Network", json!({"serviceNetwork": ["10.214.0.0/24"]})),
+        setting(
+            "Proxy",
+            json!({"httpsProxy": proxy, "noProxy": r#" 10.0.0.0/8, a"b\ "#, "trustedCA": {"name": "corporate"}}),
+        ),
+        infrastructure,
+    ];
+    settings
+        .into_iter()
+        .chain(container.iter().map(|it| it.value().clone()))
+        .collect()
+}
+
+/// The machine on which an install begins.
+struct Installer(tempfile::TempDir);
+
+impl Installer {
+    fn new() -> Self {
+        let installer = Self(tempfile::tempdir().unwrap());
+        for folder in ["in", "out"] {
+            fs::create_dir(installer.path(folder)).unwrap();
+        }
+        installer
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn command(&self, words: &str) -> Command {
+        let mut command = Command::new(BINARY);
+        command
+            .current_dir(&self.0)
+            .args(words.split(' '))
+            .env("KUBECONFIG", "none")
+            .env_remove("RUST_LOG")
+            .kill_on_drop(true);
+        command
+    }
+
+    /// The names of the rendered configs of `master` and `worker`.
+    async fn bootstrap(&self, manifests: &[Value]) -> Vec<String> {
+        fs::write(self.path("in/all.json"), list(manifests)).unwrap();
+        let output = self
+            .command("bootstrap --manifest-dir in --dest-dir out")
+            .output()
+            .await
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        let printed = String::from_utf8(output.stdout).unwrap();
+        printed
+            .lines()
+            .map(|it| it.split_once(": ").unwrap().1.into())
+            .collect()
+    }
+
+    async fn serve(&self, kubeconfig: &Path) -> Server {
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        fs::write(self.path("tls.crt"), identity.cert.pem()).unwrap();
+        fs::write(self.path("tls.key"), identity.signing_key.serialize_pem()).unwrap();
+        let mut command = self.command(
+            "server --bootstrap-dir out --listen 127.0.0.1:0 --tls-cert tls.crt --tls-key tls.key",
+        );
+        let mut process = command
+            .arg("--bootstrap-kubeconfig")
+            .arg(kubeconfig)
+            .stderr(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut line = String::new();
+        BufReader::new(process.stderr.as_mut().unwrap())
+            .read_line(&mut line)
+            .await
+            .unwrap();
+        let url = line.split_once("serving ").expect(&line).1.trim().into();
+        let authority = reqwest::Certificate::from_der(identity.cert.der()).unwrap();
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([authority])
+            .build()
+            .unwrap();
+        Server {
+            _process: process,
+            client,
+            url,
+        }
+    }
+}
+
+struct Server {
+    _process: Child,
+    client: reqwest::Client,
+    /// With `<pool>` in it.
+    url: String,
+}
+
+impl Server {
+    async fn config(&self, pool: &str) -> (u16, String) {
+        let request = self.client.get(self.url.replace("<pool>", pool));
+        let response = request
+            .header(
+                "Accept",
+                "application/vnd.coreos.ignition+json;version=3.3.0",
+            )
+            .send()
+            .await
+            .unwrap();
+        (response.status().as_u16(), response.text().await.unwrap())
+    }
+}
+
+fn list(items: &[Value]) -> String {
+    json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()
+}
+
+/// Every state of an object, from a resource version of its kind until the present.
+async fn history<K: Resource + Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    name: &str,
+    since: &str,
+) -> Vec<K> {
+    let present = api.get(name).await.unwrap().resource_version();
+    let only = kube::api::WatchParams::default().fields(&format!("metadata.name={name}"));
+    let mut events = api.watch(&only, since).await.unwrap().boxed_local();
+    let mut states = Vec::<K>::new();
+    while states.last().and_then(ResourceExt::resource_version) != present {
+        match events.try_next().await.unwrap().unwrap() {
+            WatchEvent::Added(state) | WatchEvent::Modified(state) => states.push(state),
+            WatchEvent::Bookmark(_) => {}
+            other => panic!("{other:?}"),
+        }
+    }
+    states
+}
+
+#[tokio::test]
+async fn a_server_with_no_cluster_follows_the_bootstrap_folder() {
+    let installer = Installer::new();
+    let server = installer.serve(Path::new("/dev/null")).await;
+    assert_eq!(server.config("master").await.0, 500);
+
+    let ca = fs::read_to_string(installer.path("tls.crt")).unwrap();
+    let names = installer.bootstrap(&manifests(PROXY, &ca)).await;
+    let payload: Value = serde_json::from_str(&server.config("master").await.1).unwrap();
+    let file = |path: &str| {
+        let found = payload["storage"]["files"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["path"] == path);
+        let (_, text) = found.unwrap()["contents"]["source"]
+            .as_str()
+            .unwrap()
+            .split_once(',')
+            .unwrap();
+        String::from_utf8(
+            serde_json::from_value::<k8s_openapi::ByteString>(text.into())
+                .unwrap()
+                .0,
+        )
+        .unwrap()
+    };
+    assert_eq!(file("/etc/kubernetes/kubelet-ca.crt"), ca);
+    let annotations: Value =
+        serde_json::from_str(&file("/etc/machine-config-daemon/node-annotations.json")).unwrap();
+    assert_eq!(annotations[keys::CURRENT_CONFIG], names[0]);
+    assert!(
+        annotations[keys::INPUTS]
+            .as_str()
+            .unwrap()
+            .contains("Proxy cluster")
+    );
+
+    assert_eq!(server.config("..%2Fmachine-pools%2Fmaster").await.0, 500);
+    let rendered = Layout::new(installer.path("out")).config(&names[0]);
+    fs::write(&rendered, "hunter2: [").unwrap();
+    let (status, reason) = server.config("master").await;
+    assert!(status == 500 && !reason.contains("hunter2"), "{reason}");
+    fs::remove_file(rendered).unwrap();
+    assert_eq!(server.config("master").await.0, 503);
+}
+
+#[tokio::test]
+async fn install_behind_a_proxy() {
+    let scene = Scene::start(Options::new(BINARY, Nodes::Real(0))).await;
+    let (installer, ca) = (
+        Installer::new(),
+        fs::read_to_string(scene.ca_certificate()).unwrap(),
+    );
+    let names = installer.bootstrap(&manifests(PROXY, &ca)).await;
+    scene.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "openshift-config"}})).await;
+    scene
+        .apply(&serde_json::from_str(&list(&manifests(PROXY, &ca))).unwrap())
+        .await;
+    let mut since = String::new();
+    for (pool, name) in MachineConfigPool::BUILT_IN.iter().zip(&names) {
+        let agrees = |it: &MachineConfigPool| it.target() == Some(name) && is_settled(it);
+        since = scene
+            .pool_when(pool, "bootstrap's name", agrees)
+            .await
+            .resource_version()
+            .unwrap();
+    }
+
+    // A machine boots from another proxy, and so from a config that the cluster has never had.
+    let stray = installer
+        .bootstrap(&manifests("http://127.0.0.1:19", &ca))
+        .await
+        .remove(1);
+    assert_ne!(stray, names[1]);
+    let server = installer
+        .serve(&scene.dir().join("pki/bootstrap.kubeconfig"))
+        .await;
+    let nodes = Api::<core::Node>::all(scene.client());
+    let no_nodes = nodes
+        .list(&Default::default())
+        .await
+        .unwrap()
+        .metadata
+        .resource_version
+        .unwrap();
+    let machine = scene
+        .launch("first", &server.config("worker").await.1)
+        .await
+        .unwrap();
+    let registered = || async { Ok(nodes.get_opt("first").await?.is_some()) };
+    scene
+        .wait("the node to register", registered)
+        .await
+        .unwrap();
+    scene
+        .kubectl("label node first node-role.kubernetes.io/worker=")
+        .await;
+    let converged = |it: &MachineConfigPool| {
+        is_settled(it) && it.status.as_ref().unwrap().ready_machine_count == 1
+    };
+    let pool = scene
+        .pool_when("worker", "the node to converge", converged)
+        .await;
+    assert_eq!(pool.reached(), Some(&*names[1]));
+
+    let states = history(&nodes, "first", &no_nodes).await;
+    let ever = |key: &str, value: &str| {
+        states
+            .iter()
+            .any(|it| it.annotations().get(key).is_some_and(|it| it == value))
+    };
+    assert!(
+        ever(keys::CURRENT_CONFIG, &stray)
+            && !ever(keys::STATE, "Degraded")
+            && !ever(keys::STATE, "Unreconcilable")
+    );
+    let pools = history(
+        &Api::<MachineConfigPool>::all(scene.client()),
+        "worker",
+        &since,
+    )
+    .await;
+    let conditions = Vec::from_iter(
+        pools
+            .into_iter()
+            .flat_map(|it| it.status.unwrap().conditions),
+    );
+    assert!(
+        !conditions
+            .iter()
+            .any(|it| it.type_.ends_with("Degraded") && it.holds()),
+        "{conditions:#?}"
+    );
+    let explains = |message: &str| message.contains(&stray) && message.contains(": Proxy cluster");
+    assert!(
+        conditions.iter().any(|it| explains(&it.message)),
+        "{conditions:#?}"
+    );
+
+    let environment = "cat /proc/$(systemctl show --property MainPID --value kubelet)/environ";
+    let environment = machine.exec(&["sh", "-c", environment]).await.unwrap();
+    let direct = r#".cluster.local,.svc,10.0.0.0/8,10.214.0.0/24,127.0.0.1,a"b\,localhost"#;
+    for variable in [format!("HTTPS_PROXY={PROXY}"), format!("NO_PROXY={direct}")] {
+        assert!(
+            environment.split('\0').any(|it| it == variable),
+            "{variable} in {environment:?}"
+        );
+    }
+}
