@@ -327,6 +327,10 @@ async fn install_behind_a_proxy() {
         "{conditions:#?}"
     );
 
+    let trusted = machine
+        .exec(&["cat", "/etc/ssl/certs/ca-certificates.crt"])
+        .await;
+    assert!(trusted.unwrap().contains(&ca));
     let environment = "cat /proc/$(systemctl show --property MainPID --value kubelet)/environ";
     let environment = machine.exec(&["sh", "-c", environment]).await.unwrap();
     let direct = r#".cluster.local,.svc,10.0.0.0/8,10.214.0.0/24,127.0.0.1,a"b\,localhost"#;
