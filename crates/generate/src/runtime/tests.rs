@@ -1,3 +1,6 @@
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use toml::{Table, toml};
 
@@ -214,4 +217,30 @@ fn a_plain_cluster_gets_only_what_its_user_names() {
         "/etc/containers/registries.conf.d/99-millwright.conf",
     );
     assert_eq!(Vec::from_iter(dropin.keys()), ["registry"]);
+}
+
+/// Entries for one mirror set, over few enough names that sets overlap.
+fn entries() -> impl Strategy<Value = Value> {
+    let entry = (
+        r"[ab]\.io(/x)?|\*\.io",
+        vec(r#"[mno]\.io(/y)?|m\.io["'\n$%]"#, 0..3),
+    );
+    let entry = entry.prop_map(|(source, mirrors)| json!({"source": source, "mirrors": mirrors}));
+    vec(entry, 0..3).prop_map(|it| json!({"imageDigestMirrors": it}))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn the_names_of_mirror_sets_change_no_file_and_no_odd_character_gets_into_one(sets in vec(entries(), 0..4)) {
+        let named = |names: [&str; 3]| {
+            let mut inputs = cluster("crio");
+            inputs.digest_mirror_sets = names.iter().zip(&sets).map(|(name, spec)| object(name, spec.clone())).collect();
+            table(&inputs, REGISTRIES)
+        };
+        let registries = named(["a", "b", "c"]);
+        prop_assert_eq!(&registries, &named(["c", "b", "a"]));
+        prop_assert!(!registries.to_string().contains(['\'', '\\', '$', '%']));
+    }
 }

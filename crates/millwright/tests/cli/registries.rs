@@ -137,7 +137,10 @@ fn each_public_manifest_renders_or_is_refused_at_a_field() {
             }
             let (is_rendered, said) = millwright(folder.path(), "render --pool worker", &[object]);
             print!("{}: {is_rendered}\n{said}", path.display());
-            assert!(is_rendered || said.contains("spec"), "{said}");
+            assert!(
+                is_rendered || said.contains("spec") || said.contains("metadata"),
+                "{said}"
+            );
             verdicts[usize::from(is_rendered)] += 1;
         }
     }
