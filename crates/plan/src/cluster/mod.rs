@@ -8,6 +8,7 @@ mod drain;
 mod inputs;
 mod membership;
 mod objects;
+mod outlook;
 mod pin;
 mod plan;
 mod policy;
@@ -26,9 +27,11 @@ use millwright_api::MachineConfigPool;
 use self::draft::Draft;
 use self::membership::Membership;
 pub use self::objects::{Config, Pod};
+pub use self::outlook::{Outlook, Target, outlook};
 pub use self::plan::{Action, Event, Plan, PoolEdit, Step, Subject};
 use self::policy::Policy;
 pub use self::snapshot::{Observation, Outcome, Settings, Snapshot};
+pub use self::wait::Wait;
 
 /// What the controller does next.
 pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {

@@ -161,7 +161,7 @@ fn clearance(
 }
 
 /// Rounds down, but never to zero: a pool is stopped by `paused`.
-fn budget(max_unavailable: Option<&IntOrString>, nodes: usize) -> Result<usize, String> {
+pub(super) fn budget(max_unavailable: Option<&IntOrString>, nodes: usize) -> Result<usize, String> {
     let count = match max_unavailable {
         None => Some(1),
         Some(IntOrString::Int(count)) => usize::try_from(*count).ok(),
@@ -179,7 +179,7 @@ fn budget(max_unavailable: Option<&IntOrString>, nodes: usize) -> Result<usize, 
     count.map(|it| it.max(1)).ok_or_else(invalid)
 }
 
-fn sort(nodes: &mut [&Node], target: &str, policy: &Policy, draft: &Draft) {
+pub(super) fn sort(nodes: &mut [&Node], target: &str, policy: &Policy, draft: &Draft) {
     nodes.sort_by_cached_key(|node| {
         // A write whose reply was lost may have landed, so it is repeated before another is made.
         let certain = draft

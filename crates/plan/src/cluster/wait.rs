@@ -19,11 +19,15 @@ const REBOOT_DEADLINE: SignedDuration = SignedDuration::from_mins(30);
 
 pub(super) const DRAIN_BLOCKED: &str = "DrainBlocked";
 
-pub(super) struct Wait {
-    pub(super) reason: &'static str,
-    pub(super) message: String,
+/// What a node waits for.
+#[non_exhaustive]
+pub struct Wait {
+    /// The step or the trouble, as one word.
+    pub reason: &'static str,
+    /// The same for people, beginning with `node NAME`.
+    pub message: String,
     /// Whether the node has failed, or is past its deadline.
-    pub(super) degraded: bool,
+    pub degraded: bool,
 }
 
 /// What the node waits for, unless it is settled or its step has only just begun.
@@ -68,6 +72,18 @@ pub(super) fn of(node: &Node, policy: &Policy, draft: &mut Draft) -> Option<Wait
         overdue,
         &format!("{text} (since {started}, {label} {deadline})"),
     )
+}
+
+/// As [`of`], and also for a step that has just begun or that OpenShift's controller began.
+pub(super) fn however_brief(node: &Node, policy: &Policy, draft: &mut Draft) -> Option<Wait> {
+    of(node, policy, draft).or_else(|| {
+        let (reason, text, _) = step(node, policy, draft.snapshot);
+        (!node.done()).then(|| Wait {
+            reason,
+            message: format!("node {} {text}", node.name()),
+            degraded: false,
+        })
+    })
 }
 
 fn step(

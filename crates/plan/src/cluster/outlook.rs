@@ -1,0 +1,126 @@
+//! Where each pool stands and is heading, for the commands that only read.
+//!
+//! Every fact here comes from the code that plans, so a command cannot disagree with the controller.
+
+use std::cell::OnceCell;
+
+use jiff::Timestamp;
+use millwright_api::history::Pin;
+use millwright_api::{MachineConfigPool, keys};
+use millwright_render::Effect;
+
+use super::draft::Draft;
+use super::membership::{Members, Membership};
+use super::policy::Policy;
+use super::wait::{self, Wait};
+use super::{Snapshot, rollout, target};
+use crate::{Cached, Node};
+
+/// One pool, as the controller sees it.
+#[non_exhaustive]
+pub struct Outlook<'a> {
+    /// The pool.
+    pub pool: &'a MachineConfigPool,
+    /// Its nodes, in the order in which they would be given a new target.
+    pub nodes: Vec<&'a Node>,
+    /// How many of them may be out of service at once.
+    pub budget: usize,
+    /// What each node that is updating or out of service waits for.
+    pub waits: Vec<(&'a Node, Wait)>,
+    /// The settings that stop the pool, or keep a node out of it.
+    pub faults: Vec<String>,
+    snapshot: &'a Snapshot,
+    now: Timestamp,
+    target: OnceCell<Result<Target<'a>, String>>,
+}
+
+/// The config that a pool is to run.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Target<'a> {
+    /// What it does to a machine.
+    pub effect: &'a Effect,
+    /// The configs that the pool selects, in the order of the merge.
+    pub sources: &'a [String],
+    /// Whether an undo holds the pool on an earlier config than these render to.
+    pub pinned: bool,
+}
+
+/// Every pool of a complete snapshot whose inputs have settled, by name.
+pub fn outlook(snapshot: &Snapshot, now: Timestamp) -> Vec<Outlook<'_>> {
+    let membership = Membership::of(snapshot);
+    let draft = &mut Draft::new(snapshot, now);
+    let of = |pool| {
+        let (members, policy) = (membership.members(pool), Policy::of(pool, snapshot));
+        let mut nodes = members.nodes.clone();
+        // No node has been skipped for a target that is yet to come, whatever it will be named.
+        rollout::sort(&mut nodes, "next", &policy, draft);
+        nodes.sort_by_key(|node| node.done() || node.desired().is_empty());
+        let budget = rollout::budget(pool.spec.max_unavailable.as_ref(), nodes.len());
+        let faults = members.fault.iter().chain(&members.contested);
+        let faults = faults.chain(&policy.fault).chain(budget.as_ref().err());
+        let waits = nodes
+            .iter()
+            .filter_map(|node| Some((*node, wait::however_brief(node, &policy, draft)?)));
+        Outlook {
+            pool,
+            waits: waits.collect(),
+            faults: faults.cloned().collect(),
+            budget: budget.unwrap_or_default(),
+            nodes,
+            snapshot,
+            now,
+            target: OnceCell::new(),
+        }
+    };
+    snapshot.pools.iter().map(of).collect()
+}
+
+impl<'a> Outlook<'a> {
+    /// What the pool's inputs make its target, or why the controller refuses them.
+    pub fn target(&self) -> Result<Target<'a>, String> {
+        self.target.get_or_init(|| self.decide()).clone()
+    }
+
+    fn decide(&self) -> Result<Target<'a>, String> {
+        let (mut pool, snapshot) = (self.pool.clone(), self.snapshot);
+        let inputs = snapshot.inputs.get(&pool.key());
+        let rendered = inputs.ok_or("the snapshot is incomplete")?.render(&pool);
+        let rendered = rendered.as_ref().map_err(Clone::clone)?;
+        let mut pin = Pin::of(&pool).ok().flatten();
+        let ends = |pin: &mut Pin| {
+            pin.instead_of
+                .as_ref()
+                .is_some_and(|it| *it != rendered.effect.digest())
+        };
+        // The controller would lift the pin, and judge the inputs only in its next plan.
+        if pin.take_if(ends).is_some() {
+            pool.metadata
+                .annotations
+                .get_or_insert_default()
+                .remove(keys::PIN);
+        }
+        let members = Members {
+            nodes: self.nodes.clone(),
+            ..Members::default()
+        };
+        let (policy, draft) = (
+            Policy::of(&pool, snapshot),
+            &mut Draft::new(snapshot, self.now),
+        );
+        if let target::State::Failed(why) = target::plan(&pool, &members, &policy, draft) {
+            return Err(why);
+        }
+        let pinned = pin.and_then(|it| self.stored(&it.config));
+        Ok(Target {
+            effect: pinned.unwrap_or(&rendered.effect),
+            sources: &rendered.sources,
+            pinned: pinned.is_some(),
+        })
+    }
+
+    /// The effect of the stored config of this name, if there is a valid one.
+    pub fn stored(&self, name: &str) -> Option<&'a Effect> {
+        self.snapshot.configs.get(name)?.effect()
+    }
+}
