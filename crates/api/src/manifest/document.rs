@@ -78,6 +78,20 @@ impl Document {
         }
     }
 
+    /// An object that was not read from a file, and so has no lines. `origin` stands for the file.
+    pub fn new(origin: &str, value: Value) -> Self {
+        Self {
+            file: origin.into(),
+            value,
+            lines: Lines::default(),
+        }
+    }
+
+    /// The same place in the same file, holding another value.
+    pub fn with_value(self, value: Value) -> Self {
+        Self { value, ..self }
+    }
+
     /// The name of its file.
     pub fn file(&self) -> &str {
         &self.file
@@ -108,7 +122,7 @@ impl Document {
     pub fn error(&self, field: &str, message: impl Into<String>) -> Error {
         Error {
             file: self.file.clone(),
-            line: Some(self.line_of(field)),
+            line: Some(self.line_of(field)).filter(|line| *line > 0),
             field: field.into(),
             message: message.into(),
         }
