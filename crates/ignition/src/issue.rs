@@ -109,7 +109,7 @@ impl std::ops::Deref for Issues {
 pub(crate) struct Report {
     pub(crate) level: Level,
     errors: Vec<Issue>,
-    warnings: Vec<Issue>,
+    pub(crate) warnings: Vec<Issue>,
 }
 
 impl Report {

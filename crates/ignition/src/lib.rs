@@ -26,6 +26,6 @@ mod version;
 pub use config::*;
 pub use issue::{Field, Issue, Issues};
 pub use resource::{Budget, ContentError, gunzip};
-pub use spec::{Parsed, parse, salvage};
+pub use spec::{Parsed, parse, salvage, warnings};
 pub use storage::*;
 pub use version::Version;

@@ -31,6 +31,11 @@ pub fn salvage(value: &Value) -> Config {
     examine(value).0
 }
 
+/// The warnings of a config, even if it has errors too.
+pub fn warnings(value: &Value) -> Vec<Issue> {
+    examine(value).1.warnings
+}
+
 fn examine(value: &Value) -> (Config, Report) {
     let mut value = value.clone();
     let declared = take_version(&mut value);
