@@ -2,7 +2,10 @@
 //!
 //! Whatever looks meant for the command is used, refused or warned of; nothing is silently dropped.
 
+mod archive;
+mod check;
 mod files;
+mod gather;
 mod install;
 mod pool;
 mod report;
@@ -18,8 +21,9 @@ use millwright_generate::{Generated, Inputs};
 use millwright_render::Rendered;
 use serde::de::DeserializeOwned;
 
+pub(crate) use check::check;
 pub(crate) use install::{Install, render_install};
-use report::Report;
+use report::{Note, Report};
 use settings::Settings;
 
 /// Renders a pool from manifests, and prints the warnings. With no name, the input decides the pool.
@@ -49,20 +53,24 @@ impl Input {
             {
                 return;
             }
-            if is::<MachineConfig>(&document, report) {
-                input.configs.extend(Found::decode(document, report));
-            } else if is::<MachineConfigPool>(&document, report) {
-                input.pools.push(document);
-            } else if has_mistyped_kind(&document) {
-                report.warn(document.error(
-                    "kind",
-                    "is not a known kind of this API group, so the object is skipped",
-                ));
-            } else {
-                input.settings.offer(document, report);
-            }
+            input.take(document, report);
         });
         input
+    }
+
+    fn take(&mut self, document: Document, report: &mut Report) {
+        if is::<MachineConfig>(&document, report) {
+            self.configs.extend(Found::decode(document, report));
+        } else if is::<MachineConfigPool>(&document, report) {
+            self.pools.push(document);
+        } else if has_mistyped_kind(&document) {
+            report.warn(document.error(
+                "kind",
+                "is not a known kind of this API group, so the object is skipped",
+            ));
+        } else {
+            self.settings.offer(document, report);
+        }
     }
 
     /// Generates for the pools that are defined, the built-in ones, and the one named `also`.

@@ -6,6 +6,7 @@ mod crds;
 mod daemon;
 mod demo;
 mod input;
+mod inspect;
 mod local;
 mod render;
 mod steering;
@@ -29,6 +30,8 @@ enum Command {
     Demo(demo::Args),
     /// Run a cluster on this machine
     Local(local::Args),
+    #[command(flatten)]
+    Inspect(inspect::Command),
     /// Print a pool's rendered MachineConfig
     Render(render::Args),
     /// Converge one machine, or a folder that stands for one, with no cluster
@@ -55,6 +58,7 @@ fn main() -> ExitCode {
     match run(Cli::parse().command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if reader_left(&error) => ExitCode::SUCCESS,
+        Err(error) if error.is::<inspect::Failed>() => ExitCode::FAILURE,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
@@ -66,6 +70,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Demo(args) => block_on(demo::run(args)),
         Command::Local(args) => block_on(local::run(args)),
+        Command::Inspect(command) => block_on(inspect::run(command)),
         Command::Render(args) => render::run(args),
         Command::Apply(args) => apply::run(args),
         Command::Bootstrap(args) => bootstrap::run(args),

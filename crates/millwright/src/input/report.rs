@@ -1,22 +1,85 @@
 //! Gathers errors and warnings, so that one run shows them all, each as one harmless line.
 
-use std::fmt::Display;
+use millwright_api::manifest::{Error, printable};
+use millwright_inspect::{Diagnostic, Severity};
 
-use millwright_api::manifest::printable;
+/// Something to report, with its code if it has one of its own.
+pub(super) struct Note(pub(super) Option<&'static str>, pub(super) Error);
+
+impl From<Error> for Note {
+    fn from(error: Error) -> Self {
+        Self(None, error)
+    }
+}
+
+impl From<&Error> for Note {
+    fn from(error: &Error) -> Self {
+        error.clone().into()
+    }
+}
+
+impl From<String> for Note {
+    fn from(message: String) -> Self {
+        Self::about("", message)
+    }
+}
+
+impl From<&str> for Note {
+    fn from(message: &str) -> Self {
+        Self::about("", message)
+    }
+}
+
+impl Note {
+    /// Of a file as a whole.
+    pub(super) fn about(file: &str, message: impl ToString) -> Self {
+        Self(
+            None,
+            Error {
+                file: file.into(),
+                line: None,
+                field: String::new(),
+                message: message.to_string(),
+            },
+        )
+    }
+
+    pub(super) fn coded(self, code: &'static str) -> Self {
+        Self(Some(code), self.1)
+    }
+
+    fn line(&self) -> String {
+        match &*self.1.file {
+            "" => printable(&self.1.message),
+            _ => self.1.to_string(),
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Report {
     errors: Lines,
     warnings: Lines,
+    /// The same, for the commands that show more than a line of each.
+    pub(super) diagnostics: Vec<Diagnostic>,
 }
 
 impl Report {
-    pub(super) fn error(&mut self, error: impl Display) {
-        self.errors.push(error);
+    pub(super) fn error(&mut self, error: impl Into<Note>) {
+        let note = error.into();
+        self.errors.push(note.line());
+        self.keep(Severity::Error, "invalid-value", note);
     }
 
-    pub(super) fn warn(&mut self, warning: impl Display) {
-        self.warnings.push(warning);
+    pub(super) fn warn(&mut self, warning: impl Into<Note>) {
+        let note = warning.into();
+        self.warnings.push(note.line());
+        self.keep(Severity::Warning, "ignored", note);
+    }
+
+    fn keep(&mut self, severity: Severity, usual: &'static str, Note(code, at): Note) {
+        self.diagnostics
+            .push(Diagnostic::new(severity, code.unwrap_or(usual), at));
     }
 
     pub(super) fn has_errors(&self) -> bool {
@@ -43,8 +106,7 @@ struct Lines {
 impl Lines {
     const MOST_SHOWN: usize = 100;
 
-    fn push(&mut self, line: impl Display) {
-        let line = printable(&line.to_string());
+    fn push(&mut self, line: String) {
         // Several pools may select the same config.
         if self.shown.contains(&line) {
             return;

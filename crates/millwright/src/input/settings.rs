@@ -15,7 +15,7 @@ use millwright_api::{
 use millwright_generate::{Generated, Inputs, Location, PULL_SECRET, Problem, is_foreign};
 use serde::de::DeserializeOwned;
 
-use super::{Found, Report, clash, files};
+use super::{Found, Note, Report, clash, files};
 
 /// The documents that may be settings.
 #[derive(Default)]
@@ -237,7 +237,7 @@ impl Settings {
     }
 
     /// The problem, at the line where its key was written.
-    fn place(&self, problem: &Problem) -> String {
+    fn place(&self, problem: &Problem) -> Note {
         let object = &problem.object;
         let given = self
             .pull_secret
@@ -250,13 +250,14 @@ impl Settings {
                 && (object.namespace.is_none() || namespace(it) == object.namespace)
                 && !is_operators_own(it)
         };
-        match given.or_else(|| self.documents.iter().find(is_it)) {
+        let note = match given.or_else(|| self.documents.iter().find(is_it)) {
             Some(bare) if bare.kind() != Some(object.kind) => {
-                format!("{}: {}", bare.file(), problem.message)
+                Note::about(bare.file(), &problem.message)
             }
-            Some(document) => document.error(&problem.key, &problem.message).to_string(),
-            None => problem.to_string(),
-        }
+            Some(document) => document.error(&problem.key, &problem.message).into(),
+            None => problem.to_string().into(),
+        };
+        note.coded(problem.code)
     }
 }
 

@@ -3,5 +3,6 @@
 
 mod apply;
 mod bootstrap;
+mod inspect;
 mod registries;
 mod render;

@@ -1,0 +1,113 @@
+//! A cluster's objects at one moment, wherever they were read from.
+//!
+//! What could not be read is remembered, so that it is never taken for absent.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1 as core;
+use millwright_api::manifest::Document;
+use millwright_api::rollout_policy::RolloutPolicy;
+use millwright_api::{MachineConfig, MachineConfigPool};
+use millwright_plan::cluster::{Observation, Settings, Snapshot};
+use millwright_plan::{Unreadable, Update};
+
+use crate::kinds;
+use crate::object::{Object, Typed};
+
+/// Group, kind, namespace and name.
+pub(crate) type Key = [String; 4];
+
+/// What is known of a cluster.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct State {
+    pub(crate) objects: BTreeMap<Key, Document>,
+    /// The time that the objects describe.
+    pub now: Timestamp,
+    /// The kinds and files that could not be read, each with the reason.
+    pub not_checked: BTreeMap<String, String>,
+    /// The namespaces of which every Secret is known, at least by name.
+    pub secrets_listed: BTreeSet<String>,
+    /// The logs of OpenShift's controllers, by the name of their file.
+    pub logs: BTreeMap<String, String>,
+}
+
+/// `None` for a kind that bears on nothing. A namespace on a cluster-scoped object does not count.
+pub(crate) fn key(document: &Document) -> Option<Key> {
+    let kind = kinds::Kind::of(document)?;
+    let is_namespaced = matches!(kind.topic, kinds::Topic::Bulk | kinds::Topic::Machine)
+        || kind.group() == "policy";
+    let namespace = if is_namespaced {
+        document.namespace()
+    } else {
+        ""
+    };
+    Some([kind.group(), kind.name, namespace, document.name()].map(String::from))
+}
+
+impl State {
+    /// Adds an object, in the place of any of its name.
+    pub fn add(&mut self, document: Document) {
+        self.objects
+            .extend(key(&document).map(|key| (key, document)));
+    }
+
+    /// Adds the pool of this name as it is where nobody has defined it, unless somebody has.
+    pub fn add_pool(&mut self, name: &str) {
+        if !self
+            .documents_of::<MachineConfigPool>()
+            .any(|it| it.name() == name)
+        {
+            self.add(Document::new(
+                "",
+                serde_json::json!(MachineConfigPool::built_in(name)),
+            ));
+        }
+    }
+
+    /// Every object.
+    pub fn documents(&self) -> impl Iterator<Item = &Document> {
+        self.objects.values()
+    }
+
+    pub(crate) fn documents_of<K: Typed>(&self) -> impl Iterator<Item = &Document> {
+        let first = [&K::group(&()), &K::kind(&()), "", ""].map(String::from);
+        self.objects
+            .range(first..)
+            .map(|it| it.1)
+            .take_while(|it| it.is::<K>())
+    }
+
+    /// The objects as the controller would see them, once they had settled.
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let mut settings = Settings::default();
+        settings.settle = SignedDuration::ZERO;
+        let mut snapshot = Snapshot::new(settings);
+        let configs = self.updates::<MachineConfig, _>().map(Observation::Config);
+        let nodes = self.updates::<core::Node, _>().map(Observation::Node);
+        let policies = self
+            .updates::<RolloutPolicy, _>()
+            .map(|it| Observation::Policy(Box::new(it)));
+        let pools = self
+            .updates::<MachineConfigPool, _>()
+            .map(|it| Observation::Pool(Box::new(it)));
+        for observation in configs.chain(nodes).chain(policies).chain(pools) {
+            snapshot.observe(observation, Timestamp::UNIX_EPOCH);
+        }
+        snapshot
+    }
+
+    fn updates<K: Typed, T: From<K>>(&self) -> impl Iterator<Item = Update<T>> {
+        let update = |document: &Document| match document.decode::<K>() {
+            Ok(decoded) => Update::Put(decoded.object.into()),
+            Err(error) => Update::Unreadable(Box::new(Unreadable {
+                key: document.name().into(),
+                metadata: serde_json::from_value(document.value()["metadata"].clone())
+                    .unwrap_or_default(),
+                error: format!("{}: {}", error.field, error.message),
+            })),
+        };
+        self.documents_of::<K>().map(update).chain([Update::Listed])
+    }
+}

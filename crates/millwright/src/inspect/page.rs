@@ -1,0 +1,93 @@
+//! What a command prints. All text passes through here, so none of it can drive a terminal.
+
+use std::fmt::Write as _;
+use std::io::{IsTerminal, Write as _};
+
+use millwright_api::manifest::printable;
+use millwright_inspect::Severity;
+
+use super::Failed;
+
+/// The parameters of an SGR escape.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Style(&'static str);
+
+pub(super) const PLAIN: Style = Style("");
+pub(super) const BOLD: Style = Style("1");
+pub(super) const RED: Style = Style("31");
+pub(super) const YELLOW: Style = Style("33");
+pub(super) const BLUE: Style = Style("36");
+
+#[derive(Default, PartialEq)]
+pub(super) struct Page {
+    pub(super) text: String,
+    coloured: bool,
+}
+
+/// Whether the output goes to a terminal that takes escapes.
+pub(super) fn is_terminal() -> bool {
+    std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|it| it != "dumb")
+}
+
+impl Page {
+    /// A page for people, in colour where that is welcome.
+    pub(super) fn new() -> Self {
+        let coloured = is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+        Self {
+            text: String::new(),
+            coloured,
+        }
+    }
+
+    /// JSON in ASCII, as some control characters lie beyond those that JSON must escape.
+    pub(super) fn json(value: &serde_json::Value) -> Self {
+        let mut page = Self::default();
+        for unit in format!("{value:#}\n").encode_utf16() {
+            match u8::try_from(unit) {
+                Ok(byte @ ..0x7f) => page.text.push(byte.into()),
+                _ => drop(write!(page.text, "\\u{unit:04x}")),
+            }
+        }
+        page
+    }
+
+    /// Adds to the present line.
+    pub(super) fn put(&mut self, style: Style, text: impl AsRef<str>) -> &mut Self {
+        let safe = Vec::from_iter(text.as_ref().split('\t').map(printable)).join("\t");
+        if self.coloured && style != PLAIN {
+            let _ = write!(self.text, "\x1b[{}m{safe}\x1b[0m", style.0);
+        } else {
+            self.text.push_str(&safe);
+        }
+        self
+    }
+
+    /// Adds to the present line, and ends it.
+    pub(super) fn line(&mut self, style: Style, text: impl AsRef<str>) {
+        self.put(style, text).text.push('\n');
+    }
+
+    /// Begins a line such as `error[code]: `.
+    pub(super) fn label(&mut self, severity: Severity, code: &str) -> &mut Self {
+        let (style, word) = match severity {
+            Severity::Error => (RED, "error"),
+            Severity::Warning => (YELLOW, "warning"),
+            Severity::Note => (BLUE, "note"),
+        };
+        self.put(style, format!("{word}[{code}]")).put(PLAIN, ": ")
+    }
+
+    /// Prints it. A failure keeps its exit code even if nobody is reading any more.
+    pub(super) fn finish(self, failed: bool) -> anyhow::Result<()> {
+        let printed = std::io::stdout().write_all(self.text.as_bytes());
+        if failed {
+            return Err(Failed.into());
+        }
+        Ok(printed?)
+    }
+}
+
+/// Such as `1 node` or `2 nodes`.
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
