@@ -114,6 +114,13 @@ impl Kind {
             .map_or("", |(group, _)| group)
     }
 
+    /// Its name with its group, as kubectl gives it.
+    pub fn resource(&self) -> String {
+        format!("{}.{}", self.plural, self.group())
+            .trim_end_matches('.')
+            .into()
+    }
+
     /// The kind that a user means by `mc`, `machineconfig` or `machineconfigs.<group>`.
     pub fn called(word: &str) -> Option<Self> {
         let (word, group) = word.split_once('.').unwrap_or((word, ""));

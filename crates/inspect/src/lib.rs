@@ -3,12 +3,25 @@
 //! Verdicts come from the renderer and the planners that the controllers use. Nothing that leaves
 //! this crate holds a secret, though it may hold control characters.
 
+mod apply;
+mod budgets;
 mod diagnostic;
+mod doctor;
+mod explain;
+mod forecast;
 pub mod kinds;
+mod machine;
 mod object;
+mod redact;
 mod state;
+mod status;
 mod validate;
 
+pub use budgets::Blocker;
 pub use diagnostic::{Diagnostic, Severity};
+pub use doctor::{Finding, doctor};
+pub use explain::{Explanation, Source, explain};
+pub use forecast::{Change, Forecast, Impact, PoolForecast, Secrets, Step, forecast};
 pub use state::State;
+pub use status::{PoolStatus, Status, Unsettled, status};
 pub use validate::validate;

@@ -71,6 +71,54 @@ impl State {
         self.objects.values()
     }
 
+    /// The latest that a node is known to have reported, which for an export is about when it was made.
+    pub fn last_sign_of_life(&self) -> Option<Timestamp> {
+        let conditions = self
+            .documents_of::<core::Node>()
+            .flat_map(|it| it.list("/status/conditions"));
+        conditions
+            .filter_map(|it| it["lastHeartbeatTime"].as_str()?.parse().ok())
+            .max()
+    }
+
+    /// Notes each pool and node that does not decode, since it would else seem not to exist.
+    pub fn note_undecodable(&mut self) {
+        let pools = self
+            .documents_of::<MachineConfigPool>()
+            .filter_map(|it| it.decode::<MachineConfigPool>().err());
+        let nodes = self
+            .documents_of::<core::Node>()
+            .filter_map(|it| it.decode::<core::Node>().err());
+        let errors = Vec::from_iter(pools.chain(nodes));
+        self.not_checked.extend(
+            errors
+                .into_iter()
+                .map(|it| (it.file, format!("{}: {}", it.field, it.message))),
+        );
+    }
+
+    /// Whether nothing that could hold objects of this resource went unread.
+    pub(crate) fn has_read(&self, plural: &str) -> bool {
+        let is_another_kind = |name: &str| {
+            name.contains("scoped-resources/")
+                || name.contains("namespaces/")
+                || kinds::ALL.iter().any(|it| it.resource() == name)
+        };
+        self.not_checked
+            .keys()
+            .all(|it| is_another_kind(it) && !it.contains(plural))
+    }
+
+    pub(crate) fn has<K: Typed>(&self) -> bool {
+        self.documents_of::<K>().next().is_some()
+    }
+
+    /// The objects of one kind that decode.
+    pub(crate) fn all<K: Typed>(&self) -> impl Iterator<Item = K> {
+        self.documents_of::<K>()
+            .filter_map(|it| Some(it.decode().ok()?.object))
+    }
+
     pub(crate) fn documents_of<K: Typed>(&self) -> impl Iterator<Item = &Document> {
         let first = [&K::group(&()), &K::kind(&()), "", ""].map(String::from);
         self.objects

@@ -4,12 +4,14 @@
 
 mod archive;
 mod check;
+mod cluster;
 mod files;
 mod gather;
 mod install;
 mod pool;
 mod report;
 mod settings;
+mod state;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -25,6 +27,7 @@ pub(crate) use check::check;
 pub(crate) use install::{Install, render_install};
 use report::{Note, Report};
 use settings::Settings;
+pub(crate) use state::{generated_from, read_state, require};
 
 /// Renders a pool from manifests, and prints the warnings. With no name, the input decides the pool.
 pub(crate) fn render_pool(pool: Option<&str>, paths: &[PathBuf]) -> anyhow::Result<Rendered> {

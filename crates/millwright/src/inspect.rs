@@ -1,21 +1,82 @@
 //! The commands that only read.
 
+mod doctor;
+mod explain;
+mod forecast;
 mod page;
+mod plan;
+mod status;
 mod validate;
 
 use std::io::Write;
+use std::path::PathBuf;
+
+use millwright_control::connection;
+use millwright_inspect::kinds::Topic;
+use millwright_inspect::{Secrets, State};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Check manifests, with no cluster
     #[command(after_help = validate::EXAMPLES)]
     Validate(validate::Args),
+    /// Show what applying manifests would do to each pool
+    #[command(after_help = plan::EXAMPLES)]
+    Plan(plan::Args),
+    /// Show how far each pool has come, and what nodes and machines wait for
+    #[command(after_help = status::EXAMPLES)]
+    Status(status::Args),
+    /// Find what is wrong with a cluster or a must-gather, and how to fix it
+    #[command(after_help = doctor::EXAMPLES)]
+    Doctor(doctor::Args),
+    /// Show a file or unit as a pool's nodes get it, and which config set it
+    #[command(after_help = explain::EXAMPLES)]
+    Explain(explain::Args),
     /// Print a shell's completions
     #[command(after_help = "Example:\n  source <(millwright completions bash)")]
     Completions {
         /// The shell to complete in
         shell: clap_complete::Shell,
     },
+}
+
+/// Where the present state is read from.
+#[derive(clap::Args)]
+struct Origin {
+    /// Read the state from a must-gather or from manifests, and not from the cluster
+    #[arg(long, value_name = "PATH")]
+    from: Vec<PathBuf>,
+    #[command(flatten)]
+    connection: connection::Args,
+}
+
+impl Origin {
+    async fn read(self, topics: &[Topic]) -> anyhow::Result<State> {
+        crate::input::read_state(&self.from, &self.connection.into(), topics).await
+    }
+}
+
+#[derive(clap::Args)]
+struct Reveal {
+    /// Show contents that look secret
+    #[arg(long)]
+    show_secrets: bool,
+}
+
+impl From<Reveal> for Secrets {
+    fn from(reveal: Reveal) -> Self {
+        if reveal.show_secrets {
+            Self::Shown
+        } else {
+            Self::Hidden
+        }
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
 }
 
 /// The command has found an error, and has said so itself.
@@ -26,6 +87,10 @@ pub(crate) struct Failed;
 pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Validate(args) => validate::run(args),
+        Command::Plan(args) => plan::run(args).await,
+        Command::Status(args) => status::run(args).await,
+        Command::Doctor(args) => doctor::run(args).await,
+        Command::Explain(args) => explain::run(args).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             let mut command = <crate::Cli as clap::CommandFactory>::command();

@@ -48,7 +48,7 @@ pub(super) fn check(documents: &[Document], found: &mut Vec<Diagnostic>) {
     }
 }
 
-fn allows_none(limit: Option<&IntOrString>) -> bool {
+pub(crate) fn allows_none(limit: Option<&IntOrString>) -> bool {
     match limit {
         Some(IntOrString::Int(count)) => *count == 0,
         Some(IntOrString::String(text)) => text.trim_end_matches('%') == "0",

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::{IsTerminal, Write as _};
 
 use millwright_api::manifest::printable;
-use millwright_inspect::Severity;
+use millwright_inspect::{Severity, State};
 
 use super::Failed;
 
@@ -15,6 +15,7 @@ pub(super) struct Style(&'static str);
 pub(super) const PLAIN: Style = Style("");
 pub(super) const BOLD: Style = Style("1");
 pub(super) const RED: Style = Style("31");
+pub(super) const GREEN: Style = Style("32");
 pub(super) const YELLOW: Style = Style("33");
 pub(super) const BLUE: Style = Style("36");
 
@@ -75,6 +76,14 @@ impl Page {
             Severity::Note => (BLUE, "note"),
         };
         self.put(style, format!("{word}[{code}]")).put(PLAIN, ": ")
+    }
+
+    /// Adds a line for each kind or file that could not be read.
+    pub(super) fn not_checked(&mut self, state: &State) {
+        for (what, why) in &state.not_checked {
+            self.put(YELLOW, "Not checked: ")
+                .line(PLAIN, format!("{what}: {why}"));
+        }
     }
 
     /// Prints it. A failure keeps its exit code even if nobody is reading any more.

@@ -1,6 +1,11 @@
 //! The commands that only read, on files.
 
+mod cluster;
+mod doctor;
+mod gather;
+mod plan;
 mod sources;
+mod status;
 mod validate;
 
 use std::fs;
@@ -120,7 +125,14 @@ fn files(files: &[(&str, &str)]) -> Value {
 fn every_command_has_an_example_and_is_completed() {
     let folder = Folder::new();
     let completions = folder.run("completions bash").out;
-    for command in ["validate", "completions"] {
+    for command in [
+        "validate",
+        "plan",
+        "status",
+        "doctor",
+        "explain",
+        "completions",
+    ] {
         let help = folder.run(&format!("{command} --help")).out;
         let (_, examples) = help.split_once("\nExample").unwrap();
         assert!(

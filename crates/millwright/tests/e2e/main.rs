@@ -3,8 +3,9 @@
 
 mod controller;
 mod crds;
-mod kubelet;
+mod inspect;
 mod install;
+mod kubelet;
 mod local;
 mod machines;
 mod rollout;

@@ -130,10 +130,20 @@ fn control_characters_cannot_drive_the_terminal() {
             .replace('\x7f', "\\u007f")
             .replace('\u{9b}', "\\u009b"),
     );
+    let machine = super::cluster::machine("a\x1b[2J\r", "Failed", json!({}));
+    folder
+        .write("machine.json", machine.to_string())
+        .write("now.yaml", "");
     for command in [
         "validate in",
         "validate -o json in",
         "validate -o github in",
+        "plan --from now.yaml in",
+        "plan --from now.yaml -o json in",
+        "plan --from now.yaml -o markdown in",
+        "explain /etc/a --pool worker in",
+        "status --from machine.json",
+        "doctor machine.json",
     ] {
         let run = folder.run(command);
         let all = run.out + &run.err;

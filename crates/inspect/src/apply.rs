@@ -1,0 +1,88 @@
+//! What `kubectl apply` and `kubectl delete` would make of a state.
+
+use kube::ResourceExt;
+use millwright_api::manifest::Document;
+use millwright_api::{MachineConfig, MachineConfigPool, keys};
+use serde_json::{Value, json};
+
+use crate::State;
+use crate::kinds::Kind;
+use crate::object::Object;
+use crate::state::key;
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+impl State {
+    /// Applies a manifest. What it leaves out goes only if an earlier manifest had set it.
+    pub fn apply(&mut self, manifest: Document) {
+        let Some(old) = key(&manifest).and_then(|it| self.objects.get(&it)) else {
+            return self.add(manifest);
+        };
+        let mut merged = old.value().clone();
+        merge(&mut merged, &last_applied(old), manifest.value());
+        self.add(manifest.with_value(merged));
+    }
+
+    /// Deletes an object. Returns whether there was one.
+    pub fn delete(&mut self, kind: Kind, name: &str) -> bool {
+        let before = self.objects.len();
+        self.objects
+            .retain(|_, it| Kind::of(it) != Some(kind) || it.name() != name);
+        self.objects.len() < before
+    }
+
+    /// Goes from the configs that were generated `before` to those that are generated `after`.
+    /// A stored one stays as it is unless its inputs have changed.
+    pub fn regenerate(&mut self, before: &[MachineConfig], after: &[MachineConfig]) {
+        let document = |config| Document::new("", json!(config));
+        for gone in before.iter().filter(|it| !after.contains(it)) {
+            key(&document(gone)).and_then(|it| self.objects.remove(&it));
+        }
+        for made in after.iter().map(document) {
+            if key(&made).is_some_and(|it| !self.objects.contains_key(&it)) {
+                self.add(made);
+            }
+        }
+    }
+
+    /// Adds a pool for each role, for a folder of configs that says nothing of pools.
+    pub fn imply_pools(&mut self) {
+        let roles = Vec::from_iter(
+            self.all::<MachineConfig>()
+                .filter_map(|it| it.labels().get(keys::ROLE).cloned()),
+        );
+        roles.iter().for_each(|it| self.add_pool(it));
+    }
+
+    /// Whether any pool is defined.
+    pub fn has_pools(&self) -> bool {
+        self.has::<MachineConfigPool>()
+    }
+}
+
+/// The manifest that an object came from, as far as that can be told.
+fn last_applied(old: &Document) -> Value {
+    let recorded = old.value()["metadata"]["annotations"][LAST_APPLIED].as_str();
+    if let Some(manifest) = recorded.and_then(|it| serde_json::from_str(it).ok()) {
+        return manifest;
+    }
+    // Controllers make these and people patch them. Anything else is written whole.
+    let is_shared =
+        old.is::<MachineConfigPool>() || old.name() == "cluster" || old.group().is_empty();
+    let is_stored =
+        !old.text("/metadata/uid").is_empty() || !old.value()["spec"]["configuration"].is_null();
+    if is_shared && is_stored {
+        return Value::Null;
+    }
+    json!({"metadata": {"labels": old.value()["metadata"]["labels"]}, "spec": old.value()["spec"]})
+}
+
+fn merge(object: &mut Value, last: &Value, new: &Value) {
+    let (Value::Object(members), Value::Object(wanted)) = (&mut *object, new) else {
+        return object.clone_from(new);
+    };
+    members.retain(|key, _| wanted.contains_key(key) || last.get(key).is_none());
+    for (key, value) in wanted {
+        merge(members.entry(key).or_insert(Value::Null), &last[key], value);
+    }
+}

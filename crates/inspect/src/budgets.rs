@@ -1,0 +1,109 @@
+//! The disruption budgets that would refuse an eviction now.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::ResourceExt;
+use millwright_api::selector::Selector;
+use millwright_plan::cluster::Pod;
+use serde::Serialize;
+
+use crate::State;
+
+/// A pod that a drain would have to evict, and the budget that forbids it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Blocker {
+    /// The pod's node.
+    pub node: String,
+    /// The namespace of both.
+    pub namespace: String,
+    /// The pod's name.
+    pub pod: String,
+    /// The PodDisruptionBudget's name.
+    pub budget: String,
+}
+
+impl std::fmt::Display for Blocker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self {
+            namespace,
+            pod,
+            budget,
+            ..
+        } = self;
+        write!(
+            f,
+            "the budget {namespace}/{budget} allows no eviction of the pod {pod}"
+        )
+    }
+}
+
+impl State {
+    fn spent_budgets(&self) -> impl Iterator<Item = PodDisruptionBudget> {
+        let is_spent = |it: &PodDisruptionBudget| {
+            it.status
+                .as_ref()
+                .is_some_and(|it| it.disruptions_allowed == 0)
+        };
+        self.all().filter(is_spent)
+    }
+
+    /// The only namespaces whose pods need to be read.
+    pub fn guarded_namespaces(&self) -> BTreeSet<String> {
+        self.spent_budgets()
+            .filter_map(|it| it.metadata.namespace)
+            .collect()
+    }
+
+    /// The blockers on each node.
+    pub(crate) fn blockers(&self) -> BTreeMap<String, Vec<Blocker>> {
+        let budgets = Vec::from_iter(self.spent_budgets());
+        let mut found = BTreeMap::<_, Vec<_>>::new();
+        for pod in self.all::<core::Pod>() {
+            let (leaving, node) = (
+                Pod::from(pod.clone()),
+                pod.spec.as_ref().and_then(|it| it.node_name.clone()),
+            );
+            let Some(node) = node.filter(|_| !leaving.stays && leaving.ends.is_none()) else {
+                continue;
+            };
+            found.entry(node.clone()).or_default().extend(
+                budgets
+                    .iter()
+                    .filter(|it| guards(it, &pod))
+                    .map(|it| Blocker {
+                        node: node.clone(),
+                        namespace: leaving.namespace.clone(),
+                        pod: leaving.name.clone(),
+                        budget: it.name_any(),
+                    }),
+            );
+        }
+        found
+    }
+}
+
+/// The rules of the Eviction API, for a budget with no disruption left.
+fn guards(budget: &PodDisruptionBudget, pod: &core::Pod) -> bool {
+    let (Some(spec), Some(counts)) = (&budget.spec, &budget.status) else {
+        return false;
+    };
+    let selector = spec
+        .selector
+        .as_ref()
+        .and_then(|it| Selector::new(Some(it)).ok());
+    let status = pod.status.clone().unwrap_or_default();
+    let is_unready = status
+        .conditions
+        .iter()
+        .flatten()
+        .any(|it| it.type_ == "Ready" && it.status != "True");
+    let lets_unready_go = spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
+        || (counts.desired_healthy > 0 && counts.current_healthy >= counts.desired_healthy);
+    budget.metadata.namespace == pod.metadata.namespace
+        && selector.is_some_and(|it| it.is_empty() || it.matches(pod.labels()))
+        && status.phase.as_deref() != Some("Pending")
+        && !(is_unready && lets_unready_go)
+}

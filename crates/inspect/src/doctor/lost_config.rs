@@ -1,0 +1,191 @@
+//! Rendered configs that a node or a pool refers to, and the cluster does not have.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1 as core;
+use kube::ResourceExt;
+use millwright_api::config::Proxy;
+use millwright_api::manifest::Document;
+use millwright_api::{ControllerConfig, MachineConfig, keys, rendered_for};
+use millwright_generate::Digests;
+use millwright_plan::Node;
+use millwright_plan::cluster::Outlook;
+
+use super::{Finding, word};
+use crate::object::Object;
+use crate::{Severity, State, redact};
+
+/// The config that a failed node says it cannot find.
+pub(super) fn is_named_by(node: &Node) -> Option<&str> {
+    let reason = Some(node.get(keys::REASON)).filter(|it| {
+        node.failed() && (it.contains("not found") || it.contains("missing MachineConfig"))
+    })?;
+    let mut words = reason.split(|it: char| !it.is_ascii_alphanumeric() && !"-.".contains(it));
+    words.find(|it| it.starts_with("rendered-"))
+}
+
+pub(super) fn findings(pools: &[Outlook], state: &State) -> Vec<Finding> {
+    let stored = BTreeSet::from_iter(state.documents_of::<MachineConfig>().map(Object::name));
+    // Gathers are often shared without their rendered configs, which hold the pull secret.
+    let is_whole =
+        state.has_read("machineconfigs") && stored.iter().any(|it| rendered_for(it).is_some());
+    let is_lost = |name: &&str| is_whole && !name.is_empty() && !stored.contains(name);
+    let mut found = Vec::new();
+    for pool in pools {
+        let mut lost = BTreeMap::<&str, Vec<&Node>>::new();
+        for node in &pool.nodes {
+            let names = [node.current(), node.desired()].into_iter().filter(is_lost);
+            for name in BTreeSet::from_iter(names.chain(is_named_by(node))) {
+                lost.entry(name).or_default().push(node);
+            }
+        }
+        if let Some(target) = pool.pool.target().filter(is_lost) {
+            lost.entry(target).or_default();
+        }
+        found.extend(
+            lost.iter()
+                .map(|(name, nodes)| finding(name, nodes, stored.contains(name), pool, state)),
+        );
+    }
+    found
+}
+
+fn finding(
+    config: &str,
+    nodes: &[&Node],
+    is_stored: bool,
+    pool: &Outlook,
+    state: &State,
+) -> Finding {
+    let name = pool.pool.name_any();
+    let failed = nodes.iter().find(|it| it.failed());
+    let target = pool.pool.target().unwrap_or_default();
+    let severity = if failed.is_some() || target == config {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
+    let names = Vec::from_iter(nodes.iter().map(|it| it.name())).join(", ");
+    let finding = Finding::new(
+        severity,
+        "rendered-config-missing",
+        format!("the pool {name} needs {config}, which was not found"),
+    )
+    .seen((!nodes.is_empty()).then(|| format!("these nodes refer to it: {names}")))
+    .seen(failed.map(|it| {
+        format!(
+            "node {} is {}: {}",
+            it.name(),
+            it.get(keys::STATE),
+            redact::message(it.get(keys::REASON))
+        )
+    }))
+    .seen(
+        pool.pool
+            .target()
+            .map(|it| format!("the pool's target is {it}")),
+    );
+    let node = word(nodes.first().map_or("NODE", |it| it.name()));
+    if is_stored {
+        return finding
+            .because("The config exists now, so the node's report is older than it.")
+            .fix(format!("kubectl describe node {node}"));
+    }
+    let differing = differing_inputs(nodes, target, state);
+    if !differing.is_empty() {
+        return finding
+            .because(format!(
+                "The nodes booted from another render than the cluster's. These inputs differ: {}.",
+                differing.join(", ")
+            ))
+            .fix("# millwright's agent goes on from the node's own copy, so this ends by itself")
+            .fix("millwright status --watch");
+    }
+    if pool.pool.reached().is_some() || target == config {
+        return finding
+            .because("Most likely the config was deleted while it was in use.")
+            .fix("# a node that runs it keeps a copy; on OpenShift:")
+            .fix(format!("oc debug node/{node} -- cat /host/etc/machine-config-daemon/currentconfig | kubectl create -f -"));
+    }
+    born_apart(finding, &node, state)
+}
+
+/// For a pool that has never been complete.
+fn born_apart(finding: Finding, node: &str, state: &State) -> Finding {
+    let suspects = proxy_suspects(state);
+    let verdict = match suspects[..] {
+        [] => "The objects do not show which input differs.",
+        _ => "The Proxy is the likely input, though only the diff on a node can prove it.",
+    };
+    finding
+        .seen(["the pool has never been complete".into()])
+        .seen(suspects)
+        .because(format!("Most likely the nodes booted from the installer's render, and the cluster rendered other inputs to another name. {verdict}"))
+        .fix(format!("oc debug node/{node} -- cat /host/etc/machine-config-daemon/bootstrapconfigdiff"))
+        .fix("# make that input what it was at install time, and the cluster renders the missing name")
+}
+
+/// By the digests that millwright records on a node's first config and on the pool's target.
+fn differing_inputs(nodes: &[&Node], target: &str, state: &State) -> Vec<String> {
+    let digests = |it: &Document| {
+        Digests::parse(it.value()["metadata"]["annotations"][keys::INPUTS].as_str()?)
+    };
+    let mut theirs = state
+        .documents_of::<core::Node>()
+        .filter(|it| nodes.iter().any(|node| node.name() == it.name()));
+    let ours = state
+        .documents_of::<MachineConfig>()
+        .find(|it| it.name() == target);
+    match (theirs.find_map(digests), ours.and_then(digests)) {
+        (Some(theirs), Some(ours)) => theirs
+            .differing(&ours)
+            .into_iter()
+            .map(String::from)
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// The ways in which the installer and the cluster are known to read a Proxy differently.
+fn proxy_suspects(state: &State) -> Vec<String> {
+    let Some(proxy) = state
+        .documents_of::<Proxy>()
+        .find(|it| it.name() == "cluster")
+    else {
+        return Vec::new();
+    };
+    let mut suspects = Vec::new();
+    let is_set = ["/spec/httpProxy", "/spec/httpsProxy"]
+        .iter()
+        .any(|it| !proxy.text(it).is_empty());
+    let install = state
+        .documents_of::<core::ConfigMap>()
+        .find(|it| it.name() == "cluster-config-v1");
+    let was_installed = install.map(|it| {
+        it.text("/data/install-config")
+            .lines()
+            .any(|it| it.starts_with("proxy:"))
+    });
+    match (is_set, was_installed) {
+        (true, Some(false)) => suspects.push("Proxy cluster is set, but install-config has no proxy, so the installer saw none in its status".into()),
+        (true, _) => suspects.push("Proxy cluster is set; the installer reads its status, which the cluster derives anew from its spec".into()),
+        _ => {}
+    }
+    let trusted = proxy.text("/spec/trustedCA/name");
+    if !["", "user-ca-bundle"].contains(&trusted) {
+        suspects.push(format!(
+            "its trustedCA is {trusted}, and the installer reads only user-ca-bundle"
+        ));
+    }
+    for config in state.documents_of::<ControllerConfig>() {
+        let differs = |key: &&str| {
+            config.text(&format!("/spec/proxy/{key}")) != proxy.text(&format!("/status/{key}"))
+        };
+        let keys = ["httpProxy", "httpsProxy", "noProxy"]
+            .into_iter()
+            .filter(differs);
+        suspects
+            .extend(keys.map(|it| format!("its status.{it} differs from the ControllerConfig's")));
+    }
+    suspects
+}

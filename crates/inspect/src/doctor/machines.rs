@@ -1,0 +1,249 @@
+//! Machines that do not come or do not go, and health checks that cannot act.
+
+use k8s_openapi::api::core::v1::{Event, Secret};
+use millwright_api::machine::{Machine as MachineKind, MachineHealthCheck, MachineSet, keys};
+use millwright_api::manifest::Document;
+
+use super::{Finding, word};
+use crate::Severity::{Error, Warning};
+use crate::machine::Machine;
+use crate::object::Object;
+use crate::{State, redact};
+
+/// Bare metal takes most of this to boot.
+const JOIN_MINUTES: i64 = 60;
+const DELETE_MINUTES: i64 = 15;
+
+pub(super) fn findings(state: &State) -> Vec<Finding> {
+    let machines = state
+        .documents_of::<MachineKind>()
+        .map(Machine)
+        .filter_map(|it| match it.phase() {
+            "Running" => None,
+            "Deleting" => deleting(it, state),
+            // The oldest releases have no phases.
+            "Pending" if !it.0.text("/status/nodeRef/name").is_empty() => None,
+            _ => missing_secret(it, state).or_else(|| not_running(it, state)),
+        });
+    let sets = state.documents_of::<MachineSet>().filter_map(set);
+    machines
+        .chain(sets)
+        .chain(
+            state
+                .documents_of::<MachineHealthCheck>()
+                .filter_map(health_check),
+        )
+        .collect()
+}
+
+fn kubectl(verb: &str, object: &Document) -> String {
+    let kind = object.kind().unwrap_or_default().to_lowercase();
+    format!(
+        "kubectl -n {} {verb} {kind}s.machine.openshift.io {}",
+        word(object.namespace()),
+        word(object.name())
+    )
+}
+
+/// What the Machine's status, its Events and its controller's log say of it.
+fn reports<'a>(machine: Machine<'a>, state: &'a State) -> impl Iterator<Item = &'a str> {
+    let name = machine.0.name();
+    let conditions = machine
+        .0
+        .list("/status/conditions")
+        .iter()
+        .chain(machine.0.list("/status/providerStatus/conditions"));
+    let events = state.documents_of::<Event>().filter(move |it| {
+        it.text("/involvedObject/name") == name && it.namespace() == machine.0.namespace()
+    });
+    let names_it = move |line: &&str| {
+        line.contains(name) && line.split([' ', '"', ':', '/', '=']).any(|it| it == name)
+    };
+    let lines = state
+        .logs
+        .values()
+        .flat_map(|it| it.lines().rev())
+        .filter(names_it);
+    conditions
+        .filter_map(|it| it["message"].as_str())
+        .chain(events.map(|it| it.text("/message")))
+        .chain(lines)
+}
+
+fn missing_secret(machine: Machine, state: &State) -> Option<Finding> {
+    let namespace = machine.0.namespace();
+    let exists = |name: &str| {
+        state
+            .documents_of::<Secret>()
+            .any(|it| (it.namespace(), it.name()) == (namespace, name))
+    };
+    let is_listed = state.secrets_listed.contains(namespace);
+    ["userDataSecret", "credentialsSecret"].into_iter().filter(|_| !machine.has_instance()).find_map(|field| {
+        let reference = format!("/spec/providerSpec/value/{field}");
+        let name = machine.0.text(&format!("{reference}/name"));
+        if name.is_empty() || exists(name) || !["", namespace].contains(&machine.0.text(&format!("{reference}/namespace"))) {
+            return None;
+        }
+        let report = reports(machine, state).find(|it| it.contains(name) && (it.contains("not found") || it.contains("does not exist")));
+        let age = state.at_least(2, machine.0.time("/metadata/creationTimestamp"));
+        let finding = Finding::new(Error, "machine-secret-missing", format!("the Machine {} waits for the Secret {name}, which does not exist", machine.name()))
+            .seen([format!("it is {}{}, with no instance", machine.phase(), age.map(|it| format!(" after {it}")).unwrap_or_default())])
+            .seen(is_listed.then(|| format!("its {field} is {name}, and {namespace} has no Secret of that name")))
+            .seen(report.map(redact::message))
+            .because("No instance can be launched without the Secret. OpenShift retries for ever, and does not fail the Machine.")
+            .fix(format!("kubectl -n {} get secrets", word(namespace)))
+            .fix(format!("# create {} there; or correct {field} in the MachineSet, and then:", word(name)))
+            .fix(kubectl("delete", machine.0));
+        (is_listed || report.is_some()).then_some(finding)
+    })
+}
+
+fn not_running(machine: Machine, state: &State) -> Option<Finding> {
+    let name = machine.name();
+    if machine.phase() == "Failed" {
+        let finding = Finding::new(
+            Error,
+            "machine-failed",
+            format!("the Machine {name} has failed"),
+        )
+        .seen([machine.complaint().unwrap_or("its phase is Failed".into())])
+        .because("A failed Machine is not tried again, and its MachineSet still counts it.")
+        .fix("# correct the cause, in the MachineSet if it lies there, and then:");
+        return Some(finding.fix(kubectl("delete", machine.0)));
+    }
+    let age = state.at_least(JOIN_MINUTES, machine.0.time("/metadata/creationTimestamp"))?;
+    // Where there is no provider, there is no phase.
+    if !machine.0.text("/status/nodeRef/name").is_empty()
+        || machine.0.text("/status/phase").is_empty()
+    {
+        return None;
+    }
+    let seen = [format!("it is {} after {age}", machine.phase())]
+        .into_iter()
+        .chain(machine.complaint());
+    Some(if machine.has_instance() {
+        Finding::new(Error, "machine-not-joined", format!("the Machine {name} has an instance, but no node"))
+            .seen(seen)
+            .because("The objects do not show why. The instance may not reach the config server, its boot image may be too old for the config, or its certificate request may be waiting.")
+            .fix("kubectl get certificatesigningrequests")
+            .fix("# read the instance's console log for Ignition's errors")
+    } else {
+        Finding::new(
+            Error,
+            "machine-not-launched",
+            format!("the Machine {name} has no instance"),
+        )
+        .seen(seen)
+        .because("The cloud has not accepted the launch.")
+        .fix(kubectl("describe", machine.0))
+    })
+}
+
+fn deleting(machine: Machine, state: &State) -> Option<Finding> {
+    let (name, document) = (machine.name(), machine.0);
+    let age = state.at_least(DELETE_MINUTES, machine.deleted())?;
+    let stuck = Finding::new(
+        Warning,
+        "machine-deletion-held",
+        format!("the Machine {name} is still being deleted"),
+    )
+    .seen([format!("it was deleted {age} ago")]);
+    if !machine.hooks().is_empty() {
+        let finding = stuck.seen([format!("it has the hooks {}", machine.hooks().join(", "))]);
+        return Some(
+            finding
+                .because("Each hook holds the deletion until its owner removes it.")
+                .fix(kubectl("describe", document)),
+        );
+    }
+    let gone = signs_of_no_instance(machine, state);
+    let finalizers = document.list("/metadata/finalizers");
+    let ours = finalizers.iter().position(|it| it == keys::FINALIZER);
+    let Some(index) =
+        ours.filter(|_| !gone.is_empty() && document.condition("Drained", "False").is_none())
+    else {
+        let finding = stuck.seen(machine.complaint()).because(
+            "Its node has not drained, its instance has not ended, or a finalizer holds it.",
+        );
+        return Some(finding.fix(kubectl("describe", document)));
+    };
+    let finding = Finding::new(Error, "machine-instance-gone", format!("the Machine {name} cannot be deleted, and its instance seems to be gone"))
+        .seen(stuck.evidence)
+        .seen(gone)
+        .because("The controller takes an instance that it cannot find for one that has yet to appear, and keeps its finalizer for ever.")
+        .fix(format!("# first make sure in the cloud that {} is gone, or it will leak", word(document.text("/spec/providerID"))))
+        .fix(format!(r#"{} --type json -p '[{{"op":"remove","path":"/metadata/finalizers/{index}"}}]'"#, kubectl("patch", document)));
+    Some(finding)
+}
+
+fn signs_of_no_instance(machine: Machine, state: &State) -> Vec<String> {
+    let document = machine.0;
+    let recorded = document.value()["metadata"]["annotations"][keys::INSTANCE_STATE]
+        .as_str()
+        .unwrap_or_default();
+    let says_so = |it: &&str| {
+        [
+            "eventual-consistency",
+            "nstance not found",
+            "an't find created instance",
+        ]
+        .iter()
+        .any(|words| it.contains(words))
+    };
+    [
+        (machine.has_instance() && document.list("/status/addresses").is_empty())
+            .then(|| "it has a provider ID, but no address".into()),
+        ["terminated", "unknown"]
+            .contains(&&*recorded.to_lowercase())
+            .then(|| format!("its instance's state is {recorded}")),
+        document
+            .condition("InstanceExists", "False")
+            .filter(|_| machine.has_instance())
+            .map(|_| "InstanceExists is False".into()),
+        reports(machine, state).find(says_so).map(redact::message),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+fn set(set: &Document) -> Option<Finding> {
+    let message = Some(set.text("/status/errorMessage"))
+        .filter(|it| !it.is_empty())
+        .or(set.condition("BackOff", "True"))?;
+    let finding = Finding::new(
+        Warning,
+        "machine-set-failing",
+        format!(
+            "the MachineSet {}/{} cannot keep its Machines",
+            set.namespace(),
+            set.name()
+        ),
+    )
+    .seen([redact::message(message)])
+    .because("Its template is refused, or its Machines keep failing before they have a node.");
+    Some(finding.fix(kubectl("describe", set)))
+}
+
+fn health_check(check: &Document) -> Option<Finding> {
+    let limit = serde_json::from_value(check.value()["spec"]["maxUnhealthy"].clone()).ok();
+    let evidence = match check
+        .condition("RemediationAllowed", "False")
+        .or(check.condition("Effective", "False"))
+    {
+        _ if crate::validate::allows_none(limit.as_ref()) => "spec.maxUnhealthy is zero".into(),
+        message => redact::message(message?),
+    };
+    let finding = Finding::new(
+        Warning,
+        "health-check-cannot-act",
+        format!(
+            "the MachineHealthCheck {}/{} replaces no Machine",
+            check.namespace(),
+            check.name()
+        ),
+    )
+    .seen([evidence])
+    .because("A check does nothing while more Machines are unhealthy than maxUnhealthy allows.");
+    Some(finding.fix(kubectl("edit", check)))
+}

@@ -1,0 +1,230 @@
+//! Pools that do not render or do not move, and the nodes that hold them.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1 as core;
+use kube::ResourceExt;
+use millwright_api::keys;
+use millwright_plan::Node;
+use millwright_plan::cluster::{Outlook, Wait};
+
+use super::{Finding, lost_config, word};
+use crate::Severity::{Error, Warning};
+use crate::object::Object;
+use crate::{Blocker, State, redact};
+
+/// OpenShift gives a drain an hour, and notes no time on a node's other steps.
+const SLOW_ROLLOUT_MINUTES: i64 = 60;
+
+pub(super) fn findings(
+    pool: &Outlook,
+    blockers: &BTreeMap<String, Vec<Blocker>>,
+    state: &State,
+) -> Vec<Finding> {
+    let name = pool.pool.name_any();
+    let on = |node: &Node| blockers.get(node.name()).map_or(&[][..], |it| it);
+    let mut found = Vec::from_iter(render_failure(pool).into_iter().chain(paused(pool)));
+    found.extend((!pool.faults.is_empty()).then(|| {
+        Finding::new(Error, "pool-misconfigured", format!("the settings of the pool {name} keep nodes from updating"))
+            .seen(pool.faults.clone())
+            .because("A pool with a setting that makes no sense is stopped, and a node in two custom pools is in none.")
+            .fix(format!("kubectl edit machineconfigpool {}", word(&name)))
+    }));
+    found.extend(
+        pool.waits
+            .iter()
+            .filter_map(|(node, wait)| stuck(node, wait, on(node), pool, state)),
+    );
+    let degraded = pool.pool.condition("NodeDegraded").filter(|it| it.holds());
+    if let Some(condition) = degraded.filter(|_| pool.waits.is_empty() && pool.faults.is_empty()) {
+        found.push(
+            Finding::new(
+                Error,
+                "node-failed",
+                format!("the pool {name} reports a degraded node"),
+            )
+            .seen([format!(
+                "NodeDegraded: {}",
+                redact::message(&condition.message)
+            )])
+            .because("The Node itself was not read, or no longer shows it.")
+            .fix(format!(
+                "kubectl describe machineconfigpool {}",
+                word(&name)
+            )),
+        );
+    }
+    found
+}
+
+fn render_failure(pool: &Outlook) -> Option<Finding> {
+    let condition = pool
+        .pool
+        .condition("RenderDegraded")
+        .filter(|it| it.holds())?;
+    let reported = redact::message(&condition.message);
+    let traced = pool
+        .target()
+        .err()
+        .filter(|it| redact::message(it) != reported);
+    let finding = Finding::new(Error, "render-failed", format!("the configs of the pool {} do not render", pool.pool.name_any()))
+        .seen([format!("RenderDegraded: {reported}")])
+        .seen(traced)
+        .because("The nodes keep their config, and get no other change until the faulty MachineConfig is mended or deleted.")
+        .fix("kubectl get machineconfigs,machineconfigpools -o yaml | millwright validate -");
+    Some(finding)
+}
+
+fn paused(pool: &Outlook) -> Option<Finding> {
+    let (name, target) = (pool.pool.name_any(), pool.pool.target()?);
+    let behind = pool
+        .nodes
+        .iter()
+        .filter(|it| it.current() != target)
+        .count();
+    (pool.pool.spec.paused == Some(true) && behind > 0).then(|| {
+        Finding::new(Warning, "pool-paused", format!("the pool {name} is paused, with an update waiting"))
+            .seen([format!("{behind} of {} nodes do not run {target}", pool.nodes.len())])
+            .because("A paused pool takes no config. In older OpenShift releases that includes a renewed kubelet CA, without which logs and exec fail.")
+            .fix(format!("millwright rollout resume {}", word(&name)))
+    })
+}
+
+fn stuck(
+    node: &Node,
+    wait: &Wait,
+    blockers: &[Blocker],
+    pool: &Outlook,
+    state: &State,
+) -> Option<Finding> {
+    let (name, pool_name) = (node.name(), pool.pool.name_any());
+    let evidence = [redact::message(&wait.message)];
+    let updating = pool.pool.condition("Updating").filter(|it| it.holds());
+    let slow = state.at_least(
+        SLOW_ROLLOUT_MINUTES,
+        updating.and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
+    );
+    let failed_to_drain = node.failed() && node.get(keys::REASON).contains("drain");
+    let finding = match wait.reason {
+        "NodeFailed" if lost_config::is_named_by(node).is_some() => return None,
+        _ if failed_to_drain || (wait.reason == "Draining" && !blockers.is_empty()) => {
+            let severity = if wait.degraded { Error } else { Warning };
+            drain(
+                Finding::new(
+                    severity,
+                    "drain-blocked",
+                    format!("the node {name} cannot be drained"),
+                )
+                .seen(evidence),
+                name,
+                blockers,
+            )
+        }
+        "NodeFailed" => failure(node, &pool_name).seen(evidence),
+        "NoAgent" => {
+            let age = state.at_least(10, node.created)?;
+            Finding::new(Warning, "no-agent", format!("the node {name} has reported no config in {age}"))
+                .seen([format!("it has no annotation {}", keys::DESIRED_CONFIG)])
+                .because("Its agent is not running, or cannot reach the API server. The node counts against maxUnavailable.")
+                .fix("# on the node: systemctl status millwright-agent; on OpenShift, read the log of its machine-config-daemon pod")
+        }
+        "NodeUnavailable" => unavailable(node, pool, state).seen(evidence),
+        _ if wait.degraded
+            || (slow.is_some()
+                && node.get(keys::STEP_STARTED).is_empty()
+                && node.ailment.is_some()) =>
+        {
+            let severity = if wait.degraded { Error } else { Warning };
+            Finding::new(severity, "update-overdue", format!("the update of the node {name} is taking long"))
+                .seen(evidence)
+                .seen(slow.map(|it| format!("the pool {pool_name} has been updating for {it}")))
+                .because("The objects do not show why. A node that does not come back from a reboot looks like this.")
+                .fix(format!("kubectl describe node {}", word(name)))
+        }
+        _ => return None,
+    };
+    Some(finding)
+}
+
+fn drain(finding: Finding, node: &str, blockers: &[Blocker]) -> Finding {
+    let Some(Blocker {
+        namespace, budget, ..
+    }) = blockers.first()
+    else {
+        return finding
+            .because("A pod did not leave in time. No budget that was read forbids it now.")
+            .fix(format!(
+                "kubectl get pods -A --field-selector spec.nodeName={}",
+                word(node)
+            ));
+    };
+    finding
+        .seen(blockers.iter().map(ToString::to_string))
+        .because("A PodDisruptionBudget has no disruption to spare.")
+        .fix(format!(
+            "kubectl -n {} describe poddisruptionbudget {}",
+            word(namespace),
+            word(budget)
+        ))
+        .fix("# add a healthy replica, or loosen the budget")
+}
+
+fn failure(node: &Node, pool: &str) -> Finding {
+    let (name, reason) = (node.name(), node.get(keys::REASON));
+    let says = |words: &[&str]| words.iter().any(|it| reason.contains(it));
+    let new = |code, what: &str| Finding::new(Error, code, format!("the node {name} {what}"));
+    if node.get(keys::STATE) == "Unreconcilable" {
+        new("unreconcilable", "refuses its config")
+            .because("The config changes something that a running machine cannot. Nothing on the node was touched.")
+            .fix(format!("kubectl get machineconfigpool {} -o jsonpath='{{.spec.configuration.source[*].name}}'", word(pool)))
+            .fix("# correct or delete the MachineConfig that sets the field named above")
+    } else if says(&["osImageURL", "rpm-ostree"]) {
+        new("os-mismatch", "does not run the OS that its config names")
+            .because("Its change of OS image or packages failed, or it booted an earlier deployment.")
+            .fix("# on the node: rpm-ostree status; journalctl -u rpm-ostreed -u ostree-finalize-staged")
+    } else if says(&[
+        "unexpected on-disk state",
+        "content mismatch",
+        "mode mismatch",
+    ]) {
+        new("file-drift", "has a managed file that differs from its config")
+            .because("Somebody or something edited the file on the node.")
+            .fix(format!("millwright explain PATH --pool {}", word(pool)))
+            .fix("# restore the file; or to rewrite all and reboot, on the node: touch /run/machine-config-daemon-force")
+    } else {
+        new("node-failed", "failed to update")
+            .because("Its agent gives the reason above. The node counts against maxUnavailable.")
+            .fix(format!("kubectl describe node {}", word(name)))
+            .fix(format!(
+                "# under millwright: `millwright node retry {}`, or `millwright rollout undo {}`",
+                word(name),
+                word(pool)
+            ))
+    }
+}
+
+fn unavailable(node: &Node, pool: &Outlook, state: &State) -> Finding {
+    let name = node.name();
+    let finding = Finding::new(
+        Warning,
+        "node-unavailable",
+        format!("the node {name} is out of service"),
+    )
+    .because(format!(
+        "It takes one of the pool's {} places under maxUnavailable, so a rollout slows or stops.",
+        pool.budget
+    ));
+    if node.ailment.is_none() {
+        return finding.fix(format!("kubectl uncordon {}", word(name)));
+    }
+    let document = state
+        .documents_of::<core::Node>()
+        .find(|it| it.name() == name);
+    let ready = document.and_then(|it| {
+        it.condition("Ready", "False")
+            .or(it.condition("Ready", "Unknown"))
+    });
+    finding
+        .seen(ready.map(|it| format!("Ready: {}", redact::message(it))))
+        .fix(format!("kubectl describe node {}", word(name)))
+}

@@ -1,0 +1,99 @@
+//! Where one of a pool's files or units comes from.
+
+use kube::ResourceExt;
+use millwright_api::MachineConfig;
+use millwright_plan::cluster::outlook;
+use millwright_render::Effect;
+use serde::Serialize;
+
+use crate::forecast::changes;
+use crate::{Secrets, State};
+
+/// One file or unit, as a pool's nodes get it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// Its path, or `unit NAME`.
+    pub subject: String,
+    /// The configs that name it, in the order of the merge.
+    pub sources: Vec<Source>,
+    /// Its settings and contents, as lines of a [`Change`](crate::Change) that adds it.
+    pub lines: Vec<String>,
+}
+
+/// One config that names it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Source {
+    /// The config's name.
+    pub name: String,
+    /// Whether a later config replaces the contents that this one gives.
+    pub overridden: bool,
+}
+
+/// Explains a path on the nodes of a pool, or a unit given by its name or its path.
+pub fn explain(
+    state: &State,
+    pool: &str,
+    path: &str,
+    secrets: Secrets,
+) -> Result<Explanation, String> {
+    let snapshot = state.snapshot();
+    let outlook = outlook(&snapshot, state.now)
+        .into_iter()
+        .find(|it| it.pool.name_any() == pool);
+    let target = outlook
+        .ok_or(format!("there is no pool named {pool}"))?
+        .target()?;
+    let configs = Vec::from_iter(state.all::<MachineConfig>().filter(|it| !it.is_rendered()));
+    let mut parts = Vec::new();
+    for name in target.sources {
+        let effect = configs
+            .iter()
+            .find(|it| it.name_any() == *name)
+            .and_then(|it| Effect::of(it).ok());
+        parts.extend(
+            effect
+                .map(|it| (name, only(&it, path)))
+                .filter(|it| it.1 != Effect::default()),
+        );
+    }
+    let whole = only(target.effect, path);
+    let change = changes(&Effect::default(), &whole, secrets)
+        .into_iter()
+        .next();
+    let change = change.ok_or(format!("no config of the pool {pool} writes {path}"))?;
+    let has_body =
+        |it: &Effect| !it.paths.is_empty() || it.units.values().any(|it| it.contents.is_some());
+    let last = parts.iter().rposition(|it| has_body(&it.1));
+    let source = |(index, (name, part)): (usize, &(&String, Effect))| Source {
+        name: (*name).clone(),
+        overridden: has_body(part) && Some(index) != last,
+    };
+    Ok(Explanation {
+        subject: change.subject,
+        sources: parts.iter().enumerate().map(source).collect(),
+        lines: change.diff,
+    })
+}
+
+/// The part of an effect that is at this path.
+fn only(effect: &Effect, path: &str) -> Effect {
+    let unit = path.strip_prefix("/etc/systemd/system/").unwrap_or(path);
+    let unit = unit.split_once(".d/").map_or(unit, |it| it.0);
+    Effect {
+        paths: effect
+            .paths
+            .get(path)
+            .map(|it| (path.into(), it.clone()))
+            .into_iter()
+            .collect(),
+        units: effect
+            .units
+            .get(unit)
+            .map(|it| (unit.into(), it.clone()))
+            .into_iter()
+            .collect(),
+        ..Effect::default()
+    }
+}

@@ -1,0 +1,262 @@
+//! What going from one state to another does to each pool.
+
+mod diff;
+mod impact;
+mod past;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kube::ResourceExt;
+use millwright_api::rollout_policy::RolloutPolicy;
+use millwright_api::selector::Selector;
+use millwright_api::{DisruptionPolicies, MachineConfig, MachineConfiguration, keys};
+use millwright_generate::Inputs;
+use millwright_plan::cluster::{Outlook, outlook};
+use millwright_render::{Effect, irreconcilable};
+use serde::Serialize;
+
+pub(crate) use self::diff::changes;
+pub use self::diff::{Change, Secrets};
+pub use self::impact::{Impact, Step};
+use self::past::Past;
+use crate::kinds::{Kind, Topic};
+use crate::object::Object;
+use crate::{Blocker, State};
+
+/// What a change would do.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Forecast {
+    /// Every pool, by name.
+    pub pools: Vec<PoolForecast>,
+    /// What concerns no one pool.
+    pub notes: Vec<String>,
+}
+
+/// What it would do to one pool.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PoolForecast {
+    /// The pool's name.
+    pub name: String,
+    /// The heaviest thing that any of its nodes does.
+    pub action: Impact,
+    /// Why the controller would refuse the change.
+    pub refusal: Option<String>,
+    /// How its config changes.
+    pub changes: Vec<Change>,
+    /// What the hardest-hit node does, in order.
+    pub steps: Vec<Step>,
+    /// The nodes that are updated, in order.
+    pub nodes: Vec<String>,
+    /// How many are updated at once.
+    pub max_unavailable: usize,
+    /// What would stop their drains now.
+    pub blockers: Vec<Blocker>,
+    /// What else holds the rollout back, or is worth knowing.
+    pub notes: Vec<String>,
+}
+
+/// Compares the state `before` a change with the state `after` it.
+pub fn forecast(before: &State, after: &State, secrets: Secrets) -> Forecast {
+    let snapshots = [before, after].map(State::snapshot);
+    let (old, new) = (
+        outlook(&snapshots[0], before.now),
+        outlook(&snapshots[1], after.now),
+    );
+    let mut configurations = after.all::<MachineConfiguration>();
+    let configuration = configurations.find(|it| it.name_any() == MachineConfiguration::NAME);
+    let case = Case {
+        past: Past::new(before, &old),
+        after,
+        policies: configuration.map_or_else(DisruptionPolicies::built_in, |it| it.policies()),
+        blockers: before.blockers(),
+        knows_nodes: old.iter().chain(&new).any(|it| !it.nodes.is_empty()),
+        secrets,
+    };
+    Forecast {
+        pools: new.iter().map(|it| case.pool(it)).collect(),
+        notes: notes(before, after, &old, &new),
+    }
+}
+
+struct Case<'a> {
+    past: Past<'a>,
+    after: &'a State,
+    policies: DisruptionPolicies,
+    blockers: BTreeMap<String, Vec<Blocker>>,
+    /// Without nodes, the forecast is for whatever machine the pool may have.
+    knows_nodes: bool,
+    secrets: Secrets,
+}
+
+impl Case<'_> {
+    fn pool(&self, pool: &Outlook) -> PoolForecast {
+        let mut forecast = PoolForecast {
+            name: pool.pool.name_any(),
+            max_unavailable: pool.budget,
+            notes: pool.faults.clone(),
+            ..Default::default()
+        };
+        match pool.target() {
+            Ok(target) => {
+                self.roll_out(pool, target.effect, &mut forecast);
+                forecast.notes.extend(
+                    target
+                        .pinned
+                        .then(|| "an undo holds the pool on an earlier config".into()),
+                );
+            }
+            Err(why) => forecast.refusal = Some(why),
+        }
+        if forecast.refusal.is_some() {
+            (forecast.action, forecast.steps) = (Impact::Refused, Vec::new());
+        } else if !forecast.nodes.is_empty() {
+            forecast.notes.extend(self.holds(pool));
+        }
+        if forecast.action >= Impact::Drain {
+            let blockers = forecast.nodes.iter().filter_map(|it| self.blockers.get(it));
+            forecast.blockers = blockers.flatten().cloned().collect();
+        }
+        forecast
+    }
+
+    fn roll_out(&self, pool: &Outlook, to: &Effect, forecast: &mut PoolForecast) {
+        let (old, nothing) = (self.past.pool(&forecast.name), Effect::default());
+        let from = old.and_then(|it| self.past.of_pool(it));
+        let resumes = old.is_some_and(is_paused) && !is_paused(pool);
+        let mut first = None;
+        for node in &pool.nodes {
+            let joins = self
+                .past
+                .home(node)
+                .is_none_or(|it| it.pool.name_any() != forecast.name);
+            let runs = self.past.of_node(node).or(from).unwrap_or(&nothing);
+            // A rollout that is under way anyway is no effect of this change.
+            if runs != to && (from != Some(to) || joins || resumes) {
+                forecast.nodes.push(node.name().into());
+                first.get_or_insert(runs);
+                self.charge(runs, to, forecast);
+            }
+        }
+        // A new pool takes its nodes from among the workers.
+        let workers = || {
+            self.past
+                .of_pool(self.past.pool("worker")?)
+                .filter(|_| old.is_none())
+        };
+        let shown = from
+            .filter(|it| *it != to)
+            .or(first)
+            .or(from)
+            .or_else(workers)
+            .unwrap_or(&nothing);
+        forecast.changes = changes(shown, to, self.secrets);
+        if !self.knows_nodes {
+            self.charge(shown, to, forecast);
+            let fields = irreconcilable(shown, to).join(", ");
+            forecast.refusal = (from.is_some() && !fields.is_empty())
+                .then(|| format!("{fields} cannot change on a running machine"));
+        } else if forecast.nodes.is_empty() && shown != to {
+            forecast.action = Impact::None;
+            forecast.notes.push("no node has to change".into());
+        }
+    }
+
+    fn charge(&self, from: &Effect, to: &Effect, forecast: &mut PoolForecast) {
+        let (action, steps) = impact::cost(from, to, &self.policies);
+        if action > forecast.action {
+            (forecast.action, forecast.steps) = (action, steps);
+        }
+    }
+
+    /// What would make the nodes wait.
+    fn holds(&self, pool: &Outlook) -> Vec<String> {
+        let mut notes = Vec::from_iter(
+            is_paused(pool)
+                .then(|| "the pool is paused, so no node starts until it is resumed".into()),
+        );
+        let policy = self
+            .after
+            .all::<RolloutPolicy>()
+            .find(|it| it.metadata.name == pool.pool.metadata.name);
+        let policy = policy.map(|it| it.spec).unwrap_or_default();
+        notes.extend(policy.canary.map(|it| {
+            format!(
+                "the first {} soak for {:#} before the rest follow",
+                it.count, it.soak.0
+            )
+        }));
+        notes.extend(
+            policy
+                .maintenance
+                .map(|_| "nodes are drained only in the pool's maintenance windows".into()),
+        );
+        let busy = pool
+            .waits
+            .iter()
+            .map(|(_, wait)| crate::redact::message(&wait.message));
+        notes.extend(busy.map(|it| format!("{it}; this counts against maxUnavailable")));
+        notes
+    }
+}
+
+fn is_paused(pool: &Outlook) -> bool {
+    pool.pool.spec.paused == Some(true)
+}
+
+fn notes(before: &State, after: &State, old: &[Outlook], new: &[Outlook]) -> Vec<String> {
+    let mut notes = Vec::new();
+    let selectors = Vec::from_iter(
+        new.iter()
+            .filter_map(|it| Selector::new(it.pool.spec.machine_config_selector.as_ref()).ok()),
+    );
+    let has_foreign = before
+        .all::<MachineConfig>()
+        .any(|it| millwright_generate::is_foreign(&it));
+    for key in BTreeSet::from_iter(before.objects.keys().chain(after.objects.keys())) {
+        let (was, is) = (before.objects.get(key), after.objects.get(key));
+        let Some(document) = is
+            .or(was)
+            .filter(|_| was.map(|it| it.value()) != is.map(|it| it.value()))
+        else {
+            continue;
+        };
+        let Some(kind) = Kind::of(document) else {
+            continue;
+        };
+        let name = format!("{} {}", kind.name, document.name());
+        let config = is
+            .filter(|it| it.is::<MachineConfig>())
+            .and_then(|it| it.decode::<MachineConfig>().ok());
+        if config.is_some_and(|it| {
+            it.object.labels().contains_key(keys::ROLE)
+                && !selectors
+                    .iter()
+                    .any(|pool| pool.matches(it.object.labels()))
+        }) {
+            notes.push(format!("no pool takes {name}, so it has no effect"));
+        } else if kind.topic == Topic::Machine {
+            notes.push(format!("what {name} does to machines is not predicted"));
+        } else if has_foreign
+            && (kind.topic == Topic::Setting || Inputs::NAMESPACES.contains(&document.namespace()))
+        {
+            notes.push(format!(
+                "{name} changes; what OpenShift's own templates make of that is not predicted"
+            ));
+        }
+    }
+    let placed = BTreeSet::from_iter(new.iter().flat_map(|it| &it.nodes).map(|it| it.name()));
+    let lost = old
+        .iter()
+        .flat_map(|it| &it.nodes)
+        .filter(|it| !placed.contains(it.name()));
+    notes.extend(lost.map(|it| {
+        format!(
+            "node {} would be in no pool, and get no more updates",
+            it.name()
+        )
+    }));
+    notes
+}

@@ -1,0 +1,91 @@
+//! What the pools and nodes run before a change.
+//!
+//! OpenShift's renderer adds the release's OS image to what the sources say. So that this never
+//! shows as a change, its target is stood in for by our render of the same sources.
+
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+use millwright_api::MachineConfig;
+use millwright_plan::Node;
+use millwright_plan::cluster::Outlook;
+use millwright_render::Effect;
+
+use crate::State;
+use crate::object::Object;
+
+pub(super) struct Past<'a> {
+    state: &'a State,
+    pools: &'a [Outlook<'a>],
+    /// The pool of each node.
+    homes: BTreeMap<&'a str, &'a Outlook<'a>>,
+    /// What the nodes and pools refer to, by name.
+    configs: BTreeMap<&'a str, Option<Effect>>,
+}
+
+impl<'a> Past<'a> {
+    pub(super) fn new(state: &'a State, pools: &'a [Outlook<'a>]) -> Self {
+        let homes = pools
+            .iter()
+            .flat_map(|pool| pool.nodes.iter().map(move |it| (it.name(), pool)));
+        let mut past = Self {
+            state,
+            pools,
+            homes: homes.collect(),
+            configs: BTreeMap::new(),
+        };
+        for pool in pools {
+            for name in pool
+                .nodes
+                .iter()
+                .map(|it| it.current())
+                .chain(pool.pool.target())
+            {
+                if !past.configs.contains_key(name) {
+                    let effect = past.look_up(pool, name);
+                    past.configs.insert(name, effect);
+                }
+            }
+        }
+        past
+    }
+
+    fn look_up(&self, pool: &Outlook, name: &str) -> Option<Effect> {
+        let mut stored = pool.stored(name)?.clone();
+        let document = self
+            .state
+            .documents_of::<MachineConfig>()
+            .find(|it| it.name() == name)?;
+        if !millwright_generate::is_foreign(&document.decode().ok()?.object) {
+            return Some(stored);
+        }
+        let owner = self.pools.iter().find(|it| it.pool.target() == Some(name));
+        if let Some(target) = owner.and_then(|it| it.target().ok()) {
+            return Some(target.effect.clone());
+        }
+        (stored.os.image, stored.os.extensions_image) = (None, None);
+        Some(stored)
+    }
+
+    pub(super) fn pool(&self, name: &str) -> Option<&'a Outlook<'a>> {
+        self.pools.iter().find(|it| it.pool.name_any() == name)
+    }
+
+    pub(super) fn home(&self, node: &Node) -> Option<&'a Outlook<'a>> {
+        self.homes.get(node.name()).copied()
+    }
+
+    /// The pool's target or, where the input has none, what its configs render to.
+    pub(super) fn of_pool(&self, pool: &Outlook<'a>) -> Option<&Effect> {
+        let stored = pool
+            .pool
+            .target()
+            .and_then(|it| self.configs.get(it)?.as_ref());
+        stored.or_else(|| Some(pool.target().ok()?.effect))
+    }
+
+    pub(super) fn of_node(&self, node: &Node) -> Option<&Effect> {
+        let stored = self.configs.get(node.current()).and_then(Option::as_ref);
+        stored.or_else(|| self.of_pool(self.home(node)?))
+    }
+}

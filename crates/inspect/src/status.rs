@@ -1,0 +1,192 @@
+//! How far each pool has come, and what each unsettled node and machine waits for.
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use millwright_api::Condition;
+use millwright_api::machine::Machine as MachineKind;
+use millwright_plan::Node;
+use millwright_plan::cluster::{Outlook, Wait, outlook};
+use serde::Serialize;
+
+use crate::machine::Machine;
+use crate::object::Object;
+use crate::{Blocker, State, redact};
+
+/// A cluster at one moment.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// Every pool, by name.
+    pub pools: Vec<PoolStatus>,
+    /// The Machines that are not running.
+    pub machines: Vec<Unsettled>,
+}
+
+/// One pool.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PoolStatus {
+    /// Its name.
+    pub name: String,
+    /// `updated`, `updating`, `paused` or `degraded`.
+    pub state: &'static str,
+    /// The config that its nodes are to run.
+    pub target: Option<String>,
+    /// How many nodes it has.
+    pub total: usize,
+    /// How many of them run the target.
+    pub updated: usize,
+    /// What holds the pool as a whole.
+    pub notes: Vec<String>,
+    /// The nodes that are not settled: first those under way, then the rest in their order.
+    pub nodes: Vec<Unsettled>,
+}
+
+/// A node or a machine that is on its way somewhere.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Unsettled {
+    /// Its name.
+    pub name: String,
+    /// Its step or phase, as one word.
+    pub step: String,
+    /// What it waits for.
+    pub detail: String,
+}
+
+/// The status of a cluster.
+pub fn status(state: &State) -> Status {
+    let (snapshot, blockers) = (state.snapshot(), state.blockers());
+    let blockers = |node: &Node| blockers.get(node.name()).and_then(|it| it.first()).cloned();
+    let machines = state.documents_of::<MachineKind>().map(Machine);
+    Status {
+        pools: outlook(&snapshot, state.now)
+            .iter()
+            .map(|it| pool(it, state, &blockers))
+            .collect(),
+        machines: machines
+            .filter(|it| it.phase() != "Running")
+            .map(machine)
+            .collect(),
+    }
+}
+
+fn pool(
+    outlook: &Outlook,
+    state: &State,
+    blocker: &dyn Fn(&Node) -> Option<Blocker>,
+) -> PoolStatus {
+    let pool = outlook.pool;
+    let is_updated = |node: &Node| node.done() && Some(node.current()) == pool.target();
+    let mut nodes = Vec::from_iter(
+        outlook
+            .waits
+            .iter()
+            .map(|(node, wait)| waiting(node, wait, blocker(node))),
+    );
+    let queued = outlook.nodes.iter().filter(|node| {
+        !is_updated(node) && !outlook.waits.iter().any(|it| it.0.name() == node.name())
+    });
+    nodes.extend(queued.map(|it| Unsettled {
+        name: it.name().into(),
+        step: "Queued".into(),
+        detail: "waits for its turn".into(),
+    }));
+    let counts = pool.status.clone().unwrap_or_default();
+    let (total, updated) = if state.has::<k8s_openapi::api::core::v1::Node>() {
+        (
+            outlook.nodes.len(),
+            outlook.nodes.iter().filter(|it| is_updated(it)).count(),
+        )
+    } else {
+        let count = |it: i32| usize::try_from(it).unwrap_or_default();
+        (
+            count(counts.machine_count),
+            count(counts.updated_machine_count.min(counts.machine_count)),
+        )
+    };
+    let holds = |type_| pool.condition(type_).filter(|it| it.holds());
+    // The nodes' own lines say all the rest.
+    let is_timed = |it: &&Condition| {
+        ["Soak", "Window", "NoTarget"]
+            .iter()
+            .any(|word| it.reason.contains(word))
+    };
+    let conditions = holds("RenderDegraded")
+        .into_iter()
+        .chain(holds("Updating").filter(is_timed));
+    let mut notes = Vec::from_iter(
+        outlook
+            .faults
+            .iter()
+            .cloned()
+            .chain(conditions.map(|it| redact::message(&it.message))),
+    );
+    notes.extend(
+        pool.target()
+            .is_none()
+            .then(|| "it has no target yet; is the controller running?".into()),
+    );
+    let is_degraded = holds("Degraded").or(holds("RenderDegraded")).is_some()
+        || outlook.waits.iter().any(|it| it.1.degraded);
+    let state = match pool.spec.paused {
+        _ if is_degraded => "degraded",
+        Some(true) => "paused",
+        _ if updated == total && pool.target().is_some() => "updated",
+        _ => "updating",
+    };
+    PoolStatus {
+        name: pool.name_any(),
+        state,
+        target: pool.target().map(String::from),
+        total,
+        updated,
+        notes,
+        nodes,
+    }
+}
+
+fn waiting(node: &Node, wait: &Wait, blocker: Option<Blocker>) -> Unsettled {
+    let detail = redact::message(
+        wait.message
+            .strip_prefix(&format!("node {} ", node.name()))
+            .unwrap_or(&wait.message),
+    );
+    let (step, detail) = match blocker.filter(|_| wait.reason == "Draining") {
+        Some(blocker) => ("DrainBlocked", format!("{detail}; {blocker}")),
+        None => (wait.reason, detail),
+    };
+    Unsettled {
+        name: node.name().into(),
+        step: step.into(),
+        detail,
+    }
+}
+
+fn machine(machine: Machine) -> Unsettled {
+    let usual = || match machine.phase() {
+        "Deleting" if !machine.hooks().is_empty() => {
+            format!("waits for the hooks {}", machine.hooks().join(", "))
+        }
+        "Deleting" => "waits for its node to drain and its instance to end".into(),
+        "Failed" => "has failed".into(),
+        _ if machine.has_instance() => "waits for its node to join".into(),
+        _ => "waits for its instance".into(),
+    };
+    let since: Option<Timestamp> = machine
+        .deleted()
+        .or(machine.0.time("/metadata/creationTimestamp"));
+    let verb = if machine.deleted().is_some() {
+        "deleted"
+    } else {
+        "created"
+    };
+    let since = since
+        .map(|it| format!(" ({verb} {it})"))
+        .unwrap_or_default();
+    Unsettled {
+        name: machine.name(),
+        step: machine.phase().into(),
+        detail: machine.complaint().unwrap_or_else(usual) + &since,
+    }
+}

@@ -1,0 +1,157 @@
+//! Reads a live cluster. It only lists, and what it may not list is reported, never taken for absent.
+
+use anyhow::Context;
+use futures::future::try_join_all;
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::{Api, Client};
+use millwright_api::manifest::Document;
+use millwright_control::client::{RequestError, request};
+use millwright_generate::{Inputs, PULL_SECRET};
+use millwright_inspect::State;
+use millwright_inspect::kinds::{self, Kind, Topic};
+use serde_json::{Value, json};
+
+/// A rendered config can have a megabyte, and each request has a time limit.
+const PAGE: u32 = 100;
+
+/// One list to read.
+#[derive(Clone)]
+struct Query {
+    kind: Kind,
+    namespace: Option<String>,
+    fields: &'static str,
+    /// Whether only the objects' names may be fetched.
+    names_only: bool,
+}
+
+impl Query {
+    fn of(kind: Kind, namespace: Option<&str>) -> Self {
+        Self {
+            kind,
+            namespace: namespace.map(String::from),
+            fields: "",
+            names_only: false,
+        }
+    }
+}
+
+pub(super) async fn read(client: &Client, topics: &[Topic]) -> anyhow::Result<State> {
+    let mut state = State::default();
+    state.now = jiff::Timestamp::now();
+    let wanted = kinds::ALL.iter().filter(|it| topics.contains(&it.topic));
+    fetch(
+        client,
+        wanted.map(|it| Query::of(*it, None)).collect(),
+        &mut state,
+    )
+    .await?;
+    fetch(client, follow_ups(&state, topics), &mut state).await?;
+    Ok(state)
+}
+
+/// The parts of the bulky kinds that the objects so far make worth reading.
+fn follow_ups(state: &State, topics: &[Topic]) -> Vec<Query> {
+    let pods = state.guarded_namespaces().into_iter();
+    let mut queries = Vec::from_iter(pods.map(|it| Query::of(kinds::POD, Some(&it))));
+    if state
+        .documents()
+        .any(|it| matches!(it.kind(), Some("Infrastructure" | "ControllerConfig")))
+    {
+        queries.extend(Inputs::NAMESPACES.map(|it| Query::of(kinds::CONFIG_MAP, Some(it))));
+        // Only a render needs it.
+        if !topics.contains(&Topic::Join) {
+            queries.push(Query {
+                fields: "metadata.name=pull-secret",
+                ..Query::of(kinds::SECRET, Some(PULL_SECRET.namespace))
+            });
+        }
+    }
+    if topics.contains(&Topic::Join) {
+        let machines = state.documents().filter(|it| it.kind() == Some("Machine"));
+        for namespace in std::collections::BTreeSet::from_iter(
+            machines.map(|it| it.value()["metadata"]["namespace"].as_str()),
+        ) {
+            queries.push(Query {
+                names_only: true,
+                ..Query::of(kinds::SECRET, namespace)
+            });
+            queries.push(Query {
+                fields: "involvedObject.kind=Machine",
+                ..Query::of(kinds::EVENT, namespace)
+            });
+        }
+    }
+    queries
+}
+
+async fn fetch(client: &Client, queries: Vec<Query>, state: &mut State) -> anyhow::Result<()> {
+    let answer = async |query: Query| match list(client, &query).await {
+        Err(error) if matches!(error.code, None | Some(401)) => Err(error),
+        answer => Ok((query, answer)),
+    };
+    let answers = try_join_all(queries.into_iter().map(answer)).await;
+    for (query, answer) in answers.context("cannot read the cluster")? {
+        match answer {
+            Ok(objects) => {
+                state
+                    .secrets_listed
+                    .extend(query.namespace.filter(|_| query.names_only));
+                for mut object in objects {
+                    (object["apiVersion"], object["kind"]) =
+                        (query.kind.api_version.into(), query.kind.name.into());
+                    let origin = format!(
+                        "the cluster's {} {}",
+                        query.kind.name, object["metadata"]["name"]
+                    );
+                    state.add(Document::new(&origin, object));
+                }
+            }
+            Err(error) if error.is_not_found() => {}
+            Err(error) => drop(
+                state
+                    .not_checked
+                    .insert(query.kind.resource(), error.to_string()),
+            ),
+        }
+    }
+    Ok(())
+}
+
+async fn list(client: &Client, query: &Query) -> Result<Vec<Value>, RequestError> {
+    let Kind {
+        api_version,
+        name,
+        plural,
+        ..
+    } = query.kind;
+    let resource = ApiResource {
+        group: query.kind.group().into(),
+        version: api_version.rsplit('/').next().unwrap_or_default().into(),
+        api_version: api_version.into(),
+        kind: name.into(),
+        plural: plural.into(),
+    };
+    let api: Api<DynamicObject> = match &query.namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+        None => Api::all_with(client.clone(), &resource),
+    };
+    let mut params = ListParams::default().limit(PAGE).fields(query.fields);
+    let mut objects = Vec::new();
+    loop {
+        let place = if query.names_only {
+            let page = request(api.list_metadata(&params)).await?;
+            objects.extend(page.items.iter().map(
+                |it| json!({"metadata": {"name": it.metadata.name, "namespace": query.namespace}}),
+            ));
+            page.metadata
+        } else {
+            let page = request(api.list(&params)).await?;
+            objects.extend(page.items.iter().map(|it| json!(it)));
+            page.metadata
+        };
+        params.continue_token = place.continue_.filter(|it| !it.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(objects);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Reads a cluster's state from wherever it is: files, a must-gather or the cluster itself.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use millwright_api::MachineConfig;
+use millwright_api::manifest::printable;
+use millwright_control::client::Connection;
+use millwright_generate::is_foreign;
+use millwright_inspect::kinds::Topic;
+use millwright_inspect::{Diagnostic, State};
+
+use super::files::{self, File};
+use super::gather::Role;
+use super::{Input, Report, cluster};
+
+/// Reads `paths` or, if there are none, the kinds in the cluster that bear on `topics`.
+pub(crate) async fn read_state(
+    paths: &[PathBuf],
+    connection: &Connection,
+    topics: &[Topic],
+) -> anyhow::Result<State> {
+    let mut state = match paths {
+        [] => cluster::read(&connection.connect().await?, topics).await?,
+        _ => from_files(paths, topics)?,
+    };
+    state.note_undecodable();
+    Ok(state)
+}
+
+fn from_files(paths: &[PathBuf], topics: &[Topic]) -> anyhow::Result<State> {
+    let (mut state, mut report) = (State::default(), Report::default());
+    let files = files::find(paths, &mut report);
+    for file in files.iter().filter(|it| it.role == Role::Manifest) {
+        load(file, &mut state, &mut report);
+    }
+    let guarded = state.guarded_namespaces();
+    let mut gathered = None;
+    for file in &files {
+        let mut text = || {
+            file.bytes(&mut report)
+                .map(|it| String::from_utf8_lossy(&it).into_owned())
+        };
+        match &file.role {
+            Role::Pods(namespace) if guarded.contains(namespace) => {
+                load(file, &mut state, &mut report)
+            }
+            Role::Log if topics.contains(&Topic::Join) => {
+                state.logs.extend(text().map(|it| (file.name.clone(), it)))
+            }
+            Role::Timestamp => {
+                gathered = gathered.max(text().and_then(|it| it.lines().filter_map(go_time).max()))
+            }
+            _ => {}
+        }
+    }
+    state.now = gathered
+        .or_else(|| state.last_sign_of_life())
+        .unwrap_or_else(Timestamp::now);
+    if state.documents().next().is_none() && report.has_errors() {
+        return report.finish(None);
+    }
+    let fault = |it: Diagnostic| {
+        (
+            it.file,
+            it.line
+                .map(|line| format!("line {line}: "))
+                .unwrap_or_default()
+                + &it.message,
+        )
+    };
+    state
+        .not_checked
+        .extend(report.diagnostics.into_iter().map(fault));
+    Ok(state)
+}
+
+fn load(file: &File, state: &mut State, report: &mut Report) {
+    let Some(bytes) = file.bytes(report) else {
+        return;
+    };
+    let mut folders = file.name.rsplit('/');
+    // Only a gather's list holds all the Secrets of a namespace.
+    let listed = (folders.next() == Some("secrets.yaml") && folders.next() == Some("core"))
+        .then(|| folders.next());
+    let errors = report.diagnostics.len();
+    file.objects(&bytes, report)
+        .into_iter()
+        .for_each(|it| state.add(it));
+    state.secrets_listed.extend(
+        listed
+            .flatten()
+            .filter(|_| report.diagnostics.len() == errors)
+            .map(String::from),
+    );
+}
+
+/// Reads a time as Go prints it: `2026-03-05 12:00:00.123 +0100 CET m=+0.1`.
+fn go_time(line: &str) -> Option<Timestamp> {
+    let [date, time, offset, ..] = Vec::from_iter(line.split(' '))[..] else {
+        return line.trim().parse().ok();
+    };
+    format!("{date}T{time}{offset}").parse().ok()
+}
+
+/// The configs that the controller generates from a state's settings, and what it finds wrong with those.
+/// Where a setting is malformed, the `earlier` config stays.
+pub(crate) fn generated_from(
+    state: &State,
+    earlier: &[MachineConfig],
+) -> (Vec<MachineConfig>, Vec<Diagnostic>) {
+    let mut input = Input::default();
+    state
+        .documents()
+        .for_each(|it| input.take(it.clone(), &mut Report::default()));
+    // A stored config of our own would stand in for the one that its settings call for now.
+    input.configs.retain(|it| is_foreign(&it.object));
+    let mut report = Report::default();
+    let (mut inputs, _) = input.generate(None, &mut report);
+    // The generator keeps a config only if it knows what went into that.
+    earlier.iter().for_each(|it| inputs.note_stored(it));
+    let generated = millwright_generate::generate(&inputs);
+    let kept = earlier
+        .iter()
+        .filter(|it| generated.kept.contains(&it.name_any()));
+    let made = generated.configs.into_iter().map(|it| it.config);
+    (made.chain(kept.cloned()).collect(), report.diagnostics)
+}
+
+/// Fails if one of these resources could not be read, since nothing true can be said without it.
+pub(crate) fn require(state: &State, resources: &[&str]) -> anyhow::Result<()> {
+    let is_needed = |it: &(&String, _)| {
+        resources
+            .iter()
+            .any(|plural| it.0.strip_prefix(plural) == Some(".machineconfiguration.openshift.io"))
+    };
+    match state.not_checked.iter().find(is_needed) {
+        Some((resource, why)) => anyhow::bail!("cannot read {resource}: {}", printable(why)),
+        None => Ok(()),
+    }
+}

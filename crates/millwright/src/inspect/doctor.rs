@@ -1,0 +1,111 @@
+//! `millwright doctor`.
+
+use std::path::PathBuf;
+
+use millwright_control::connection;
+use millwright_inspect::kinds::Topic;
+use millwright_inspect::{Finding, Severity, doctor};
+use serde_json::json;
+
+use super::Format;
+use super::page::{BOLD, PLAIN, Page, counted};
+
+pub(super) const EXAMPLES: &str = "Examples:
+  millwright doctor
+  millwright doctor must-gather.tar.gz";
+
+const TOPICS: &[Topic] = &[
+    Topic::Rollout,
+    Topic::Config,
+    Topic::Setting,
+    Topic::Machine,
+    Topic::Join,
+];
+const MOST_EVIDENCE: usize = 8;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    connection: connection::Args,
+    /// The format to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    /// A must-gather or exported objects [default: the cluster]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+pub(super) async fn run(args: Args) -> anyhow::Result<()> {
+    let state = crate::input::read_state(&args.paths, &args.connection.into(), TOPICS).await?;
+    let count = |kind: &str| {
+        state
+            .documents()
+            .filter(|it| {
+                it.kind() == Some(kind) && it.api_version() != Some("config.openshift.io/v1")
+            })
+            .count()
+    };
+    let read = [
+        ("MachineConfigPool", "pool"),
+        ("Node", "node"),
+        ("Machine", "machine"),
+    ]
+    .map(|(kind, noun)| counted(count(kind), noun));
+    let findings = doctor(&state);
+    let of = |severity| findings.iter().filter(|it| it.severity == severity).count();
+    let is_blind = state.documents().next().is_none() && state.logs.is_empty();
+    anyhow::ensure!(
+        !is_blind || args.paths.is_empty(),
+        "the input holds no object of a cluster"
+    );
+    let failed = of(Severity::Error) > 0 || (is_blind && !state.not_checked.is_empty());
+    if let Format::Json = args.output {
+        let all = json!({"time": format!("{:.0}", state.now), "findings": findings, "notChecked": state.not_checked});
+        return Page::json(&all).finish(failed);
+    }
+    let mut page = Page::new();
+    findings.iter().for_each(|it| describe(it, &mut page));
+    page.not_checked(&state);
+    let (errors, warnings) = (
+        counted(of(Severity::Error), "error"),
+        counted(of(Severity::Warning), "warning"),
+    );
+    let scope = if state.not_checked.is_empty() {
+        ""
+    } else {
+        " in what could be read"
+    };
+    page.line(
+        BOLD,
+        format!(
+            "Examined {} as of {:.0}: {errors}, {warnings}{scope}.",
+            read.join(", "),
+            state.now
+        ),
+    );
+    page.finish(failed)
+}
+
+fn describe(finding: &Finding, page: &mut Page) {
+    page.label(finding.severity, finding.code)
+        .line(BOLD, &finding.summary);
+    let mut evidence = finding.evidence.clone();
+    if evidence.len() > MOST_EVIDENCE {
+        let more = evidence.split_off(MOST_EVIDENCE - 1).len();
+        evidence.push(format!("and {more} more"));
+    }
+    for (label, lines) in [
+        ("Evidence", &evidence),
+        ("Cause", &vec![finding.cause.clone()]),
+        ("Fix", &finding.fix),
+    ] {
+        for (index, line) in lines.iter().enumerate() {
+            page.put(
+                BOLD,
+                format!("  {:<10}", if index == 0 { label } else { "" }),
+            )
+            .line(PLAIN, line);
+        }
+    }
+    page.line(PLAIN, "");
+}

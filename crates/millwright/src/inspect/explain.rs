@@ -1,0 +1,73 @@
+//! `millwright explain`.
+
+use std::path::PathBuf;
+
+use millwright_api::manifest::printable;
+use millwright_inspect::kinds::Topic;
+use serde_json::json;
+
+use super::page::{BLUE, BOLD, PLAIN, Page};
+use super::{Format, Origin, Reveal};
+use crate::input;
+
+pub(super) const EXAMPLES: &str = "Examples:
+  millwright explain /etc/chrony.conf --pool worker
+  millwright explain kubelet.service --pool master --from must-gather/";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A path on the pool's nodes, or the name of a unit
+    #[arg(value_name = "PATH-ON-NODE")]
+    subject: String,
+    /// The same as --from
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The pool whose config to look in
+    #[arg(long, value_name = "NAME")]
+    pool: String,
+    #[command(flatten)]
+    origin: Origin,
+    #[command(flatten)]
+    reveal: Reveal,
+    /// The format to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+pub(super) async fn run(mut args: Args) -> anyhow::Result<()> {
+    args.origin.from.append(&mut args.paths);
+    let is_live = args.origin.from.is_empty();
+    let mut state = args.origin.read(&[Topic::Rollout, Topic::Config]).await?;
+    input::require(&state, &["machineconfigs", "machineconfigpools"])?;
+    if !is_live {
+        state.add_pool(&args.pool);
+        let (generated, _) = input::generated_from(&state, &[]);
+        state.regenerate(&[], &generated);
+    }
+    let found = millwright_inspect::explain(&state, &args.pool, &args.subject, args.reveal.into());
+    let found = found.map_err(|why| anyhow::anyhow!(printable(&why)))?;
+    if let Format::Json = args.output {
+        let all = json!({"subject": found.subject, "sources": found.sources, "lines": found.lines, "notChecked": state.not_checked});
+        return Page::json(&all).finish(false);
+    }
+    let mut page = Page::new();
+    page.line(BOLD, format!("{} in the pool {}", found.subject, args.pool));
+    for source in found.sources.iter().rev() {
+        let label = if source.overridden {
+            "Overrides"
+        } else {
+            "Set by"
+        };
+        page.put(BOLD, format!("  {label:<11}"))
+            .line(PLAIN, &source.name);
+    }
+    page.line(PLAIN, "");
+    for line in &found.lines {
+        match line.strip_prefix('+') {
+            Some(text) => page.line(PLAIN, text),
+            None => page.line(BLUE, format!("({})", line.trim_start_matches("# "))),
+        }
+    }
+    page.not_checked(&state);
+    page.finish(false)
+}

@@ -1,0 +1,149 @@
+//! `millwright status`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use millwright_control::client::Connection;
+use millwright_inspect::kinds::Topic;
+use millwright_inspect::{PoolStatus, State, Unsettled, status};
+use serde_json::json;
+
+use super::page::{BOLD, GREEN, PLAIN, Page, RED, YELLOW, is_terminal};
+use super::{Format, Origin};
+use crate::input;
+
+pub(super) const EXAMPLES: &str = "Examples:
+  millwright status --watch
+  millwright status --from must-gather.tar.gz";
+
+const TOPICS: &[Topic] = &[Topic::Rollout, Topic::Machine];
+const REFRESH: Duration = Duration::from_secs(2);
+const BAR: usize = 24;
+/// A long queue would push what is under way off the screen.
+const MOST_QUEUED: usize = 5;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    origin: Origin,
+    /// Keep showing what changes, until interrupted
+    #[arg(short, long, conflicts_with = "from")]
+    watch: bool,
+    /// The format to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+pub(super) async fn run(args: Args) -> anyhow::Result<()> {
+    if args.watch {
+        return watch(&args.origin.connection.into(), args.output).await;
+    }
+    page(&args.origin.read(TOPICS).await?, args.output).finish(false)
+}
+
+/// Only the first read may fail: the API server is often away during a rollout of the control plane.
+async fn watch(connection: &Connection, format: Format) -> anyhow::Result<()> {
+    let mut now = page(&input::read_state(&[], connection, TOPICS).await?, format);
+    let mut shown = String::new();
+    loop {
+        if now.text != shown {
+            let mut news = Page::default();
+            news.text = match format {
+                Format::Json => now.text.clone(),
+                Format::Text if is_terminal() => format!("\x1b[H\x1b[J{}", now.text),
+                Format::Text => changed_lines(&shown, &now.text),
+            };
+            news.finish(false)?;
+            shown.clone_from(&now.text);
+        }
+        tokio::time::sleep(REFRESH).await;
+        match input::read_state(&[], connection, TOPICS).await {
+            Ok(state) => now = page(&state, format),
+            Err(error) => {
+                let mut state = State::default();
+                state
+                    .not_checked
+                    .insert("the cluster".into(), error.root_cause().to_string());
+                now = page(&state, format);
+            }
+        }
+    }
+}
+
+fn changed_lines(old: &str, new: &str) -> String {
+    let old = BTreeSet::from_iter(old.split_inclusive('\n'));
+    new.split_inclusive('\n')
+        .filter(|it| !old.contains(it))
+        .collect()
+}
+
+fn page(state: &State, format: Format) -> Page {
+    let status = status(state);
+    if let Format::Json = format {
+        return Page::json(
+            &json!({"pools": status.pools, "machines": status.machines, "notChecked": state.not_checked}),
+        );
+    }
+    let mut page = Page::new();
+    let width = status
+        .pools
+        .iter()
+        .map(|it| it.name.len())
+        .max()
+        .unwrap_or_default()
+        .min(63);
+    status
+        .pools
+        .iter()
+        .for_each(|it| pool(it, width, &mut page));
+    status
+        .machines
+        .iter()
+        .for_each(|it| unsettled("machine", it, &mut page));
+    if status.pools.is_empty() && state.not_checked.is_empty() {
+        page.line(PLAIN, "There is no MachineConfigPool.");
+    }
+    page.not_checked(state);
+    page
+}
+
+fn pool(pool: &PoolStatus, width: usize, page: &mut Page) {
+    let style = match pool.state {
+        "updated" => GREEN,
+        "degraded" => RED,
+        _ => YELLOW,
+    };
+    page.put(BOLD, format!("pool {:<width$}  ", pool.name));
+    if is_terminal() {
+        let done = (BAR * pool.updated).checked_div(pool.total).unwrap_or(BAR);
+        page.put(style, "█".repeat(done))
+            .put(PLAIN, "░".repeat(BAR - done) + "  ");
+    }
+    page.put(PLAIN, format!("{}/{}  ", pool.updated, pool.total))
+        .put(style, pool.state);
+    page.line(
+        PLAIN,
+        pool.target
+            .as_ref()
+            .map(|it| format!("  {it}"))
+            .unwrap_or_default(),
+    );
+    pool.notes
+        .iter()
+        .for_each(|it| page.line(style, format!("  {it}")));
+    let queued = pool.nodes.iter().filter(|it| it.step == "Queued").count();
+    let hidden = queued.saturating_sub(MOST_QUEUED);
+    pool.nodes
+        .iter()
+        .take(pool.nodes.len() - hidden)
+        .for_each(|it| unsettled("  node", it, page));
+    if hidden > 0 {
+        page.line(PLAIN, format!("  and {hidden} more queued"));
+    }
+}
+
+fn unsettled(kind: &str, it: &Unsettled, page: &mut Page) {
+    page.put(PLAIN, format!("{kind} {}  ", it.name))
+        .put(BOLD, &it.step)
+        .line(PLAIN, format!("  {}", it.detail));
+}

@@ -1,0 +1,233 @@
+//! The commands that only read, against what a cluster then does.
+
+use std::pin::pin;
+use std::process::Stdio;
+
+use futures::TryStreamExt;
+use k8s_openapi::api::core::v1 as core;
+use kube::Api;
+use kube::api::WatchEvent;
+use millwright_api::keys;
+use millwright_local::Nodes;
+use millwright_plan::Node;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::Command;
+
+use crate::scene::{BINARY, Scene, file_config, worker_config};
+
+const UNIT: &str = "[Service]\nType=oneshot\nRemainAfterExit=yes\n\
+    ExecStart=/bin/sh -c 'echo >>/run/restart'\nExecReload=/bin/sh -c 'echo >>/run/reload'\n\
+    [Unit]\nBefore=kubelet.service\n[Install]\nWantedBy=multi-user.target\n";
+
+fn command(scene: &Scene, words: &str) -> Command {
+    let mut command = Command::new(BINARY);
+    command
+        .args(words.split(' '))
+        .current_dir(scene.dir())
+        .env("KUBECONFIG", scene.kubeconfig())
+        .kill_on_drop(true);
+    command
+}
+
+/// A command's JSON output, whatever its exit code.
+async fn json_of(scene: &Scene, words: &str) -> Value {
+    let output = command(scene, words)
+        .args(["-o", "json"])
+        .output()
+        .await
+        .unwrap();
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+}
+
+fn workers(forecast: Value) -> Value {
+    let mut pools = forecast["pools"].as_array().unwrap().iter();
+    pools.find(|it| it["name"] == "worker").unwrap().clone()
+}
+
+/// The forecast for the workers.
+async fn plan(scene: &Scene, manifest: &Value) -> Value {
+    std::fs::write(scene.dir().join("change.json"), manifest.to_string()).unwrap();
+    workers(json_of(scene, "plan change.json").await)
+}
+
+/// Makes a change, and gives the heaviest thing that the machines did, and the order of the nodes.
+async fn roll_out(scene: &Scene, change: impl Future) -> (&'static str, Vec<String>) {
+    let nodes = Api::<core::Node>::all(scene.client());
+    let version = nodes
+        .list(&Default::default())
+        .await
+        .unwrap()
+        .metadata
+        .resource_version
+        .unwrap();
+    let marks = || {
+        (
+            scene.boot_ids(),
+            scene.files("/run/restart"),
+            scene.files("/run/reload"),
+        )
+    };
+    let (target, before) = (scene.target().await, marks());
+    change.await;
+    let target = scene.rolled_out_from(&target).await;
+    let mut history = pin!(nodes.watch(&Default::default(), &version).await.unwrap());
+    let (mut order, mut cordoned) = (Vec::new(), false);
+    while order.len() < scene.nodes().len() {
+        let Some(WatchEvent::Modified(node)) = history.try_next().await.unwrap() else {
+            continue;
+        };
+        let node = Node::from(node);
+        cordoned |= node.unschedulable;
+        if node.current() == target && !order.contains(&node.version.name) {
+            order.push(node.version.name);
+        }
+    }
+    let after = marks();
+    let seen = [
+        ("reboot", before.0 != after.0),
+        ("drain", cordoned),
+        ("restart", before.1 != after.1),
+        ("reload", before.2 != after.2),
+    ];
+    (seen.iter().find(|it| it.1).map_or("none", |it| it.0), order)
+}
+
+#[tokio::test]
+async fn a_plan_says_what_the_rollout_then_does() {
+    let scene = Scene::with(Nodes::Real(2)).await;
+    let last = scene.api_nodes().await.pop().unwrap();
+    scene
+        .kubectl(&format!(
+            "label node {} {}=a --overwrite",
+            last.name(),
+            keys::ZONE
+        ))
+        .await;
+    let unit = json!({"serviceName": "app.service"});
+    let files = json!([
+        {"path": "/etc/none", "actions": [{"type": "None"}]},
+        {"path": "/etc/reload", "actions": [{"type": "Reload", "reload": unit}]},
+        {"path": "/etc/restart", "actions": [{"type": "Restart", "restart": unit}]},
+        {"path": "/etc/drain", "actions": [{"type": "Drain"}]},
+    ]);
+    let spec = json!({"nodeDisruptionPolicy": {"files": files}});
+    scene.apply(&json!({"apiVersion": "operator.openshift.io/v1", "kind": "MachineConfiguration", "metadata": {"name": "cluster"}, "spec": spec})).await;
+
+    let app = worker_config(
+        "50-app",
+        json!({"systemd": {"units": [{"name": "app.service", "enabled": true, "contents": UNIT}]}}),
+    );
+    let file = |action| (action, file_config(action, &format!("/etc/{action}"), "a"));
+    for (action, manifest) in [
+        ("reboot", app),
+        file("none"),
+        file("reload"),
+        file("restart"),
+        file("drain"),
+    ] {
+        let forecast = plan(&scene, &manifest).await;
+        let done = roll_out(&scene, scene.apply(&manifest)).await;
+        assert_eq!(json!(done), json!([forecast["action"], forecast["nodes"]]));
+        assert_eq!((done.0, &*done.1[0]), (action, last.name()));
+    }
+    let forecast = workers(json_of(&scene, "plan --delete mc/restart").await);
+    let done = roll_out(&scene, scene.kubectl("delete mc restart")).await;
+    assert_eq!(json!(done), json!([forecast["action"], forecast["nodes"]]));
+
+    let (target, respelt) = (
+        scene.target().await,
+        file_config("none", "/etc/none", "%61"),
+    );
+    assert_eq!(plan(&scene, &respelt).await["action"], "unchanged");
+    scene.apply(&respelt).await;
+    scene.probe().await;
+    assert_eq!(json_of(&scene, "doctor").await["findings"], json!([]));
+
+    let disk = worker_config(
+        "60-disk",
+        json!({"storage": {"disks": [{"device": "/dev/vdb"}]}}),
+    );
+    let forecast = plan(&scene, &disk).await;
+    scene.apply(&disk).await;
+    assert_eq!(
+        forecast["refusal"],
+        scene.reported("Degraded", "RenderFailed").await
+    );
+    assert_eq!(scene.target().await, target);
+    assert_eq!(
+        json_of(&scene, "doctor").await["findings"][0]["code"],
+        "render-failed"
+    );
+}
+
+#[tokio::test]
+async fn a_blocked_drain_is_foreseen_watched_and_diagnosed() {
+    let scene = Scene::with(Nodes::Light(1)).await;
+    scene.start_workload(1, 1).await.unwrap();
+    let motd = file_config("50-motd", "/etc/motd", "hello");
+    assert_eq!(plan(&scene, &motd).await["blockers"][0]["budget"], "web");
+
+    let mut watch = command(&scene, "status --watch")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
+    let mut until = async |wanted: &str| {
+        let found = async { while !lines.next_line().await.unwrap().unwrap().contains(wanted) {} };
+        tokio::time::timeout(std::time::Duration::from_mins(3), found)
+            .await
+            .expect(wanted);
+    };
+    until("1/1  updated").await;
+    scene.apply(&motd).await;
+    until("the budget default/web allows no eviction").await;
+    assert_eq!(
+        json_of(&scene, "doctor").await["findings"][0]["code"],
+        "drain-blocked"
+    );
+    scene.kubectl("delete pdb web").await;
+    until("1/1  updated").await;
+
+    a_kind_that_may_not_be_read_is_not_checked(&scene).await;
+}
+
+async fn a_kind_that_may_not_be_read_is_not_checked(scene: &Scene) {
+    scene
+        .kubectl("create clusterrole viewer --verb list --resource nodes,machineconfigpools")
+        .await;
+    scene
+        .kubectl("create clusterrolebinding viewer --clusterrole viewer --user viewer")
+        .await;
+    let may_list = || async {
+        Ok(scene
+            .try_kubectl(&["auth", "can-i", "list", "nodes", "--as=viewer"], b"")
+            .await
+            .is_ok())
+    };
+    scene
+        .wait("the role to take effect", may_list)
+        .await
+        .unwrap();
+    let mut kubeconfig: Value =
+        serde_json::from_str(&scene.kubectl("config view --raw -o json").await).unwrap();
+    kubeconfig["users"][0]["user"]["as"] = json!("viewer");
+    std::fs::write(scene.dir().join("viewer"), kubeconfig.to_string()).unwrap();
+
+    let report = json_of(scene, "doctor --kubeconfig viewer").await;
+    let why = &report["notChecked"]["machineconfigs.machineconfiguration.openshift.io"];
+    assert!(
+        why.as_str().unwrap().contains("forbidden") && report["findings"] == json!([]),
+        "{report}"
+    );
+    let refused = command(scene, "plan --kubeconfig viewer change.json")
+        .output()
+        .await
+        .unwrap();
+    assert!(
+        refused
+            .stderr
+            .starts_with(b"error: cannot read machineconfigs"),
+        "{refused:?}"
+    );
+}
