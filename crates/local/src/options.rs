@@ -25,6 +25,9 @@ pub struct Options {
     /// Whether the nodes come from the MachineSet `worker`, through the local provider and
     /// millwright's approval of their CSRs. If not, they are launched directly, which is quicker.
     pub machine_set: bool,
+    /// Whether a cluster with real nodes begins with an Infrastructure and its other settings. If
+    /// not, bring your own before launching a node, which has no kubelet unit without them.
+    pub settings: bool,
     /// The CRDs to install.
     pub crds: Vec<CustomResourceDefinition>,
     /// Whether to run Kubernetes' controller manager and scheduler. Pods and real nodes need them.
@@ -49,6 +52,7 @@ impl Options {
             dir: None,
             nodes,
             machine_set: false,
+            settings: true,
             crds: millwright_api::crds(),
             kube_controllers: true,
             controller: true,

@@ -92,7 +92,7 @@ impl Cluster {
 
     async fn start_controllers(&self, options: &Options) -> Result<()> {
         self.install(&options.crds).await?;
-        if self.has_real_nodes() {
+        if options.settings && self.has_real_nodes() {
             self.create_settings().await?;
         }
         for (part, wanted) in [
