@@ -236,7 +236,11 @@ async fn a_server_with_no_cluster_follows_the_bootstrap_folder() {
 
 #[tokio::test]
 async fn install_behind_a_proxy() {
-    let scene = Scene::start(Options::new(BINARY, Nodes::Real(0))).await;
+    let scene = Scene::start(Options {
+        settings: false,
+        ..Options::new(BINARY, Nodes::Real(0))
+    })
+    .await;
     let (installer, ca) = (
         Installer::new(),
         fs::read_to_string(scene.ca_certificate()).unwrap(),
