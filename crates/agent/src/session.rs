@@ -8,8 +8,9 @@ use jiff::Timestamp;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
-use kube::api::PostParams;
-use kube::runtime::events::{Event, EventType, Recorder};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::{ObjectMeta, PostParams};
+
 use kube::{Api, Client};
 use millwright_api::{DisruptionPolicies, MachineConfig, MachineConfiguration};
 use millwright_control::client::request;
@@ -20,7 +21,7 @@ use millwright_plan::{Node, NodeEdit, Update, Version};
 use crate::Options;
 
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
-/// The API server's limit for an Event's note.
+/// What the newer Events API allows, through which this one can be read.
 const LONGEST_NOTE: usize = 1024;
 
 #[derive(Clone)]
@@ -131,15 +132,27 @@ impl Session {
             uid: Some(node.uid.clone()),
             ..Default::default()
         };
-        let event = Event {
-            type_: EventType::Warning,
-            reason: reason.into(),
-            note: Some(note[..note.floor_char_boundary(LONGEST_NOTE)].into()),
-            action: "Reconcile".into(),
-            secondary: None,
+        let now = Some(Time(Timestamp::now()));
+        let event = core::Event {
+            metadata: ObjectMeta {
+                generate_name: Some(format!("{}-", node.name)),
+                ..Default::default()
+            },
+            involved_object: about,
+            type_: Some("Warning".into()),
+            reason: Some(reason.into()),
+            message: Some(note[..note.floor_char_boundary(LONGEST_NOTE)].into()),
+            source: Some(core::EventSource {
+                component: Some("millwright-agent".into()),
+                host: Some(node.name.clone()),
+            }),
+            first_timestamp: now.clone(),
+            last_timestamp: now,
+            ..Default::default()
         };
-        let recorder = Recorder::new(self.client.clone(), "millwright-agent".into());
-        if let Err(error) = request(recorder.publish(&event, &about)).await {
+        // A kubelet's credentials can write only the core group's Events.
+        let events = Api::<core::Event>::namespaced(self.client.clone(), "default");
+        if let Err(error) = request(events.create(&PostParams::default(), &event)).await {
             tracing::debug!("cannot store an Event: {error}");
         }
     }

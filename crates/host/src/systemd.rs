@@ -127,21 +127,22 @@ impl Host {
 
     /// A unit's last log lines of this boot, on one line. Empty if there are none.
     pub fn last_log(&self, unit: &str) -> String {
-        self.journal(unit, "0")
-    }
-
-    pub(crate) fn journal(&self, unit: &str, boot: &str) -> String {
-        let (unit, boot) = (format!("--unit={unit}"), format!("--boot={boot}"));
-        let argv = [
-            "journalctl",
-            &unit,
-            &boot,
-            "--lines=8",
-            "--output=cat",
-            "--quiet",
-        ];
-        let log = self.systemd().and_then(|it| it.run(&argv, BRIEF).ok());
-        last_words(&log.unwrap_or_default())
+        // Apart, or systemd's lines about a few restarts would push out the unit's own error.
+        let logs = [("_SYSTEMD_UNIT", "--lines=4"), ("UNIT", "--lines=2")].map(|(field, lines)| {
+            let filter = format!("{field}={unit}");
+            let argv = [
+                "journalctl",
+                "--boot",
+                lines,
+                "--output=cat",
+                "--quiet",
+                &filter,
+            ];
+            let log = self.systemd().and_then(|it| it.run(&argv, BRIEF).ok());
+            last_words(&log.unwrap_or_default())
+        });
+        let logs = logs.into_iter().filter(|it| !it.is_empty());
+        logs.collect::<Vec<_>>().join(" | ")
     }
 
     /// Runs the program of this name in `/etc/millwright/health.d`.
@@ -162,13 +163,14 @@ fn status(shown: &str) -> Option<UnitStatus> {
         let mut pairs = shown.lines().filter_map(|it| it.split_once('='));
         pairs.find(|it| it.0 == name).map_or("", |it| it.1)
     };
-    let crashed = field("SubState").starts_with("auto-restart") && field("Result") != "success";
+    let is_between_runs = field("SubState").starts_with("auto-restart");
     let state = match (field("LoadState"), field("ActiveState")) {
         (_, "active" | "reloading" | "refreshing") => UnitState::Active,
         ("not-found", _) => UnitState::Missing,
         ("masked", _) => UnitState::Inactive,
         ("bad-setting" | "error", _) | (_, "failed") => UnitState::Failed,
-        _ if crashed => UnitState::Failed,
+        _ if is_between_runs && field("Result") == "success" => UnitState::Inactive,
+        _ if is_between_runs => UnitState::Failed,
         (_, "activating") => UnitState::Starting,
         _ if !field("Job").is_empty() => UnitState::Starting,
         _ => UnitState::Inactive,

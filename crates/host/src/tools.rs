@@ -22,8 +22,10 @@ pub(crate) struct System;
 
 impl Tools for System {
     fn run(&self, argv: &[&str], limit: Duration) -> Result<String> {
+        let words = argv.iter().copied().filter(|it| !it.starts_with("--"));
+        let command = one_line(&words.take(3).collect::<Vec<_>>().join(" "));
         let failure = |message| Error::Tool {
-            command: one_line(&argv[..argv.len().min(3)].join(" ")),
+            command: command.clone(),
             message,
         };
         // Unlike a kill of the child, `timeout` also ends what the child has started.

@@ -96,13 +96,21 @@ impl Host {
     }
 
     fn notes(&self) -> Result<Notes> {
-        let notes = state::load(&self.disk, &self.state.shared.join(NOTES))?;
-        Ok(notes.unwrap_or_default())
+        match state::load(&self.disk, &self.state.shared.join(NOTES)) {
+            // Nothing in them is worth stopping the agent for.
+            Err(Error::Damaged { .. }) => Ok(Notes::default()),
+            notes => Ok(notes?.unwrap_or_default()),
+        }
     }
 
     /// Refuses a change that this machine's tools cannot make, and names each field of it.
     pub fn check_os(&self, from: &Os, to: &Os) -> Result<()> {
+        let has_control = |it: &String| it.contains(char::is_control);
         let objection = |field| match self.backend() {
+            // Quotes can hold a line break, which would end the boot entry's line.
+            Ok(_) if field == "kernelArguments" && to.kernel_arguments.iter().any(has_control) => {
+                Some("an argument has a control character".into())
+            }
             Ok((backend, _)) => backend.objection(field, to),
             Err(error) => Some(error.to_string()),
         };
@@ -185,7 +193,7 @@ impl Host {
     pub fn finalization_error(&self) -> Option<String> {
         let stamp = View::new(&self.disk).text(FAILURE_STAMP).ok().flatten();
         // Early in a boot, this unit moves the stamp's text to the journal.
-        let logged = || self.journal("ostree-boot-complete.service", "0");
+        let logged = || self.last_log("ostree-boot-complete.service");
         Some(stamp.map_or_else(logged, |it| last_words(&it))).filter(|it| !it.is_empty())
     }
 
