@@ -1,7 +1,9 @@
 //! Updates that cost no more than they must, and that cannot strand a node.
 
 mod admission;
+mod files;
 mod folders;
+mod os;
 
 use millwright_api::{NodePolicy, keys};
 use millwright_local::Node as Machine;
@@ -35,6 +37,16 @@ impl Scene {
         };
         self.nodes_when("the policy", |nodes| nodes.iter().all(has_it))
             .await;
+    }
+
+    async fn set_disruption_policy(&self, policy: Value) {
+        self.apply(&json!({
+            "apiVersion": "operator.openshift.io/v1",
+            "kind": "MachineConfiguration",
+            "metadata": {"name": "cluster"},
+            "spec": {"nodeDisruptionPolicy": policy},
+        }))
+        .await;
     }
 
     /// Waits until one node, and only that one, has tried a config and serves again on this one.

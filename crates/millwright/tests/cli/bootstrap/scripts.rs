@@ -94,6 +94,7 @@ fn systemd_finds_no_fault_in_the_units() {
         "kubelet",
         "millwright-agent",
         "millwright-aws-identity",
+        "millwright-first-boot",
         "millwright-trust",
     ];
     let mut verify = Command::new("systemd-analyze");

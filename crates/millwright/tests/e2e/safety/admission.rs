@@ -6,9 +6,24 @@ use millwright_api::MachineConfiguration;
 use millwright_local::{Cluster, Options};
 use serde_json::{Value, json};
 
+use crate::scene::{BINARY, openshift_crds};
+
 #[tokio::test]
 async fn a_policy_that_cannot_be_carried_out_is_not_admitted() {
-    let options = Options::api_server(env!("CARGO_BIN_EXE_millwright"));
+    check_verdicts(Options::api_server(BINARY)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs MILLWRIGHT_SHARED"]
+async fn openshifts_crd_gives_the_same_verdicts() {
+    check_verdicts(Options {
+        crds: openshift_crds(),
+        ..Options::api_server(BINARY)
+    })
+    .await;
+}
+
+async fn check_verdicts(options: Options) {
     let cluster = Cluster::start(options).await.unwrap();
     let resource = ApiResource::erase::<MachineConfiguration>(&());
     let api = Api::<DynamicObject>::all_with(cluster.client(), &resource);
@@ -47,7 +62,9 @@ async fn a_policy_that_cannot_be_carried_out_is_not_admitted() {
         let stored = api.create(&dry_run, &object).await;
         assert_eq!(stored.is_ok(), admitted, "{policy}: {stored:?}");
         if let Ok(stored) = stored {
-            assert_eq!(stored.data["spec"], spec);
+            for (field, value) in spec.as_object().unwrap() {
+                assert_eq!(&stored.data["spec"][field], value);
+            }
         }
     }
 }

@@ -118,6 +118,12 @@ async fn drift_follows_the_policy(scene: &Scene, good: &str) {
         .nodes_when("an end to the repairs", says("keeps rewriting"))
         .await;
     assert!(nodes[0].done());
+    assert!(
+        scene
+            .kubectl("get events")
+            .await
+            .contains("ConfigDriftRepaired")
+    );
     assert_eq!(
         scene.files(&format!("/var/lib/millwright/drift/1{SECRET}")),
         [Some("edited\n".into())]

@@ -1,0 +1,163 @@
+//! Changes of files and units on real nodes: harmless ones, and ones that would strand a node.
+
+use millwright_local::{Node as Machine, Nodes};
+use millwright_plan::Node;
+use serde_json::{Value, json};
+
+use super::sh;
+use crate::scene::{Scene, worker_config};
+
+const APP: &str = "[Service]\nType=notify\nNotifyAccess=all\n\
+    ExecStart=/bin/sh -ec '. /etc/app.conf; echo $$VALUE >/run/app; systemd-notify --ready; exec sleep infinity'\n";
+
+fn app(settings: &str) -> Value {
+    let file =
+        json!({"path": "/etc/app.conf", "contents": {"source": format!("data:,{settings}")}});
+    let unit = json!({"name": "app.service", "contents": APP});
+    worker_config(
+        "50-app",
+        json!({"storage": {"files": [file]}, "systemd": {"units": [unit]}}),
+    )
+}
+
+fn bad_unit(unit: Value) -> Value {
+    worker_config("60-bad", json!({"systemd": {"units": [unit]}}))
+}
+
+#[tokio::test]
+async fn a_restart_policy_spares_the_reboot_and_a_hand_edit_is_repaired() {
+    let scene = Scene::with(Nodes::Real(1)).await;
+    let (first, boots, drains) = (
+        scene.target().await,
+        scene.boot_ids(),
+        scene.drain_requests().await,
+    );
+    let actions = json!([{"type": "Restart", "restart": {"serviceName": "app.service"}}]);
+    scene
+        .set_disruption_policy(json!({
+            "files": [{"path": "/etc/app.conf", "actions": actions}],
+            "units": [{"name": "app.service", "actions": actions}],
+        }))
+        .await;
+    scene.apply(&app("VALUE=one")).await;
+    let second = scene.rolled_out_from(&first).await;
+
+    // The default policies for these two name units that this machine does not have.
+    let mut config = app("VALUE=two");
+    let files = config["spec"]["config"]["storage"]["files"]
+        .as_array_mut()
+        .unwrap();
+    for path in [
+        "/etc/containers/registries.d/test.yaml",
+        "/etc/pki/ca-trust/source/anchors/openshift-config-user-ca-bundle.crt",
+    ] {
+        files.push(json!({"path": path, "contents": {"source": "data:,%0A"}}));
+    }
+    scene.apply(&config).await;
+    let good = scene.rolled_out_from(&second).await;
+    assert_eq!(scene.files("/run/app"), [Some("two\n".into())]);
+
+    let machine = &scene.nodes()[0];
+    drift_is_repaired(&scene, machine).await;
+
+    config["spec"]["config"]["storage"]["files"][0]["contents"]["source"] = json!("data:,misspelt");
+    scene.apply(&config).await;
+    let cause = scene.rolled_back_to(&good).await;
+    assert!(cause.contains("misspelt: not found"), "{cause}");
+    sh(machine, "systemctl is-active app; grep two /etc/app.conf").await;
+
+    scene.withdraw("50-app", &first).await;
+    sh(machine, "! systemctl is-active app").await;
+    assert_eq!(
+        (scene.boot_ids(), scene.drain_requests().await),
+        (boots, drains)
+    );
+}
+
+async fn drift_is_repaired(scene: &Scene, machine: &Machine<'_>) {
+    let edit = "start=$(date +%s%N); echo VALUE=edited >/etc/app.conf
+        timeout 30 sh -c 'until grep -q two /etc/app.conf; do sleep 0.02; done'
+        echo $((($(date +%s%N) - start) / 1000000))";
+    eprintln!("repaired in {} ms", sh(machine, edit).await.trim());
+    sh(machine, "grep -r edited /var/lib/millwright/drift").await;
+    sh(
+        machine,
+        "rm -r /etc/containers/registries.d; chmod 600 /etc/systemd/system/app.service",
+    )
+    .await;
+    let is_whole = "test -f /etc/containers/registries.d/test.yaml
+        test $(stat -c %a /etc/systemd/system/app.service) = 644";
+    scene.until(machine, is_whole).await;
+}
+
+#[tokio::test]
+async fn a_config_that_would_strand_nodes_reaches_one_which_goes_back_by_itself() {
+    let scene = Scene::with(Nodes::Real(2)).await;
+    let good = scene.target().await;
+
+    let dropin = "[Service]\nExecStart=\nExecStart=/usr/bin/kubelet --no-such-flag\n";
+    let dropins = json!([{"name": "90-bad.conf", "contents": dropin}]);
+    scene
+        .apply(&bad_unit(
+            json!({"name": "kubelet.service", "dropins": dropins}),
+        ))
+        .await;
+    let is_told = |it: &Node| it.desired() != good;
+    let nodes = scene
+        .nodes_when("a node to be told", |it| it.iter().any(is_told))
+        .await;
+    let first = nodes.iter().position(is_told).unwrap();
+    let (machine, spared) = (&scene.nodes()[first], &scene.nodes()[1 - first]);
+    // The deadline is cut only now, so that a slow boot cannot end before the kubelet has failed.
+    scene
+        .until(
+            machine,
+            "journalctl -b -u kubelet | grep -q 'Failed with result'",
+        )
+        .await;
+    scene.tell_agents(json!({"rollbackDeadline": "1s"})).await;
+    let cause = scene.rolled_back_to(&good).await;
+    assert!(cause.contains("unknown flag: --no-such-flag"), "{cause}");
+
+    let address = scene
+        .server_url()
+        .split(['/', ':'])
+        .nth(3)
+        .unwrap()
+        .to_owned();
+    // A local node's network outlasts its reboots, so the unit takes its route away at shutdown.
+    let cut = format!(
+        "[Unit]\nBefore=kubelet.service millwright-agent.service\n[Install]\nWantedBy=multi-user.target\n\
+         [Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=ip route add unreachable {address}\n\
+         ExecStop=ip route delete unreachable {address}\n"
+    );
+    scene.withdraw("60-bad", &good).await;
+    scene
+        .apply(&bad_unit(
+            json!({"name": "cut.service", "enabled": true, "contents": cut}),
+        ))
+        .await;
+    let cause = scene.rolled_back_to(&good).await;
+    assert!(cause.contains("cannot reach the cluster"), "{cause}");
+
+    scene.withdraw("60-bad", &good).await;
+    let dropins =
+        json!([{"name": "90-bad.conf", "contents": "[Service]\nExecStartPre=/bin/false\n"}]);
+    scene
+        .apply(&bad_unit(
+            json!({"name": "millwright-agent.service", "dropins": dropins}),
+        ))
+        .await;
+    let cause = scene.rolled_back_to(&good).await;
+    assert!(cause.contains("the agent was not running"), "{cause}");
+
+    let boots = "journalctl --list-boots -q | wc -l";
+    assert_eq!(sh(spared, boots).await.trim(), "1");
+    assert_eq!(sh(machine, boots).await.trim(), "7");
+    scene
+        .until(
+            machine,
+            "! find /etc/systemd/system | grep -e bad.conf -e cut -e guard",
+        )
+        .await;
+}
