@@ -6,9 +6,8 @@ use std::path::Path;
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::runtime::conditions::is_crd_established;
-use kube::runtime::wait::Condition;
-use kube::{Api, ResourceExt};
+use kube::Api;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use millwright_api::MachineConfigPool;
 
 use crate::cache::Cache;
@@ -126,10 +125,14 @@ impl Cluster {
         for crd in crds {
             api.create(&Default::default(), crd).await?;
         }
-        for name in crds.iter().map(ResourceExt::name_any) {
-            let is_established =
-                || async { Ok(is_crd_established().matches_object(Some(&api.get(&name).await?))) };
-            self.wait(&format!("the CRD {name} to be established"), is_established)
+        // Even an established kind answers 429 until the API server has filled its cache of it.
+        for crd in crds.iter().map(|it| &it.spec) {
+            let version = crd.versions.first().map_or("", |it| &it.name);
+            let kind = GroupVersionKind::gvk(&crd.group, version, &crd.names.kind);
+            let resource = ApiResource::from_gvk_with_plural(&kind, &crd.names.plural);
+            let objects = Api::<DynamicObject>::all_with(self.client(), &resource);
+            let is_served = || async { Ok(objects.list(&Default::default()).await.map(|_| true)?) };
+            self.wait(&format!("{} to be served", resource.plural), is_served)
                 .await?;
         }
         Ok(())
