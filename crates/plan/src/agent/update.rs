@@ -7,7 +7,7 @@ use millwright_api::keys;
 use super::record::{Failure, Record, Trial};
 use super::snapshot::{Checked, policy_of};
 use super::{Action, Phase, Turn, done, shortened, state};
-use crate::node::{DEGRADED, REBOOTING, WORKING};
+use crate::node::{DEGRADED, REBOOTING, ROLLED_BACK, WORKING};
 use crate::{Node, NodeEdit};
 
 impl Turn<'_> {
@@ -95,7 +95,7 @@ impl Turn<'_> {
     /// The desired config was rolled back. The node says why, and serves again once it can.
     fn stay_back(&mut self, node: &Node, Failure { config, reason, .. }: &Failure) {
         let reason = format!(
-            "rolled back from {config}, which `millwright node retry {}` tries again: {reason}",
+            "{ROLLED_BACK} {config}, which `millwright node retry {}` tries again: {reason}",
             node.name()
         );
         let edit = state(DEGRADED, shortened(&reason));
