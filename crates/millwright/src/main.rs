@@ -27,30 +27,45 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Roll a config out to a local cluster, and watch it happen
+    #[command(after_help = "Example:\n  millwright demo --keep")]
     Demo(demo::Args),
     /// Run a cluster on this machine
+    #[command(after_help = "Example:\n  millwright local up --nodes 2")]
     Local(local::Args),
     #[command(flatten)]
     Inspect(inspect::Command),
     /// Print a pool's rendered MachineConfig
+    #[command(after_help = "Example:\n  millwright render --pool worker manifests/")]
     Render(render::Args),
     /// Converge one machine, or a folder that stands for one, with no cluster
+    #[command(after_help = "Example:\n  millwright apply --root /tmp/node chrony.yaml")]
     Apply(apply::Args),
     /// Render every pool before a cluster exists, for its first machines
+    #[command(
+        after_help = "Example:\n  millwright bootstrap --manifest-dir manifests --dest-dir out"
+    )]
     Bootstrap(bootstrap::Args),
     /// Pause, resume or undo a pool's rollout, or show its history
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  millwright rollout undo worker")]
     Rollout(steering::Rollout),
     /// Steer one node
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  millwright node retry worker-0")]
     Node(steering::Node),
     /// Print the CustomResourceDefinitions
+    #[command(after_help = "Example:\n  millwright crds | kubectl apply -f -")]
     Crds,
     /// Render each pool, roll it out and drain its nodes
+    #[command(after_help = "Example:\n  millwright controller --settle 10s")]
     Controller(daemon::ControllerArgs),
     /// Serve each pool's Ignition config to booting machines
+    #[command(
+        after_help = "Example:\n  millwright server --listen [::]:22623 --tls-cert tls.crt --tls-key tls.key"
+    )]
     Server(daemon::ServerArgs),
     /// Keep this machine on the config that its Node is told to run
+    #[command(after_help = "Example:\n  millwright agent --kubeconfig /var/lib/kubelet/kubeconfig")]
     Agent(daemon::AgentArgs),
 }
 
@@ -98,4 +113,23 @@ fn reader_left(error: &anyhow::Error) -> bool {
     error
         .downcast_ref::<std::io::Error>()
         .is_some_and(|it| it.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_command_has_an_example_in_its_help() {
+        for command in super::Cli::command().get_subcommands() {
+            let help = command
+                .get_after_help()
+                .map(ToString::to_string)
+                .unwrap_or_default();
+            assert!(
+                help.contains(&format!("millwright {}", command.get_name())),
+                "{command}"
+            );
+        }
+    }
 }
