@@ -64,18 +64,7 @@ async fn renders_refuses_and_rolls_out(options: Options) {
         Some(target)
     );
 
-    scene.probe().await;
-    let start = scene.requests().len();
-    scene.kill_controller().await.unwrap();
-    scene.start_controller().await.unwrap();
-    scene.probe().await;
-    assert_eq!(
-        scene
-            .writes_after(start)
-            .into_iter()
-            .find(|it| !it.contains("probe")),
-        None
-    );
+    scene.assert_quiet_across_a_restart().await;
 }
 
 #[tokio::test]

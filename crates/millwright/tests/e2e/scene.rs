@@ -232,6 +232,21 @@ impl Scene {
             .collect()
     }
 
+    /// Fails if a restart of the controller makes any part of millwright write.
+    pub(crate) async fn assert_quiet_across_a_restart(&self) {
+        self.probe().await;
+        let start = self.requests().len();
+        self.kill_controller().await.unwrap();
+        self.start_controller().await.unwrap();
+        self.probe().await;
+        assert_eq!(
+            self.writes_after(start)
+                .into_iter()
+                .find(|it| !it.contains("probe")),
+            None
+        );
+    }
+
     /// Returns once the controller has planned everything that happened before the call. It proves
     /// that by having a new, empty pool rendered, whose writes all have `probe` in them.
     pub(crate) async fn probe(&self) {

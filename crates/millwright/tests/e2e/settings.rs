@@ -230,18 +230,7 @@ async fn first_render_is_whole_and_bad_input_keeps_it(options: Options) {
     );
     said(&scene, "co/machine-config", "Degraded", "AsExpected").await;
 
-    scene.probe().await;
-    let start = scene.requests().len();
-    scene.kill_controller().await.unwrap();
-    scene.start_controller().await.unwrap();
-    scene.probe().await;
-    assert_eq!(
-        scene
-            .writes_after(start)
-            .into_iter()
-            .find(|it| !it.contains("probe")),
-        None
-    );
+    scene.assert_quiet_across_a_restart().await;
     let is_broad = |it: &&Value| {
         it["user"]["username"] == "millwright-controller"
             && ["secrets", "configmaps"]
