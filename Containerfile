@@ -1,0 +1,10 @@
+# The context is a folder that holds root/usr/bin/millwright, root/usr/bin/millwright-aws and
+# root/etc/ssl/certs/ca-certificates.crt. `make dist` leaves one in target/dist/context.
+FROM scratch
+LABEL org.opencontainers.image.title="millwright" \
+      org.opencontainers.image.description="Looks after the machines under a Kubernetes cluster" \
+      org.opencontainers.image.licenses="Apache-2.0"
+COPY root/ /
+ENV PATH=/usr/bin
+USER 65532:65532
+ENTRYPOINT ["/usr/bin/millwright"]
