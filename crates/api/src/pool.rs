@@ -128,6 +128,28 @@ impl MachineConfigPool {
         pool
     }
 
+    /// Like [`built_in`](Self::built_in), for the roles that clusters have outside OpenShift.
+    /// `master` takes the role `control-plane`, whatever its value, and `worker` every node that is
+    /// not of the control plane.
+    pub fn for_every_node(name: &str) -> Self {
+        let (operator, roles) = match name {
+            "master" => ("Exists", &["control-plane"][..]),
+            "worker" => ("DoesNotExist", &["control-plane", "master"][..]),
+            _ => return Self::built_in(name),
+        };
+        let term = |role: &&str| LabelSelectorRequirement {
+            key: keys::node_role(role),
+            operator: operator.into(),
+            values: None,
+        };
+        let mut pool = Self::built_in(name);
+        pool.spec.node_selector = Some(LabelSelector {
+            match_labels: None,
+            match_expressions: Some(roles.iter().map(term).collect()),
+        });
+        pool
+    }
+
     /// The name of the rendered config that the nodes are to reach.
     pub fn target(&self) -> Option<&str> {
         self.spec.configuration.as_ref()?.name()

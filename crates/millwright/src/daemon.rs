@@ -18,6 +18,9 @@ pub(crate) struct ControllerArgs {
     /// How long a pool's MachineConfigs must be still before they are rendered
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = duration)]
     settle: SignedDuration,
+    /// Create absent pools so that master takes the role control-plane, and worker all other nodes
+    #[arg(long)]
+    every_node: bool,
     /// Leave the client certificates of new kubelets for somebody else to approve
     #[arg(long)]
     no_client_csr_approval: bool,
@@ -71,6 +74,7 @@ pub(crate) struct AgentArgs {
 pub(crate) async fn controller(args: ControllerArgs) -> anyhow::Result<()> {
     let mut settings = Settings::default();
     settings.settle = args.settle;
+    settings.every_node = args.every_node;
     let mut fleet = FleetSettings::default();
     fleet.approve_client_csrs = !args.no_client_csr_approval;
     fleet.bootstrap_group = args.bootstrap_group;

@@ -41,10 +41,12 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     }
     for name in MachineConfigPool::BUILT_IN {
         if !snapshot.pools.contains(name) {
-            draft.act(
-                Action::CreatePool(Box::new(MachineConfigPool::built_in(name))),
-                None,
-            );
+            let pool = if snapshot.settings.every_node {
+                MachineConfigPool::for_every_node(name)
+            } else {
+                MachineConfigPool::built_in(name)
+            };
+            draft.act(Action::CreatePool(Box::new(pool)), None);
         }
     }
     policy::publish_disruption_policies(&mut draft);

@@ -27,12 +27,15 @@ const CONFLICT_DELAY: SignedDuration = SignedDuration::from_secs(1);
 pub struct Settings {
     /// How long a pool's inputs must be still before they are rendered.
     pub settle: SignedDuration,
+    /// Whether an absent `master` or `worker` is created as [`MachineConfigPool::for_every_node`].
+    pub every_node: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
             settle: SignedDuration::from_secs(2),
+            every_node: false,
         }
     }
 }
