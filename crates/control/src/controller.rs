@@ -1,12 +1,9 @@
-//! The controller's loop: observe, plan, apply.
-//!
-//! One task does all three, and takes in the reply to each write before it plans again. So a plan
-//! never rests on a cache that lacks our own earlier writes.
+//! The pools' loop: renders, rolls out and drains.
 
-use std::collections::BTreeSet;
+use std::convert::Infallible;
 
+use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::Client;
@@ -14,70 +11,90 @@ use millwright_api::rollout_policy::RolloutPolicy;
 use millwright_api::{
     Infrastructure, MachineConfig, MachineConfigPool, MachineConfiguration, keys,
 };
-use millwright_plan::cluster::{self, Action, Observation, Outcome, Settings, Snapshot, Step};
+use millwright_plan::cluster::{self, Action, Observation, Outcome, Settings, Snapshot};
 use millwright_plan::settings::Gate;
 use tokio::sync::watch::Receiver;
 
-use crate::client::woken;
+use crate::apply;
+use crate::drive::{self, Ending, Loop, Pass};
 use crate::watch::{self, Need};
-use crate::{apply, events};
-
-/// Requests in flight at once.
-const CONCURRENCY: usize = 8;
-/// Steps taken before the cluster is looked at again.
-const BATCH: usize = 64;
 
 /// Generates, renders, rolls out and drains, for ever. It may be dropped at any moment.
-pub async fn run(client: Client, settings: Settings) -> std::convert::Infallible {
+pub async fn run(client: Client, settings: Settings) -> Infallible {
     let (sender, gate) = tokio::sync::watch::channel(Gate::default());
     let generating = crate::settings::run(client.clone(), sender);
-    tokio::join!(generating, pools(client, settings, gate)).0
+    let pools = Pools::new(&client, settings, gate);
+    tokio::join!(generating, drive::run(client, pools)).0
 }
 
-async fn pools(
-    client: Client,
-    settings: Settings,
-    gate: Receiver<Gate>,
-) -> std::convert::Infallible {
-    let gates = stream::unfold(gate, |mut gate| async {
-        gate.changed().await.ok()?;
-        let news = Observation::Gate(gate.borrow_and_update().clone());
-        Some((news, gate))
-    });
-    let mut news = stream::select(watches(&client), gates).boxed();
-    let mut snapshot = Snapshot::new(settings);
-    snapshot.observe(Observation::Gate(Gate::default()), Timestamp::now());
-    let mut findings = BTreeSet::new();
-    loop {
-        while let Some(Some(observation)) = news.next().now_or_never() {
-            snapshot.observe(observation, Timestamp::now());
+struct Pools {
+    news: BoxStream<'static, Observation>,
+    snapshot: Snapshot,
+}
+
+impl Pools {
+    fn new(client: &Client, settings: Settings, gate: Receiver<Gate>) -> Self {
+        let gates = stream::unfold(gate, |mut gate| async {
+            gate.changed().await.ok()?;
+            let news = Observation::Gate(gate.borrow_and_update().clone());
+            Some((news, gate))
+        });
+        let mut snapshot = Snapshot::new(settings);
+        snapshot.observe(Observation::Gate(Gate::default()), Timestamp::now());
+        Self {
+            news: stream::select(watches(client), gates).boxed(),
+            snapshot,
         }
-        let plan = cluster::plan(&snapshot, Timestamp::now());
-        if snapshot.forget_unwanted(&plan) {
-            continue;
+    }
+}
+
+impl Loop for Pools {
+    const NAME: &'static str = "pools";
+    type News = Observation;
+    type Action = Action;
+    type Outcome = Outcome;
+
+    async fn news(&mut self) -> Observation {
+        match self.news.next().await {
+            Some(observation) => observation,
+            None => std::future::pending().await,
         }
-        if snapshot.is_complete() {
-            plan.findings
-                .difference(&findings)
-                .for_each(|it| tracing::warn!("{it}"));
-            findings = plan.findings;
+    }
+
+    fn observe(&mut self, news: Observation, now: Timestamp) -> bool {
+        self.snapshot.observe(news, now)
+    }
+
+    fn plan(&mut self, now: Timestamp) -> Option<Pass<Action>> {
+        let plan = cluster::plan(&self.snapshot, now);
+        if self.snapshot.forget_unwanted(&plan) {
+            return None;
         }
-        if plan.steps.is_empty() {
-            tokio::select! {
-                () = changed(&mut news, &mut snapshot) => {}
-                () = woken(plan.wake) => {}
-            }
+        let steps = plan.steps.into_iter();
+        Some(Pass {
+            steps: steps
+                .map(|it| (it.action, Vec::from_iter(it.event)))
+                .collect(),
+            findings: self.snapshot.is_complete().then_some(plan.findings),
+            wake: plan.wake,
+        })
+    }
+
+    async fn apply(client: &Client, action: &Action) -> Outcome {
+        apply::apply(client, action).await
+    }
+
+    fn ending(outcome: &Outcome) -> Ending {
+        match outcome {
+            Outcome::Failed(_) => Ending::Failed,
+            Outcome::Stale => Ending::Stale,
+            _ => Ending::Done,
         }
-        let steps = plan
-            .steps
-            .into_iter()
-            .take(BATCH)
-            .map(|step| take(&client, step));
-        let mut outcomes = stream::iter(steps).buffer_unordered(CONCURRENCY);
-        while let Some((action, outcome)) = outcomes.next().await {
-            log(&action, &outcome, &snapshot);
-            snapshot.record(&action, outcome, Timestamp::now());
-        }
+    }
+
+    fn record(&mut self, action: Action, outcome: Outcome, now: Timestamp) {
+        log(&action, &outcome, &self.snapshot);
+        self.snapshot.record(&action, outcome, now);
     }
 }
 
@@ -105,23 +122,6 @@ fn watches(client: &Client) -> BoxStream<'static, Observation> {
     .boxed()
 }
 
-async fn changed(news: &mut BoxStream<'static, Observation>, snapshot: &mut Snapshot) {
-    while let Some(observation) = news.next().await {
-        if snapshot.observe(observation, Timestamp::now()) {
-            return;
-        }
-    }
-}
-
-async fn take(client: &Client, step: Step) -> (Action, Outcome) {
-    let outcome = apply::apply(client, &step.action).await;
-    if let (Outcome::Stored(_), Some(event)) = (&outcome, &step.event) {
-        events::publish(client, event).await;
-    }
-    (step.action, outcome)
-}
-
-/// A failure is logged when it is new, and not on every retry.
 fn log(action: &Action, outcome: &Outcome, snapshot: &Snapshot) {
     match (action, outcome) {
         (_, Outcome::Failed(error)) if snapshot.failure(&action.subject()) != Some(error) => {

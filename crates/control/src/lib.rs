@@ -7,6 +7,7 @@ pub mod client;
 pub mod connection;
 mod controller;
 pub mod daemon;
+mod drive;
 mod events;
 pub mod machine;
 pub mod provider;

@@ -17,6 +17,36 @@ pub trait Cached {
     fn same(&self, other: &Self) -> bool;
 }
 
+/// Implements [`Cached`] for a kind, given what of it decisions read. The key is the name, unless a
+/// function of the metadata is given.
+macro_rules! cached {
+    ($kind:ty, |$it:ident| $read:expr) => {
+        cached!($kind, $crate::cache::name, |$it| $read);
+    };
+    ($kind:ty, $key:path, |$it:ident| $read:expr) => {
+        impl $crate::Cached for $kind {
+            fn key(&self) -> String {
+                $key(&self.metadata)
+            }
+
+            fn version(&self) -> &str {
+                let version = self.metadata.resource_version.as_deref();
+                version.unwrap_or_default()
+            }
+
+            fn same(&self, other: &Self) -> bool {
+                let [a, b] = [self, other].map(|$it| $read);
+                a == b
+            }
+        }
+    };
+}
+pub(crate) use cached;
+
+pub(crate) fn name(meta: &ObjectMeta) -> String {
+    meta.name.clone().unwrap_or_default()
+}
+
 /// News of one kind, from a watch or from the reply to a write.
 #[derive(Clone, Debug)]
 pub enum Update<T> {

@@ -3,68 +3,83 @@
 mod apply;
 mod news;
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 
-use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use kube::Client;
-use millwright_plan::settings::{self, Action, Gate, Outcome, Snapshot, Step, Verb};
+use millwright_plan::settings::{self, Action, Gate, Observation, Outcome, Snapshot, Verb};
 use tokio::sync::watch::Sender;
 
 use self::news::News;
-use crate::client::woken;
-use crate::events;
-
-/// Requests in flight at once.
-const CONCURRENCY: usize = 8;
+use crate::drive::{self, Ending, Loop, Pass};
 
 /// Runs for ever. It may be dropped at any moment.
 pub(crate) async fn run(client: Client, gate: Sender<Gate>) -> Infallible {
-    let mut news = News::new(client.clone());
-    let mut snapshot = Snapshot::default();
-    let mut findings = BTreeSet::new();
-    loop {
-        while let Some(observation) = news.next().now_or_never() {
-            snapshot.observe(observation);
+    let settings = Settings {
+        news: News::new(client.clone()),
+        snapshot: Snapshot::default(),
+        gate,
+    };
+    drive::run(client, settings).await
+}
+
+struct Settings {
+    news: News,
+    snapshot: Snapshot,
+    gate: Sender<Gate>,
+}
+
+impl Loop for Settings {
+    const NAME: &'static str = "settings";
+    type News = Observation;
+    type Action = Action;
+    type Outcome = Outcome;
+
+    async fn news(&mut self) -> Observation {
+        self.news.next().await
+    }
+
+    fn observe(&mut self, news: Observation, _: Timestamp) -> bool {
+        self.snapshot.observe(news)
+    }
+
+    fn plan(&mut self, now: Timestamp) -> Option<Pass<Action>> {
+        self.snapshot.refresh(now);
+        self.news.watch_only(self.snapshot.wanted());
+        let plan = settings::plan(&self.snapshot, now);
+        if self.snapshot.forget_unwanted(&plan) {
+            return None;
         }
-        snapshot.refresh(Timestamp::now());
-        news.watch_only(snapshot.wanted());
-        let plan = settings::plan(&snapshot, Timestamp::now());
-        if snapshot.forget_unwanted(&plan) {
-            continue;
+        self.gate
+            .send_if_modified(|gate| std::mem::replace(gate, plan.gate) != *gate);
+        let steps = plan.steps.into_iter();
+        Some(Pass {
+            steps: steps
+                .map(|it| (it.action, Vec::from_iter(it.event)))
+                .collect(),
+            findings: self.snapshot.is_complete().then_some(plan.findings),
+            wake: plan.wake,
+        })
+    }
+
+    async fn apply(client: &Client, action: &Action) -> Outcome {
+        apply::apply(client, action).await
+    }
+
+    fn ending(outcome: &Outcome) -> Ending {
+        match outcome {
+            Outcome::Stored(_) => Ending::Done,
+            Outcome::Failed(_) => Ending::Failed,
+            _ => Ending::Stale,
         }
-        gate.send_if_modified(|gate| std::mem::replace(gate, plan.gate) != *gate);
-        if snapshot.is_complete() {
-            plan.findings
-                .difference(&findings)
-                .for_each(|it| tracing::warn!("{it}"));
-            findings = plan.findings;
-        }
-        if plan.steps.is_empty() {
-            tokio::select! {
-                () = async { while !snapshot.observe(news.next().await) {} } => {}
-                () = woken(plan.wake) => {}
-            }
-        }
-        let steps = plan.steps.into_iter().map(|step| take(&client, step));
-        let mut outcomes = stream::iter(steps).buffer_unordered(CONCURRENCY);
-        while let Some((action, outcome)) = outcomes.next().await {
-            log(&action, &outcome, &snapshot);
-            snapshot.record(action, outcome, Timestamp::now());
-        }
+    }
+
+    fn record(&mut self, action: Action, outcome: Outcome, now: Timestamp) {
+        log(&action, &outcome, &self.snapshot);
+        self.snapshot.record(action, outcome, now);
     }
 }
 
-async fn take(client: &Client, step: Step) -> (Action, Outcome) {
-    let outcome = apply::apply(client, &step.action).await;
-    if let (Outcome::Stored(_), Some(event)) = (&outcome, &step.event) {
-        events::publish(client, event).await;
-    }
-    (step.action, outcome)
-}
-
-/// A failure is logged when it is new, and not on every retry.
 fn log(action: &Action, outcome: &Outcome, snapshot: &Snapshot) {
     let (kind, name) = action.subject();
     match (outcome, action.verb) {

@@ -10,6 +10,7 @@ use millwright_api::rollout_policy::RolloutPolicy;
 use millwright_api::{Infrastructure, MachineConfig, MachineConfigPool, MachineConfiguration};
 use millwright_render::Effect;
 
+use crate::cache::cached;
 use crate::{Cached, Version};
 
 /// A MachineConfig that is cheap to copy, and is decoded at most once.
@@ -56,29 +57,6 @@ impl Cached for Config {
             || (&a.metadata.name, &a.metadata.labels, &a.spec)
                 == (&b.metadata.name, &b.metadata.labels, &b.spec)
     }
-}
-
-/// Implements [`Cached`] for a cluster-scoped kind, given what of it decisions read.
-macro_rules! cached {
-    ($kind:ty, |$it:ident| $read:expr) => {
-        impl Cached for $kind {
-            fn key(&self) -> String {
-                self.metadata.name.clone().unwrap_or_default()
-            }
-
-            fn version(&self) -> &str {
-                self.metadata
-                    .resource_version
-                    .as_deref()
-                    .unwrap_or_default()
-            }
-
-            fn same(&self, other: &Self) -> bool {
-                let [a, b] = [self, other].map(|$it| $read);
-                a == b
-            }
-        }
-    };
 }
 
 cached!(MachineConfigPool, |it| &it.metadata.resource_version);

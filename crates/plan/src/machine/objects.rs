@@ -13,7 +13,8 @@ use serde_json::Value;
 
 use super::ledger::Ledger;
 use super::{Action, Csr, Kind, Node, Outcome, Secret};
-use crate::{Cache, Cached, Update};
+use crate::cache::cached;
+use crate::{Cache, Update};
 
 /// News from the cluster. Each planner takes what it needs.
 #[derive(Clone, Debug)]
@@ -169,21 +170,6 @@ pub(super) fn controller(meta: &ObjectMeta) -> Option<&OwnerReference> {
     owners.find(|it| it.controller == Some(true))
 }
 
-macro_rules! cached {
-    ($($kind:ty),*) => {$(
-        impl Cached for $kind {
-            fn key(&self) -> String {
-                key(&self.metadata)
-            }
-
-            fn version(&self) -> &str {
-                self.metadata.resource_version.as_deref().unwrap_or_default()
-            }
-
-            fn same(&self, other: &Self) -> bool {
-                self.version() == other.version()
-            }
-        }
-    )*};
-}
-cached!(Machine, MachineSet, MachineHealthCheck);
+cached!(Machine, key, |it| &it.metadata.resource_version);
+cached!(MachineSet, key, |it| &it.metadata.resource_version);
+cached!(MachineHealthCheck, key, |it| &it.metadata.resource_version);
