@@ -1,0 +1,137 @@
+//! Observe, plan, apply: the one loop that runs every planner.
+//!
+//! One task does all three, and takes in the reply to each write before any further news. So a plan
+//! never rests on a cache that lacks our own earlier writes.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+
+use futures::{FutureExt, StreamExt, stream};
+use jiff::Timestamp;
+use kube::Client;
+use millwright_plan::cluster::Event;
+
+use crate::client::woken;
+use crate::events;
+
+/// Requests in flight at once.
+const CONCURRENCY: usize = 8;
+/// Requests made before the cluster is looked at again.
+const BATCH: usize = 64;
+
+/// A planner, with its watches and its way to the API server.
+pub(crate) trait Loop {
+    /// What the loop is called in logs and metrics.
+    const NAME: &'static str;
+    type News;
+    type Action;
+    type Outcome;
+
+    /// The next piece of news. None is lost if the future is dropped.
+    async fn news(&mut self) -> Self::News;
+
+    /// Takes in news. Returns whether it could change the plan.
+    fn observe(&mut self, news: Self::News, now: Timestamp) -> bool;
+
+    /// What to do next, or nothing if planning has changed what is known and is to be repeated.
+    fn plan(&mut self, now: Timestamp) -> Option<Pass<Self::Action>>;
+
+    /// Notes that an action is about to be applied.
+    fn begin(&mut self, _: &Self::Action, _: Timestamp) {}
+
+    /// Makes the action's one request.
+    async fn apply(client: &Client, action: &Self::Action) -> Self::Outcome;
+
+    /// What an outcome amounts to.
+    fn ending(outcome: &Self::Outcome) -> Ending;
+
+    /// Takes in how an action went. A failure is logged when it is new, and not on every retry.
+    fn record(&mut self, action: Self::Action, outcome: Self::Outcome, now: Timestamp);
+}
+
+/// A plan, as far as all planners' are alike.
+pub(crate) struct Pass<A> {
+    /// The most urgent first, each with what to tell people once it has succeeded.
+    pub(crate) steps: Vec<(A, Vec<Event>)>,
+    /// What is wrong, if enough is known to say.
+    pub(crate) findings: Option<BTreeSet<String>>,
+    pub(crate) wake: Option<Timestamp>,
+}
+
+/// How a request ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Done,
+    /// The object was not as the plan believed, or the write changed nothing.
+    Stale,
+    Failed,
+}
+
+/// Runs for ever. It may be dropped at any moment.
+pub(crate) async fn run<L: Loop>(client: Client, mut it: L) -> Infallible {
+    let mut told = BTreeSet::new();
+    loop {
+        while let Some(news) = it.news().now_or_never() {
+            it.observe(news, Timestamp::now());
+        }
+        let Some(mut pass) = it.plan(Timestamp::now()) else {
+            continue;
+        };
+        tracing::trace!("{}: planned {} steps", L::NAME, pass.steps.len());
+        if let Some(findings) = pass.findings {
+            for finding in findings.difference(&told) {
+                tracing::warn!("{}", printable(finding));
+            }
+            told = findings;
+        }
+        if pass.steps.is_empty() {
+            tokio::select! {
+                () = changed(&mut it) => {}
+                () = woken(pass.wake) => {}
+            }
+        }
+        pass.steps.truncate(BATCH);
+        for (action, _) in &pass.steps {
+            it.begin(action, Timestamp::now());
+        }
+        let requests = pass.steps.into_iter().map(|step| take::<L>(&client, step));
+        let mut outcomes = stream::iter(requests).buffer_unordered(CONCURRENCY);
+        while let Some((action, outcome)) = outcomes.next().await {
+            it.record(action, outcome, Timestamp::now());
+        }
+    }
+}
+
+async fn changed(it: &mut impl Loop) {
+    loop {
+        let news = it.news().await;
+        if it.observe(news, Timestamp::now()) {
+            return;
+        }
+    }
+}
+
+async fn take<L: Loop>(
+    client: &Client,
+    (action, events): (L::Action, Vec<Event>),
+) -> (L::Action, L::Outcome) {
+    let outcome = L::apply(client, &action).await;
+    if L::ending(&outcome) == Ending::Done {
+        for event in &events {
+            events::publish(client, event).await;
+        }
+    }
+    (action, outcome)
+}
+
+/// A finding quotes users' text, which must not start a line of the log or steer a terminal.
+fn printable(text: &str) -> String {
+    let mut line = String::new();
+    for it in text.chars() {
+        match it {
+            '"' | '\'' | '\\' => line.push(it),
+            _ => line.extend(it.escape_debug()),
+        }
+    }
+    line
+}
