@@ -80,6 +80,12 @@ impl MachineConfig {
         Self { metadata, spec }
     }
 
+    /// Whether another controller, such as OpenShift's, generated or rendered it.
+    pub fn is_foreign(&self) -> bool {
+        let generator = self.annotations().get(keys::GENERATED_BY);
+        generator.is_some_and(|it| !it.is_empty() && !it.starts_with("millwright"))
+    }
+
     /// Whether this is the result of rendering a pool, and so never an input.
     pub fn is_rendered(&self) -> bool {
         !self.labels().contains_key(keys::ROLE) && rendered_for(&self.name_any()).is_some()

@@ -13,7 +13,7 @@ const GENERATOR: &str = "millwright";
 
 /// Whether another controller, such as OpenShift's, generated this config.
 pub fn is_foreign(config: &MachineConfig) -> bool {
-    generator(config).is_some_and(|it| !it.starts_with(GENERATOR))
+    config.is_foreign()
 }
 
 /// Whether millwright generated this config from settings, and so may replace or remove it.

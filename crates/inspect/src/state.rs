@@ -8,9 +8,10 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
 use millwright_api::manifest::Document;
 use millwright_api::rollout_policy::RolloutPolicy;
-use millwright_api::{MachineConfig, MachineConfigPool};
+use millwright_api::{ControllerConfig, MachineConfig, MachineConfigPool};
 use millwright_plan::cluster::{Observation, Settings, Snapshot};
 use millwright_plan::{Unreadable, Update};
+use millwright_render::Release;
 
 use crate::kinds;
 use crate::object::{Object, Typed};
@@ -127,11 +128,19 @@ impl State {
             .take_while(|it| it.is::<K>())
     }
 
+    pub(crate) fn release(&self) -> Release {
+        let config = self
+            .all::<ControllerConfig>()
+            .find(|it| it.metadata.name.as_deref() == Some(ControllerConfig::NAME));
+        Release::of(config.as_ref())
+    }
+
     /// The objects as the controller would see them, once they had settled.
     pub(crate) fn snapshot(&self) -> Snapshot {
         let mut settings = Settings::default();
         settings.settle = SignedDuration::ZERO;
         let mut snapshot = Snapshot::new(settings);
+        snapshot.observe(Observation::Release(self.release()), Timestamp::UNIX_EPOCH);
         let configs = self.updates::<MachineConfig, _>().map(Observation::Config);
         let nodes = self.updates::<core::Node, _>().map(Observation::Node);
         let policies = self

@@ -4,6 +4,7 @@ pub mod disruption;
 pub mod effect;
 mod problem;
 mod reconcile;
+mod release;
 mod render;
 mod source;
 
@@ -12,5 +13,6 @@ pub use effect::Effect;
 pub use millwright_ignition::Field;
 pub use problem::{Problem, Problems};
 pub use reconcile::irreconcilable;
-pub use render::{Rendered, render};
+pub use release::Release;
+pub use render::{Rendered, render, render_on};
 pub use source::MAX_CONTENTS;

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::effect::Effect;
 use crate::problem::{Problem, Problems};
+use crate::release::Release;
 use crate::source::{Findings, MAX_CONTENTS, Source, given, kernel_type, name_of};
 
 /// A pool's configs, merged.
@@ -26,6 +27,15 @@ pub struct Rendered {
 
 /// Renders those of `configs` that `pool` selects. If it selects none, the result is empty.
 pub fn render<'a>(
+    pool: &MachineConfigPool,
+    configs: impl IntoIterator<Item = &'a MachineConfig>,
+) -> Result<Rendered, Problems> {
+    render_on(&Release::default(), pool, configs)
+}
+
+/// Like [`render`], in a cluster that OpenShift may have installed.
+pub fn render_on<'a>(
+    release: &Release,
     pool: &MachineConfigPool,
     configs: impl IntoIterator<Item = &'a MachineConfig>,
 ) -> Result<Rendered, Problems> {
@@ -49,10 +59,11 @@ pub fn render<'a>(
         .or_else(|_| ignition.to_spec(Version::V3_5));
     let document = document
         .map_err(|issues| Problems::from_issues(&issues, |it| blame(it, &ignition, &sources)))?;
-    let spec = MachineConfigSpec {
+    let mut spec = MachineConfigSpec {
         config: Some(document),
         ..merge_os(&sources)
     };
+    release.complete(&mut spec, &sources);
     let effect =
         Effect::build(&spec, &ignition).map_err(|issue| blame(&issue, &ignition, &sources))?;
     Ok(Rendered {

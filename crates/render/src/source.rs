@@ -18,6 +18,8 @@ pub(crate) struct Source<'a> {
     pub(crate) spec: &'a MachineConfigSpec,
     /// Whether a controller made it.
     pub(crate) generated: bool,
+    /// Whether that was not millwright.
+    pub(crate) foreign: bool,
     /// If it has errors, what could be read of it.
     pub(crate) ignition: Config,
 }
@@ -43,6 +45,7 @@ impl<'a> Source<'a> {
             name,
             spec: &config.spec,
             generated,
+            foreign: config.is_foreign(),
             ignition,
         };
         if kernel_type(source.spec).is_some_and(|it| !KERNEL_TYPES.contains(&it)) {

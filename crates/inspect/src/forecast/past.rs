@@ -1,7 +1,8 @@
 //! What the pools and nodes run before a change.
 //!
-//! OpenShift's renderer adds the release's OS image to what the sources say. So that this never
-//! shows as a change, its target is stood in for by our render of the same sources.
+//! OpenShift's renderer differs from ours in corners, and adds an OS image that is known only from
+//! the ControllerConfig. So that neither shows as a change, its target is stood in for by our render
+//! of the same sources.
 
 use std::collections::BTreeMap;
 
@@ -63,7 +64,9 @@ impl<'a> Past<'a> {
         if let Some(target) = owner.and_then(|it| it.target().ok()) {
             return Some(target.effect.clone());
         }
-        (stored.os.image, stored.os.extensions_image) = (None, None);
+        if self.state.release() == Default::default() {
+            (stored.os.image, stored.os.extensions_image) = (None, None);
+        }
         Some(stored)
     }
 

@@ -8,7 +8,7 @@ use millwright_api::manifest::Document;
 use millwright_api::selector::Selector;
 use millwright_api::{MachineConfig, MachineConfigPool, keys, rendered_for};
 use millwright_generate::Generated;
-use millwright_render::{Effect, Problem, Rendered};
+use millwright_render::{Effect, Problem, Release, Rendered};
 
 use super::{Found, Input, Report, clash};
 
@@ -107,7 +107,8 @@ fn merge(
     };
     let written = || selected.values().map(|it| &it.object);
     let all = written().chain(generated.configs.iter().map(|it| &it.config));
-    let mut rendered = millwright_render::render(pool, all)
+    let release = Release::of(generated.controller_config.as_ref());
+    let mut rendered = millwright_render::render_on(&release, pool, all)
         .map_err(|problems| problems.iter().for_each(|it| report.error(place(it))))
         .ok()?;
     rendered

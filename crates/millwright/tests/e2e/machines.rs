@@ -2,7 +2,7 @@
 
 mod life;
 mod manifests;
-mod memory;
+pub(crate) mod memory;
 mod stage;
 
 use millwright_api::crds;

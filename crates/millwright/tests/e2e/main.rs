@@ -15,3 +15,4 @@ mod scene;
 mod server;
 mod settings;
 mod steering;
+mod takeover;

@@ -41,18 +41,20 @@ fn cordon(node: &Node, draft: &mut Draft) -> bool {
     if !node.unschedulable {
         draft.begin_step(node).set(keys::CORDON, OURS).unschedulable = Some(true);
     } else if node.get(keys::CORDON).is_empty() {
-        draft.begin_step(node).set(
-            keys::CORDON,
-            if cordoned_by_a_drain(node) {
-                OURS
-            } else {
-                FOREIGN
-            },
-        );
+        let is_ours = cordoned_by_a_drain(node) || is_openshifts_update(node, draft);
+        draft
+            .begin_step(node)
+            .set(keys::CORDON, if is_ours { OURS } else { FOREIGN });
     } else {
         return true;
     }
     false
+}
+
+/// Whether OpenShift's controller began this update, and so would have lifted the cordon after it.
+fn is_openshifts_update(node: &Node, draft: &Draft) -> bool {
+    let config = draft.snapshot.configs.get(node.desired());
+    node.step_started().is_none() && config.is_some_and(|it| it.object().is_foreign())
 }
 
 /// OpenShift's controller keeps no record, so a drain that it finished stands for one.

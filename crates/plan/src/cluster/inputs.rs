@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use millwright_api::MachineConfigPool;
 use millwright_api::selector::Selector;
-use millwright_render::Rendered;
+use millwright_render::{Release, Rendered};
 
 use super::Config;
 use crate::retry::later;
@@ -21,6 +21,7 @@ const PATIENCE: i32 = 30;
 pub(super) struct Inputs {
     selector: Option<LabelSelector>,
     configs: Vec<Config>,
+    release: Release,
     /// A message for each selected config that does not decode.
     unreadable: Vec<String>,
     /// The first change that has yet to be rendered.
@@ -37,6 +38,7 @@ impl Inputs {
         before: Option<Self>,
         pool: &MachineConfigPool,
         configs: &Cache<Config>,
+        release: &Release,
         now: Timestamp,
     ) -> Self {
         let selector = pool.spec.machine_config_selector.clone();
@@ -56,8 +58,9 @@ impl Inputs {
             .as_ref()
             .filter(|it| it.rendered.get().is_none())
             .map_or(now, |it| it.first_change);
-        let inputs = Self {
+        let mut inputs = Self {
             selector,
+            release: release.clone(),
             configs: configs.cloned().collect(),
             unreadable: unreadable
                 .map(|it| format!("MachineConfig {} does not decode: {}", it.key, it.error))
@@ -67,7 +70,13 @@ impl Inputs {
             as_found: before.is_none(),
             rendered: OnceLock::new(),
         };
-        before.filter(|it| it.same(&inputs)).unwrap_or(inputs)
+        match before.filter(|it| it.same(&inputs)) {
+            Some(before) if before.release == *release => return before,
+            // The release is often the last thing that a new controller learns.
+            Some(before) => inputs.as_found = before.as_found,
+            None => {}
+        }
+        inputs
     }
 
     /// When these inputs may be rendered.
@@ -92,8 +101,12 @@ impl Inputs {
             if !self.unreadable.is_empty() {
                 return Err(self.unreadable.join("; "));
             }
-            millwright_render::render(pool, self.configs.iter().map(Config::object))
-                .map_err(|problems| problems.to_string().replace('\n', "; "))
+            millwright_render::render_on(
+                &self.release,
+                pool,
+                self.configs.iter().map(Config::object),
+            )
+            .map_err(|problems| problems.to_string().replace('\n', "; "))
         })
     }
 }

@@ -16,6 +16,7 @@ mod retention;
 mod rollout;
 mod snapshot;
 mod status;
+mod takeover;
 mod target;
 mod telling;
 mod wait;

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use millwright_api::rollout_policy::RolloutPolicy;
 use millwright_api::{Infrastructure, MachineConfigPool, MachineConfiguration};
+use millwright_render::Release;
 
 use super::drain::under_way;
 use super::inputs::Inputs;
@@ -58,6 +59,8 @@ pub enum Observation {
     Infrastructure(Box<Update<Infrastructure>>),
     /// Of the generated configs. Until there is any, no pool waits for them.
     Gate(Gate),
+    /// Of the ControllerConfig. A gate brings this news too.
+    Release(Release),
 }
 
 impl Observation {
@@ -101,6 +104,7 @@ pub struct Snapshot {
     /// The rendered configs that exist, and those in use that did, to restore them from.
     pub(super) rendered: BTreeMap<String, Config>,
     pub(super) gate: Option<Gate>,
+    release: Release,
     /// By pool.
     pub(super) inputs: BTreeMap<String, Inputs>,
     /// By node, for those whose pods have been listed since they were cordoned.
@@ -135,7 +139,15 @@ impl Snapshot {
             Observation::Policy(update) => self.policies.observe(*update),
             Observation::Configuration(update) => self.configurations.observe(*update),
             Observation::Infrastructure(update) => self.infrastructures.observe(*update),
-            Observation::Gate(gate) => self.gate.replace(gate) != self.gate,
+            Observation::Gate(gate) => {
+                let release = gate.release().cloned().map(Observation::Release);
+                release.is_some_and(|it| self.observe(it, now))
+                    | (self.gate.replace(gate) != self.gate)
+            }
+            Observation::Release(release) => {
+                std::mem::replace(&mut self.release, release) != self.release
+                    && self.refresh_inputs(now)
+            }
             Observation::Node(update) => {
                 let changed = self.nodes.observe(update);
                 if changed {
@@ -155,7 +167,13 @@ impl Snapshot {
         self.rendered = retention::remember(self);
         let mut before = std::mem::take(&mut self.inputs);
         for pool in self.pools.iter() {
-            let inputs = Inputs::observe(before.remove(&pool.key()), pool, &self.configs, now);
+            let inputs = Inputs::observe(
+                before.remove(&pool.key()),
+                pool,
+                &self.configs,
+                &self.release,
+                now,
+            );
             self.inputs.insert(pool.key(), inputs);
         }
         true

@@ -14,7 +14,7 @@ use super::draft::Draft;
 use super::membership::Members;
 use super::policy::Policy;
 use super::wait::BRIEF;
-use super::{Action, Event, PoolEdit, Snapshot, Subject, pin};
+use super::{Action, Event, PoolEdit, Snapshot, Subject, pin, takeover};
 use crate::settings::Closed;
 use crate::{Cached, Node};
 
@@ -91,6 +91,13 @@ pub(super) fn plan(
             .or_else(|| refusal(pool, &members.nodes, rendered, snapshot))
     {
         return State::Failed(refusal);
+    }
+    // The commands that only read have no gate, and cannot tell what has just been changed.
+    if inputs.as_found
+        && gate.is_some()
+        && let Some(why) = takeover::disagreement(pool, rendered, snapshot)
+    {
+        return State::Failed(why);
     }
     let differences =
         gate.map(|it| it.differences(&members.nodes, &rendered.sources, &snapshot.configs));

@@ -1,6 +1,6 @@
 //! Stores the ControllerConfig, the generated MachineConfigs and the user data.
 //!
-//! A MachineConfig that we did not generate is never written or removed.
+//! A MachineConfig that we did not generate is never written or removed here.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -11,6 +11,7 @@ use kube::ResourceExt;
 use millwright_api::selector::Selector;
 use millwright_api::{MachineConfig, MachineConfigPool, keys};
 use millwright_generate::{Digests, is_generated};
+use millwright_render::Release;
 
 use super::known::Known;
 use crate::cluster::Config;
@@ -35,6 +36,8 @@ struct State {
     /// What holds up every pool, and from when it is to be reported.
     fault: Option<(String, Timestamp)>,
     digests: Digests,
+    /// `None` while the settings cannot be read.
+    release: Option<Release>,
 }
 
 /// Why a pool is not to be rendered.
@@ -56,6 +59,7 @@ impl Gate {
         Self(Arc::new(State {
             pools: pools.collect(),
             digests: known.generated.digests.clone(),
+            release: Some(Release::of(known.inputs.controller_config.as_ref())),
             ..State::default()
         }))
     }
@@ -73,6 +77,10 @@ impl Gate {
             fault: since.map(|it| (message, later(it, PATIENCE))),
             ..State::default()
         }))
+    }
+
+    pub(crate) fn release(&self) -> Option<&Release> {
+        self.0.release.as_ref()
     }
 
     pub(super) fn close(&mut self, role: &str, why: Closed) {

@@ -105,7 +105,7 @@ impl Reading {
         self.require(cache.is_complete(), K::plural(&()).into());
         self.undecodable
             .extend(cache.unreadable().map(|it| undecodable::<K>(&it.key)));
-        // OpenShift's finalizers can hold a deleted object for ever.
+        // Finalizers can hold a deleted object for ever.
         let living = cache
             .iter()
             .filter(|it| it.0.meta().deletion_timestamp.is_none());

@@ -7,6 +7,7 @@
 mod action;
 mod configs;
 mod draft;
+mod finalizers;
 mod gate;
 mod known;
 mod operators;
@@ -49,6 +50,7 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
         return draft.plan;
     };
     configs::plan(known, &mut draft);
+    finalizers::plan(&mut draft);
     verdicts::plan(known, &mut draft);
     operators::plan(known, &mut draft);
     let remarks = known.generated.warnings.iter().map(ToString::to_string);

@@ -12,14 +12,14 @@ use millwright_control::provider::{
 use serde_json::{Value, json};
 
 #[derive(Clone, Default)]
-pub(super) struct Memory(pub(super) Arc<Mutex<Cloud>>);
+pub(crate) struct Memory(pub(crate) Arc<Mutex<Cloud>>);
 
 #[derive(Default)]
-pub(super) struct Cloud {
-    pub(super) instances: Vec<Instance>,
+pub(crate) struct Cloud {
+    pub(crate) instances: Vec<Instance>,
     /// What each launch was given to boot from.
-    pub(super) user_data: Vec<Vec<u8>>,
-    pub(super) calls: usize,
+    pub(crate) user_data: Vec<Vec<u8>>,
+    pub(crate) calls: usize,
 }
 
 impl Memory {
@@ -29,7 +29,7 @@ impl Memory {
         Ok(call(&mut cloud))
     }
 
-    pub(super) fn running(&self) -> usize {
+    pub(crate) fn running(&self) -> usize {
         let cloud = self.0.lock().unwrap();
         cloud
             .instances

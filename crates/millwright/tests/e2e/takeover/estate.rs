@@ -1,0 +1,293 @@
+//! What OpenShift leaves behind when its operator is stopped: objects, nodes' disks and instances.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use millwright_api::machine::keys as machine;
+use millwright_api::{MachineConfigPool, PoolConfiguration, keys};
+use millwright_control::provider::{Instance, State};
+use serde_json::{Value, json};
+
+use crate::machines::memory::Memory;
+use crate::scene::Scene;
+
+pub(super) const WORKERS: [&str; 2] = ["worker-0", "worker-1"];
+pub(super) const RENDERED: &str = "rendered-worker-0123456789abcdef0123456789abcdef";
+pub(super) const OS_IMAGE: &str = "registry.example.com/os@sha256:0123";
+const EXTENSIONS_IMAGE: &str = "registry.example.com/extensions@sha256:4567";
+const COMMIT: &str = "f313997e0";
+const UNIT: &str = "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n";
+const ARGUMENTS: [&str; 2] = ["systemd.unified_cgroup_hierarchy=1", "cgroup_no_v1=\"all\""];
+
+/// The worker configs in the order of the merge, each with the one file that it writes.
+const SOURCES: [(&str, &str, &str); 8] = [
+    ("00-worker", "/etc/mco/proxy.env", "# none\n"),
+    (
+        "01-worker-container-runtime",
+        "/etc/crio/crio.conf.d/00-default",
+        "[crio]\n",
+    ),
+    (
+        "01-worker-kubelet",
+        "/etc/kubernetes/kubelet.conf",
+        "maxPods: 250\n",
+    ),
+    ("50-chrony", "/etc/chrony.conf", "server ours\n"),
+    (
+        "97-worker-generated-kubelet",
+        "/etc/kubernetes/kubelet.conf",
+        "maxPods: 251\n",
+    ),
+    (
+        "98-worker-generated-kubelet",
+        "/etc/kubernetes/kubelet.conf",
+        "maxPods: 252\n",
+    ),
+    (
+        "99-worker-generated-kubelet",
+        "/etc/kubernetes/kubelet.conf",
+        "maxPods: 500\n",
+    ),
+    (
+        "99-worker-generated-registries",
+        "/etc/containers/registries.conf",
+        "# mirrors\n",
+    ),
+];
+
+fn object(group: &str, kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": group, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+fn mco(kind: &str, name: &str, spec: Value) -> Value {
+    object("machineconfiguration.openshift.io/v1", kind, name, spec)
+}
+
+fn file(path: &str, contents: &str) -> Value {
+    let escaped = String::from_iter(contents.bytes().map(|it| format!("%{it:02X}")));
+    json!({"path": path, "mode": 420, "overwrite": true, "contents": {"source": format!("data:,{escaped}")}})
+}
+
+/// A config as Go writes it, with its empty fields.
+fn config(name: &str, files: Vec<Value>) -> Value {
+    let ignition = json!({"ignition": {"version": "3.4.0"}, "storage": {"files": files}});
+    let spec = json!({"config": ignition, "osImageURL": "", "baseOSExtensionsContainerImage": "", "fips": false, "kernelType": "", "kernelArguments": null, "extensions": null});
+    let mut config = mco("MachineConfig", name, spec);
+    config["metadata"]["annotations"] = json!({keys::GENERATED_BY: COMMIT});
+    config
+}
+
+fn units() -> Value {
+    json!({"units": [{"name": "kubelet.service", "enabled": true, "contents": UNIT}]})
+}
+
+fn source(role: &str, (name, path, contents): (&str, &str, &str)) -> Value {
+    let mut config = config(&name.replace("worker", role), vec![file(path, contents)]);
+    config["metadata"]["labels"] = json!({keys::ROLE: role});
+    match name {
+        "00-worker" => config["spec"]["osImageURL"] = json!(OS_IMAGE),
+        "01-worker-kubelet" => config["spec"]["config"]["systemd"] = units(),
+        "50-chrony" => config["metadata"]["annotations"] = json!({}),
+        "97-worker-generated-kubelet" => config["spec"]["kernelArguments"] = json!(ARGUMENTS),
+        _ => {}
+    }
+    config
+}
+
+/// The file at each path is the last source's.
+fn files(
+    sources: &[(&str, &'static str, &'static str)],
+) -> std::collections::BTreeMap<&'static str, &'static str> {
+    sources.iter().map(|it| (it.1, it.2)).collect()
+}
+
+fn rendered(name: &str, sources: &[(&str, &'static str, &'static str)]) -> Value {
+    let mut config = config(
+        name,
+        files(sources).iter().map(|it| file(it.0, it.1)).collect(),
+    );
+    let spec = &mut config["spec"];
+    spec["config"]["systemd"] = units();
+    spec["osImageURL"] = json!(OS_IMAGE);
+    spec["baseOSExtensionsContainerImage"] = json!(EXTENSIONS_IMAGE);
+    spec["kernelArguments"] = json!(ARGUMENTS);
+    spec["kernelType"] = json!("default");
+    spec["extensions"] = json!([]);
+    config
+}
+
+impl Scene {
+    /// Creates an object with its status, and returns a reference to it as an owner.
+    async fn leave(&self, object: Value) -> Value {
+        let text = object.to_string();
+        let stored = self
+            .try_kubectl(&["create", "-f", "-", "-o", "json"], text.as_bytes())
+            .await;
+        let mut stored: Value = serde_json::from_str(&stored.unwrap()).unwrap();
+        if !object["status"].is_null() {
+            stored["status"] = object["status"].clone();
+            let words = ["replace", "--subresource=status", "-f", "-"];
+            self.try_kubectl(&words, stored.to_string().as_bytes())
+                .await
+                .unwrap();
+        }
+        let metadata = &stored["metadata"];
+        json!([{"apiVersion": stored["apiVersion"], "kind": stored["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true}])
+    }
+}
+
+pub(super) async fn settings(scene: &Scene) {
+    let platform = json!({"infrastructureName": "c", "apiServerInternalURI": "https://api-int.example.com:6443", "controlPlaneTopology": "HighlyAvailable", "platformStatus": {"type": "None"}});
+    let mut infrastructure = object(
+        "config.openshift.io/v1",
+        "Infrastructure",
+        "cluster",
+        json!({}),
+    );
+    infrastructure["status"] = platform;
+    scene.leave(infrastructure.clone()).await;
+    let network = json!({"serviceNetwork": ["172.30.0.0/16"]});
+    scene
+        .leave(object(
+            "config.openshift.io/v1",
+            "Network",
+            "cluster",
+            network,
+        ))
+        .await;
+    scene
+        .leave(object(
+            "config.openshift.io/v1",
+            "Node",
+            "cluster",
+            json!({"cgroupMode": "v2"}),
+        ))
+        .await;
+    let mirrors = json!({"imageDigestMirrors": [{"source": "a.example.com/a", "mirrors": ["b.example.com/a"]}]});
+    scene
+        .leave(object(
+            "config.openshift.io/v1",
+            "ImageDigestMirrorSet",
+            "mirrors",
+            mirrors,
+        ))
+        .await;
+    let authority = k8s_openapi::ByteString(fs::read(scene.ca_certificate()).unwrap());
+    let spec = json!({
+        "baseOSContainerImage": OS_IMAGE, "baseOSExtensionsContainerImage": EXTENSIONS_IMAGE,
+        "releaseImage": "registry.example.com/release:4.18", "images": {"infraImageKey": "registry.example.com/pod:1"},
+        "clusterDNSIP": "172.30.0.10", "ipFamilies": "IPv4", "infra": infrastructure, "cloudProviderConfig": "",
+        "kubeAPIServerServingCAData": authority, "rootCAData": authority,
+        "additionalTrustBundle": null, "cloudProviderCAData": null, "dns": null, "network": null, "proxy": null,
+    });
+    scene
+        .leave(mco("ControllerConfig", "machine-config-controller", spec))
+        .await;
+
+    let selector =
+        json!({"matchLabels": {"pools.operator.machineconfiguration.openshift.io/worker": ""}});
+    let mut kubelet = mco(
+        "KubeletConfig",
+        "pods",
+        json!({"machineConfigPoolSelector": selector, "kubeletConfig": {"maxPods": 500}}),
+    );
+    kubelet["metadata"]["finalizers"] = json!(["99-worker-generated-kubelet"]);
+    kubelet["status"] = json!({"observedGeneration": 1, "conditions": [{"type": "Success", "status": "True", "message": "Success"}]});
+    scene.leave(kubelet).await;
+}
+
+pub(super) async fn pools(scene: &Scene) {
+    for role in MachineConfigPool::BUILT_IN {
+        let for_workers = ["50-chrony", "99-worker-generated-kubelet"];
+        let sources = Vec::from_iter(
+            SOURCES
+                .into_iter()
+                .filter(|it| role == "worker" || !for_workers.contains(&it.0)),
+        );
+        let (target, names) = (
+            RENDERED.replace("worker", role),
+            Vec::from_iter(sources.iter().map(|it| it.0.replace("worker", role))),
+        );
+        let mut pool = json!(MachineConfigPool::built_in(role));
+        pool["spec"]["configuration"] = json!(PoolConfiguration::new(&target, &names));
+        pool["status"] = json!({"configuration": pool["spec"]["configuration"]});
+        let mut target = rendered(&target, &sources);
+        target["metadata"]["ownerReferences"] = scene.leave(pool).await;
+        let configs = Vec::from_iter(sources.iter().map(|it| source(role, *it)).chain([target]));
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": configs});
+        scene
+            .try_kubectl(&["create", "-f", "-"], list.to_string().as_bytes())
+            .await
+            .unwrap();
+    }
+}
+
+/// A MachineSet whose instances have none of millwright's tags, with their Nodes.
+pub(super) async fn machines(scene: &Scene, cloud: &Memory) {
+    const GROUP: &str = "machine.openshift.io/v1beta1";
+    let labels =
+        json!({machine::CLUSTER: "c", "machine.openshift.io/cluster-api-machineset": "workers"});
+    let spec = json!({"providerSpec": {"value": {"kind": "Memory"}}});
+    let set = json!({"replicas": WORKERS.len(), "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}});
+    let owner = scene
+        .leave(object(GROUP, "MachineSet", "workers", set))
+        .await;
+    for name in WORKERS {
+        let provider_id = format!("memory://{name}");
+        let mut it = object(GROUP, "Machine", name, spec.clone());
+        it["metadata"] = json!({"name": name, "labels": labels, "finalizers": [machine::FINALIZER], "ownerReferences": owner});
+        it["spec"]["providerID"] = json!(provider_id);
+        it["status"] = json!({"phase": "Running", "nodeRef": {"kind": "Node", "name": name}, "addresses": [{"type": "InternalDNS", "address": name}], "providerStatus": {"instanceId": name}});
+        scene.leave(it).await;
+        let uncordoned = format!("uncordon-{RENDERED}");
+        let mut node = object("v1", "Node", name, json!({"providerID": provider_id}));
+        node["metadata"]["labels"] = json!({keys::node_role("worker"): ""});
+        node["metadata"]["annotations"] = json!({
+            keys::CURRENT_CONFIG: RENDERED, keys::DESIRED_CONFIG: RENDERED, keys::STATE: "Done", keys::REASON: "",
+            keys::DESIRED_DRAIN: uncordoned, keys::LAST_APPLIED_DRAIN: uncordoned, keys::POST_CONFIG_ACTION: "",
+            keys::TOPOLOGY: "HighlyAvailable", machine::MACHINE: format!("default/{name}"),
+        });
+        scene.leave(node).await;
+        cloud.0.lock().unwrap().instances.push(Instance {
+            id: name.into(),
+            provider_id,
+            state: State::Running,
+            tags: [("Name".into(), name.into())].into(),
+            ..Instance::default()
+        });
+    }
+}
+
+/// The files of the rendered config, and the daemon's records of them.
+pub(super) fn disk(scene: &Scene, node: &str) {
+    let root = scene.dir().join("nodes").join(node).join("root");
+    let write = |path: &str, contents: &str| {
+        let path = root.join(&path[1..]);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(0o644)).unwrap();
+    };
+    let unit = "/etc/systemd/system/kubelet.service";
+    for (path, contents) in files(&SOURCES).into_iter().chain([(unit, UNIT)]) {
+        write(path, contents);
+        if path == "/etc/chrony.conf" {
+            write(&format!("/usr{path}"), "server vendor\n");
+            write(
+                &format!("/etc/machine-config-daemon/orig{path}.mcdorig"),
+                "server vendor\n",
+            );
+        } else {
+            write(
+                &format!("/etc/machine-config-daemon/noorig{path}.mcdnoorig"),
+                "",
+            );
+        }
+    }
+    let wants = root.join("etc/systemd/system/multi-user.target.wants");
+    fs::create_dir_all(&wants).unwrap();
+    symlink(unit, wants.join("kubelet.service")).unwrap();
+    write(
+        "/etc/machine-config-daemon/currentconfig",
+        &rendered(RENDERED, &SOURCES).to_string(),
+    );
+}

@@ -1,0 +1,48 @@
+//! Keeps a change of renderer from passing for a change of config.
+
+use millwright_api::MachineConfigPool;
+use millwright_render::disruption::causes;
+use millwright_render::{Rendered, irreconcilable};
+
+use super::Snapshot;
+
+/// How many differences the message names.
+const NAMED: usize = 5;
+
+/// How our render differs from a target that OpenShift has made of the same MachineConfigs.
+///
+/// The renderers disagree on a few corners of the merge. An edit made while no controller ran looks
+/// the same from here, so the message does not say which it was.
+pub(super) fn disagreement(
+    pool: &MachineConfigPool,
+    rendered: &Rendered,
+    snapshot: &Snapshot,
+) -> Option<String> {
+    let name = pool.target()?;
+    let target = snapshot
+        .configs
+        .get(name)
+        .filter(|it| it.object().is_foreign())?;
+    let sources = pool.spec.configuration.as_ref()?.source.iter();
+    if !sources
+        .filter_map(|it| it.name.as_ref())
+        .eq(&rendered.sources)
+    {
+        return None;
+    }
+    let theirs = target.effect().filter(|it| **it != rendered.effect)?;
+    let mut parts = Vec::from_iter(
+        causes(theirs, &rendered.effect)
+            .iter()
+            .map(ToString::to_string),
+    );
+    parts.extend(irreconcilable(theirs, &rendered.effect));
+    parts.truncate(NAMED);
+    if parts.is_empty() {
+        parts.push("baseOSExtensionsContainerImage".into());
+    }
+    Some(format!(
+        "millwright renders the MachineConfigs of OpenShift's {name} differently, in {}; the pool keeps that target until one of its MachineConfigs is added, changed or deleted",
+        parts.join(", ")
+    ))
+}
