@@ -1,5 +1,5 @@
 # Both targets install what they need on first use; docs/local-cluster.md says what that is.
-.PHONY: demo test lint
+.PHONY: demo test lint dist fuzz
 
 # Pass flags to the demo with ARGS, as in: make demo ARGS=--keep
 demo:
@@ -12,4 +12,11 @@ test:
 lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo deny --locked check licenses bans sources
 	git ls-files -z '*.sh' scripts .ci/run | xargs -0 shellcheck
+
+dist:
+	scripts/dist
+
+fuzz:
+	scripts/fuzz $(ARGS)
