@@ -71,6 +71,16 @@ impl<T: Cached> Update<T> {
             None
         }
     }
+
+    /// The key of the object, if this is news of just one.
+    pub(crate) fn key(&self) -> Option<String> {
+        match self {
+            Self::Put(object) => Some(object.key()),
+            Self::Unreadable(object) => Some(object.key.clone()),
+            Self::Removed(key) => Some(key.clone()),
+            Self::Listing | Self::Listed => None,
+        }
+    }
 }
 
 /// An object that does not decode.

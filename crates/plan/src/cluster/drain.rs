@@ -8,8 +8,10 @@ use millwright_api::{keys, machine};
 
 use super::draft::Draft;
 use super::policy::Policy;
+use super::wait::BRIEF;
 use super::{Action, Subject};
 use crate::Node;
+use crate::retry::later;
 
 const OURS: &str = "ours";
 const FOREIGN: &str = "foreign";
@@ -27,12 +29,34 @@ pub(super) fn answer(node: &Node, policy: &Policy, draft: &mut Draft) {
             .begin_step(node)
             .set(keys::LAST_APPLIED_DRAIN, request);
     }
-    // The clock runs for as long as the node is unfinished, whoever began its update.
-    let unfinished = !node.desired().is_empty() && (!node.done() || node.request_open());
-    match (unfinished, node.step_started()) {
-        (true, None) => drop(draft.begin_step(node)),
-        (false, Some(_)) => drop(draft.edit(node).unset(keys::STEP_STARTED)),
-        _ => {}
+    keep_clock(node, draft);
+}
+
+fn is_unfinished(node: &Node) -> bool {
+    !node.desired().is_empty() && (!node.done() || node.request_open())
+}
+
+pub(super) fn lacks_a_clock(node: &Node) -> bool {
+    is_unfinished(node) && node.step_started().is_none()
+}
+
+/// The clock runs for as long as the node is unfinished, whoever began its update.
+///
+/// An agent reports within moments of its node's release. So the start of that last step is stored
+/// only if the step lasts, and there is usually nothing to clear afterwards.
+fn keep_clock(node: &Node, draft: &mut Draft) {
+    if lacks_a_clock(node) {
+        let released = draft.snapshot.released.get(node.name()).copied();
+        match released.filter(|it| *it <= draft.now) {
+            None => drop(draft.begin_step(node)),
+            Some(time) if draft.reached(later(time, BRIEF)) => {
+                let start = draft.edit(node).annotations.entry(keys::STEP_STARTED);
+                start.or_insert_with(|| Some(format!("{time:.0}")));
+            }
+            Some(_) => {}
+        }
+    } else if !is_unfinished(node) && node.step_started().is_some() {
+        draft.edit(node).unset(keys::STEP_STARTED);
     }
 }
 
@@ -54,7 +78,9 @@ fn cordon(node: &Node, draft: &mut Draft) -> bool {
 /// Whether OpenShift's controller began this update, and so would have lifted the cordon after it.
 fn is_openshifts_update(node: &Node, draft: &Draft) -> bool {
     let config = draft.snapshot.configs.get(node.desired());
-    node.step_started().is_none() && config.is_some_and(|it| it.object().is_foreign())
+    let has_clock =
+        node.step_started().is_some() || draft.snapshot.released.contains_key(node.name());
+    !has_clock && config.is_some_and(|it| it.object().is_foreign())
 }
 
 /// OpenShift's controller keeps no record, so a drain that it finished stands for one.
@@ -101,7 +127,10 @@ fn release(node: &Node, draft: &mut Draft) {
     if !node.request_open() && node.get(keys::CORDON).is_empty() {
         return;
     }
-    let edit = draft.begin_step(node).unset(keys::CORDON);
+    let edit = draft
+        .edit(node)
+        .unset(keys::CORDON)
+        .unset(keys::STEP_STARTED);
     if node.request_open() {
         edit.set(keys::LAST_APPLIED_DRAIN, node.get(keys::DESIRED_DRAIN));
     }

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use millwright_api::rollout_policy::RolloutPolicy;
-use millwright_api::{Infrastructure, MachineConfigPool, MachineConfiguration};
+use millwright_api::{Infrastructure, MachineConfigPool, MachineConfiguration, keys};
 use millwright_render::Release;
 
-use super::drain::under_way;
+use super::drain::{lacks_a_clock, under_way};
 use super::inputs::Inputs;
 use super::{Action, Config, Plan, Pod, Subject, retention};
 use crate::drain::Drain;
@@ -109,6 +109,10 @@ pub struct Snapshot {
     pub(super) inputs: BTreeMap<String, Inputs>,
     /// By node, for those whose pods have been listed since they were cordoned.
     pub(super) drains: BTreeMap<String, Drain>,
+    /// By node, when we put it back in service, until its agent reports or that time is stored.
+    pub(super) released: BTreeMap<String, Timestamp>,
+    /// By pool, when we last wrote its status.
+    pub(super) reported: BTreeMap<String, Timestamp>,
     failures: BTreeMap<Subject, Retry>,
     /// The precondition that was found stale, and until when not to send it again.
     conflicts: BTreeMap<Subject, (Option<String>, Timestamp)>,
@@ -149,10 +153,16 @@ impl Snapshot {
                     && self.refresh_inputs(now)
             }
             Observation::Node(update) => {
+                let name = update.key();
                 let changed = self.nodes.observe(update);
                 if changed {
-                    self.drains
-                        .retain(|name, _| self.nodes.get(name).is_some_and(under_way));
+                    prune(&mut self.drains, name.as_deref(), &self.nodes, under_way);
+                    prune(
+                        &mut self.released,
+                        name.as_deref(),
+                        &self.nodes,
+                        lacks_a_clock,
+                    );
                 }
                 changed
             }
@@ -165,6 +175,7 @@ impl Snapshot {
             return false;
         }
         self.rendered = retention::remember(self);
+        self.reported.retain(|name, _| self.pools.contains(name));
         let mut before = std::mem::take(&mut self.inputs);
         for pool in self.pools.iter() {
             let inputs = Inputs::observe(
@@ -193,7 +204,10 @@ impl Snapshot {
             outcome => outcome,
         };
         match (action, outcome) {
-            (_, Outcome::Stored(observation)) => drop(self.observe(observation, now)),
+            (_, Outcome::Stored(observation)) => {
+                self.observe(observation, now);
+                self.note_time(action, now);
+            }
             (_, Outcome::Failed(message)) => {
                 self.failures.insert(
                     subject,
@@ -229,6 +243,20 @@ impl Snapshot {
         }
     }
 
+    /// Remembers when a write was stored, if that may save a later one.
+    fn note_time(&mut self, action: &Action, now: Timestamp) {
+        match action {
+            Action::SetStatus(pool, _) => drop(self.reported.insert(pool.name.clone(), now)),
+            Action::EditNode(node, edit)
+                if edit.annotations.get(keys::STEP_STARTED) == Some(&None)
+                    && self.nodes.get(&node.name).is_some_and(lacks_a_clock) =>
+            {
+                self.released.insert(node.name.clone(), now);
+            }
+            _ => {}
+        }
+    }
+
     /// Forgets the failures of what the plan no longer wants. Returns whether there were any, in
     /// which case the plan reports them still and is to be made again.
     pub fn forget_unwanted(&mut self, plan: &Plan) -> bool {
@@ -255,5 +283,21 @@ impl Snapshot {
             .get(&subject)
             .map(|it| it.at)
             .max(conflict.map(|(_, until)| *until))
+    }
+}
+
+/// Drops the notes on nodes that no longer call for one. News of one node costs the same however
+/// many are being updated.
+fn prune<T>(
+    notes: &mut BTreeMap<String, T>,
+    changed: Option<&str>,
+    nodes: &Cache<Node>,
+    calls_for_one: fn(&Node) -> bool,
+) {
+    let stays = |name: &str| nodes.get(name).is_some_and(calls_for_one);
+    match changed {
+        Some(name) if stays(name) => {}
+        Some(name) => drop(notes.remove(name)),
+        None => notes.retain(|name, _| stays(name)),
     }
 }

@@ -1,5 +1,7 @@
-//! A pool's counts and conditions. They are written only when they differ from what is stored.
+//! A pool's counts and conditions. They are written only when they differ from what is stored,
+//! and mere progress at a pace that does not grow with the pool.
 
+use jiff::SignedDuration;
 use millwright_api::{Condition, MachineConfigPool, MachineConfigPoolStatus, keys};
 
 use super::draft::Draft;
@@ -9,12 +11,15 @@ use super::rollout::{Hold, holds_a_place};
 use super::target::State;
 use super::wait::{self, DRAIN_BLOCKED, Wait, summary};
 use super::{Action, Event, Subject};
+use crate::retry::later;
 use crate::{Cached, Node};
 
 /// How many nodes or warnings one condition names.
 const NAMED: usize = 5;
 /// Bounds a message that holds users' text, so that the status can always be stored.
 const LONGEST_MESSAGE: usize = 8192;
+/// The least time from one write of a status to the next, if that only tells of progress.
+const PACE: SignedDuration = SignedDuration::from_secs(5);
 const FINE: &str = "AsExpected";
 
 pub(super) fn plan(
@@ -64,10 +69,28 @@ pub(super) fn plan(
     }
     // A pool that is being edited has no version yet for this write to be conditional on.
     let edited = Subject::Pool(pool.key());
-    if status != before && !(draft.wants(&edited) && draft.snapshot.failure(&edited).is_none()) {
+    if status == before || (draft.wants(&edited) && draft.snapshot.failure(&edited).is_none()) {
+        return;
+    }
+    let last = draft.snapshot.reported.get(&pool.key()).copied();
+    let last = last.filter(|it| *it <= draft.now && gist(&status) == gist(&before));
+    if last.is_none_or(|it| draft.reached(later(it, PACE))) {
         let event = announce(pool, &before, &status);
         draft.act(Action::SetStatus(pool.into(), Box::new(status)), event);
     }
+}
+
+/// What is told at once: all but how far a rollout has come, and which nodes it has in hand.
+fn gist(status: &MachineConfigPoolStatus) -> MachineConfigPoolStatus {
+    let mut gist = status.clone();
+    let mut conditions = gist.conditions.iter_mut();
+    if let Some(updating) = conditions.find(|it| it.type_ == "Updating" && it.holds()) {
+        updating.message.clear();
+        gist.updated_machine_count = 0;
+        gist.ready_machine_count = 0;
+        gist.unavailable_machine_count = 0;
+    }
+    gist
 }
 
 fn counted(pool: &MachineConfigPool, nodes: &[&Node], waits: &[Wait]) -> MachineConfigPoolStatus {

@@ -3,6 +3,7 @@
 
 mod agent;
 mod drain;
+mod economy;
 mod history;
 mod machines;
 mod policy;
