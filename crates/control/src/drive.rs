@@ -6,17 +6,20 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 
-use futures::{FutureExt, StreamExt, stream};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::Client;
 use millwright_plan::cluster::Event;
+use tokio::time::{Instant, timeout_at};
 
 use crate::client::woken;
 use crate::events;
+use crate::pace::Pace;
 
 /// Requests in flight at once.
 const CONCURRENCY: usize = 8;
-/// Requests made before the cluster is looked at again.
+/// Requests made before the cluster is looked at again, if planning is cheap.
 const BATCH: usize = 64;
 
 /// A planner, with its watches and its way to the API server.
@@ -69,15 +72,22 @@ pub(crate) enum Ending {
 
 /// Runs for ever. It may be dropped at any moment.
 pub(crate) async fn run<L: Loop>(client: Client, mut it: L) -> Infallible {
-    let mut told = BTreeSet::new();
+    let (mut told, mut pace) = (BTreeSet::new(), Pace::default());
     loop {
         while let Some(news) = it.news().now_or_never() {
             it.observe(news, Timestamp::now());
         }
-        let Some(mut pass) = it.plan(Timestamp::now()) else {
+        let start = Instant::now();
+        let Some(pass) = it.plan(Timestamp::now()) else {
             continue;
         };
-        tracing::trace!("{}: planned {} steps", L::NAME, pass.steps.len());
+        let cost = start.elapsed();
+        let next_pass = Instant::now() + pace.rest_after(cost);
+        tracing::trace!(
+            "{}: planned {} steps in {cost:?}",
+            L::NAME,
+            pass.steps.len()
+        );
         if let Some(findings) = pass.findings {
             for finding in findings.difference(&told) {
                 tracing::warn!("{}", printable(finding));
@@ -90,15 +100,34 @@ pub(crate) async fn run<L: Loop>(client: Client, mut it: L) -> Infallible {
                 () = woken(pass.wake) => {}
             }
         }
-        pass.steps.truncate(BATCH);
-        for (action, _) in &pass.steps {
-            it.begin(action, Timestamp::now());
+        take_some(&client, &mut it, pass.steps, next_pass).await;
+        while Instant::now() < next_pass {
+            let _ = timeout_at(next_pass, changed(&mut it)).await;
         }
-        let requests = pass.steps.into_iter().map(|step| take::<L>(&client, step));
-        let mut outcomes = stream::iter(requests).buffer_unordered(CONCURRENCY);
-        while let Some((action, outcome)) = outcomes.next().await {
-            it.record(action, outcome, Timestamp::now());
+    }
+}
+
+/// Takes a batch of the steps, and more for as long as no pass is due.
+async fn take_some<L: Loop>(
+    client: &Client,
+    it: &mut L,
+    steps: Vec<(L::Action, Vec<Event>)>,
+    next_pass: Instant,
+) {
+    let steps = steps.into_iter().enumerate();
+    let mut steps = steps
+        .take_while(|(index, _)| *index < BATCH || Instant::now() < next_pass)
+        .fuse();
+    let mut requests = FuturesUnordered::new();
+    loop {
+        for (_, step) in steps.by_ref().take(CONCURRENCY - requests.len()) {
+            it.begin(&step.0, Timestamp::now());
+            requests.push(take::<L>(client, step));
         }
+        let Some((action, outcome)) = requests.next().await else {
+            return;
+        };
+        it.record(action, outcome, Timestamp::now());
     }
 }
 

@@ -10,6 +10,7 @@ pub mod daemon;
 mod drive;
 mod events;
 pub mod machine;
+mod pace;
 pub mod provider;
 mod settings;
 pub mod watch;

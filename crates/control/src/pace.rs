@@ -1,0 +1,38 @@
+//! Keeps planning to a fixed share of the time.
+//!
+//! A pass reads the whole cluster, and news comes in proportion to the cluster. A pass for each piece
+//! of news would cost the square of its size, so the dearer a pass is, the more is left for each.
+
+use std::time::Duration;
+
+/// For so many times the cost of a pass, there is no other.
+const REST: u32 = 10;
+const LONGEST_REST: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(crate) struct Pace {
+    last_cost: Duration,
+}
+
+impl Pace {
+    /// How long to go without a pass, after one that took this long.
+    ///
+    /// One slow pass says little: it may have rendered a config, or lost the processor.
+    pub(crate) fn rest_after(&mut self, cost: Duration) -> Duration {
+        let usual = std::mem::replace(&mut self.last_cost, cost).min(cost);
+        usual.saturating_mul(REST).min(LONGEST_REST)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rest_follows_the_usual_cost_and_is_bounded() {
+        let mut pace = Pace::default();
+        let rests = [1, 1, 400, 1, 20, 20, 9000, 9000]
+            .map(|cost| pace.rest_after(Duration::from_millis(cost)).as_millis());
+        assert_eq!(rests, [0, 10, 10, 10, 10, 200, 200, 1000]);
+    }
+}
