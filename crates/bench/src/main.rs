@@ -1,0 +1,80 @@
+//! Measures a `millwright` binary from outside: through the API, the audit log and `/proc`.
+//!
+//! Each scenario has a cluster to itself. Its figures are printed beside their targets.
+
+mod agent;
+mod audit;
+mod boot;
+mod controller;
+mod fleet;
+mod lab;
+mod relay;
+mod report;
+mod subject;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::{Parser, ValueEnum};
+
+use crate::report::Report;
+
+/// Measures millwright's speed and size. It fails if a target is missed.
+#[derive(Parser)]
+struct Cli {
+    /// The program to measure
+    #[arg(long, value_name = "FILE", default_value = "target/release/millwright")]
+    binary: PathBuf,
+    /// The nodes in the larger cluster of `scale`. The smaller has a tenth of them
+    #[arg(long, value_name = "COUNT", default_value_t = 5000, value_parser = clap::value_parser!(u16).range(100..))]
+    nodes: u16,
+    /// How long `agent` watches an agent at rest, in each cluster
+    #[arg(long, value_name = "SECONDS", default_value_t = 65)]
+    rest: u64,
+    /// What to measure [default: everything]
+    scenarios: Vec<Scenario>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Scenario {
+    /// A rollout to 6 nodes, one at a time, and changes that mean nothing
+    Small,
+    /// A rollout to 120 nodes, 12 at a time
+    Medium,
+    /// The controller at rest with 1,000 nodes and 10,000 pods
+    Memory,
+    /// Rollouts to 500 and 5,000 nodes, a tenth at a time
+    Scale,
+    /// An agent at rest, alone and among 1,000 nodes
+    Agent,
+    /// 500 machines that ask the config server at once
+    Boot,
+}
+
+#[tokio::main]
+async fn main() -> Result<ExitCode> {
+    let cli = Cli::parse();
+    // This fails only if a provider is installed already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let binary = cli.binary.canonicalize();
+    let binary = &binary.with_context(|| format!("cannot find {}", cli.binary.display()))?;
+    let chosen = match &cli.scenarios[..] {
+        [] => Scenario::value_variants(),
+        some => some,
+    };
+    let mut report = Report::begin()?;
+    for scenario in chosen {
+        let report = &mut report;
+        match scenario {
+            Scenario::Small => controller::small(binary, report).await,
+            Scenario::Medium => controller::medium(binary, report).await,
+            Scenario::Memory => controller::memory(binary, report).await,
+            Scenario::Scale => controller::scale(binary, cli.nodes.into(), report).await,
+            Scenario::Agent => agent::at_rest(binary, Duration::from_secs(cli.rest), report).await,
+            Scenario::Boot => boot::at_once(binary, report).await,
+        }?;
+    }
+    Ok(report.end())
+}
