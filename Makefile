@@ -1,5 +1,5 @@
 # Both targets install what they need on first use; docs/local-cluster.md says what that is.
-.PHONY: demo test lint dist fuzz
+.PHONY: demo test lint dist fuzz bench
 
 # Pass flags to the demo with ARGS, as in: make demo ARGS=--keep
 demo:
@@ -14,6 +14,11 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo deny --locked check licenses bans sources
 	git ls-files -z '*.sh' scripts .ci/run | xargs -0 shellcheck
+
+# The binary is linked as in a release. Choose scenarios with ARGS, as in: make bench ARGS=small
+bench:
+	cargo rustc --locked --release --package millwright --bin millwright -- -C target-feature=+crt-static
+	cargo run --locked --release --package millwright-bench -- --binary "$${CARGO_TARGET_DIR:-target}/release/millwright" $(ARGS)
 
 dist:
 	scripts/dist
