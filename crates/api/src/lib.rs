@@ -10,6 +10,7 @@ pub mod history;
 mod infrastructure;
 pub mod keys;
 mod kubelet_config;
+pub mod lease;
 pub mod machine;
 mod machine_config;
 mod machine_configuration;

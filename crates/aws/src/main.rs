@@ -6,10 +6,12 @@ mod timing;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use millwright_api::lease;
 use millwright_aws::Ec2;
 use millwright_control::client::Connection;
-use millwright_control::daemon::until_stopped;
-use millwright_control::{connection, machine};
+use millwright_control::election::{self, Duty};
+use millwright_control::provider::Guarded;
+use millwright_control::{connection, daemon, machine};
 
 /// Launches and terminates the EC2 instances of a cluster's Machines.
 #[derive(Parser)]
@@ -22,6 +24,10 @@ struct Cli {
     ambient_credentials: bool,
     #[command(flatten)]
     timing: timing::Args,
+    #[command(flatten)]
+    election: election::Args,
+    #[command(flatten)]
+    daemon: daemon::Args,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -34,6 +40,8 @@ enum Command {
         connection: connection::Args,
         #[command(flatten)]
         args: termination::Args,
+        #[command(flatten)]
+        daemon: daemon::Args,
     },
 }
 
@@ -41,7 +49,7 @@ enum Command {
 async fn main() -> ExitCode {
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    match until_stopped(run(Cli::parse())).await {
+    match run(Cli::parse()).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -51,11 +59,23 @@ async fn main() -> ExitCode {
 }
 
 async fn run(cli: Cli) -> anyhow::Result<()> {
-    if let Some(Command::TerminationHandler { connection, args }) = cli.command {
-        return termination::run(Connection::from(connection).connect().await?, args).await;
+    if let Some(Command::TerminationHandler {
+        connection,
+        args,
+        daemon,
+    }) = cli.command
+    {
+        let handler =
+            async { termination::run(Connection::from(connection).connect().await?, args).await };
+        return daemon.run("termination-handler", handler).await;
     }
-    let client = Connection::from(cli.connection).connect().await?;
-    let provider = Ec2::new(cli.ambient_credentials);
-    tracing::info!("looking after the Machines of kind AWSMachineProviderConfig");
-    match machine::run(client, provider, cli.timing.into()).await {}
+    let settings = machine::Settings::from(cli.timing);
+    let duty = Duty::new(lease::EC2, move |client, fence| {
+        let provider = Guarded(Ec2::new(cli.ambient_credentials), fence);
+        tracing::info!("looking after the Machines of kind AWSMachineProviderConfig");
+        machine::run(client, provider, settings.clone())
+    });
+    cli.daemon.start("aws").await?;
+    let connection = cli.connection.into();
+    Ok(cli.election.lead(&connection, lease::AWS, &[duty]).await?)
 }

@@ -1,12 +1,18 @@
 //! Talking to the API server. Every request ends, and none is retried behind a planner's back.
 
+mod traffic;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use http::header::{HeaderValue, USER_AGENT};
 use jiff::Timestamp;
+use kube::client::ClientBuilder;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
+
+use self::traffic::Traffic;
+use crate::fence::Fence;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -27,6 +33,10 @@ pub struct ConnectError(String);
 impl Connection {
     /// Reads the credentials as they are now. It makes no request.
     pub async fn connect(&self) -> Result<Client, ConnectError> {
+        build(self.settings().await?, Fence::default())
+    }
+
+    pub(crate) async fn settings(&self) -> Result<Config, ConnectError> {
         let mut config = self.config().await.map_err(ConnectError)?;
         // The client would otherwise repeat a refused eviction for minutes, inside one call.
         config.default_retry = false;
@@ -35,7 +45,7 @@ impl Connection {
             USER_AGENT,
             HeaderValue::from_static(concat!("millwright/", env!("CARGO_PKG_VERSION"))),
         ));
-        Client::try_from(config).map_err(|error| ConnectError(error.to_string()))
+        Ok(config)
     }
 
     async fn config(&self) -> Result<Config, String> {
@@ -53,6 +63,17 @@ impl Connection {
         };
         config.map_err(|error| error.to_string())
     }
+}
+
+/// A client with limits of its own, that sends nothing once the fence has closed.
+pub(crate) fn build(config: Config, fence: Fence) -> Result<Client, ConnectError> {
+    let builder = ClientBuilder::try_from(config).map_err(|it| ConnectError(it.to_string()))?;
+    let traffic = tower::layer::layer_fn(|inner| Traffic::new(inner, fence.clone()));
+    Ok(builder.with_layer(&traffic).build())
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 /// A request that did not succeed.
@@ -85,10 +106,7 @@ impl From<kube::Error> for RequestError {
             };
         }
         let kube::Error::Api(status) = error else {
-            let first: &dyn std::error::Error = &error;
-            let root = std::iter::successors(Some(first), |it| it.source())
-                .last()
-                .unwrap_or(first);
+            let root = root_cause(&error);
             return Self {
                 code: None,
                 message: format!("no answer from the API server: {root}"),
@@ -109,13 +127,18 @@ impl From<kube::Error> for RequestError {
 
 /// Makes a request, with a time limit.
 pub async fn request<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, RequestError> {
+    request_within(REQUEST_TIMEOUT, call).await
+}
+
+pub(crate) async fn request_within<T>(
+    limit: Duration,
+    call: impl Future<Output = kube::Result<T>>,
+) -> Result<T, RequestError> {
     let late = |_| RequestError {
         code: None,
-        message: format!("no answer from the API server in {REQUEST_TIMEOUT:?}"),
+        message: format!("no answer from the API server in {limit:?}"),
     };
-    Ok(tokio::time::timeout(REQUEST_TIMEOUT, call)
-        .await
-        .map_err(late)??)
+    Ok(tokio::time::timeout(limit, call).await.map_err(late)??)
 }
 
 /// Ends when a plan's wake-up is due, or never if it has none.

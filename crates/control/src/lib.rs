@@ -8,11 +8,16 @@ pub mod connection;
 mod controller;
 pub mod daemon;
 mod drive;
+pub mod election;
 mod events;
+pub mod fence;
+pub mod health;
 pub mod machine;
+pub mod metrics;
 mod pace;
 pub mod provider;
 mod settings;
+mod status;
 pub mod watch;
 
 pub use apply::edit_node;

@@ -19,12 +19,15 @@
 //! subnets and the like are the provider's to cache.
 
 pub mod contract;
+mod guarded;
 
 use millwright_api::machine::Machine;
 pub use millwright_plan::cloud::{
     Access, Account, CLUSTER_TAG, Capacity, Dialect, Error, Instance, Invalid, Launch, MACHINE_TAG,
     Query, Reason, Sensitive, State,
 };
+
+pub use self::guarded::Guarded;
 
 /// The half of a provider that calls the cloud. The methods can be written as `async fn`.
 pub trait Provider: Dialect + Send + Sync + 'static {

@@ -4,8 +4,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use jiff::SignedDuration;
+use millwright_api::lease;
 use millwright_control::client::Connection;
-use millwright_control::daemon::{duration, until_stopped};
+use millwright_control::daemon::{self, duration};
+use millwright_control::election::{self, Duty};
 use millwright_control::machine::{FleetSettings, run_fleet};
 use millwright_plan::cluster::Settings;
 
@@ -27,6 +29,10 @@ pub(crate) struct ControllerArgs {
     /// A group whose members may ask for a new kubelet's certificate, such as system:bootstrappers
     #[arg(long, value_name = "GROUP", conflicts_with = "no_client_csr_approval")]
     bootstrap_group: Option<String>,
+    #[command(flatten)]
+    election: election::Args,
+    #[command(flatten)]
+    daemon: daemon::Args,
 }
 
 #[derive(clap::Args)]
@@ -48,6 +54,8 @@ pub(crate) struct ServerArgs {
     /// Serve the folder that `millwright bootstrap` wrote, with no cluster
     #[arg(long, value_name = "DIR", conflicts_with = "context")]
     bootstrap_dir: Option<PathBuf>,
+    #[command(flatten)]
+    daemon: daemon::Args,
 }
 
 #[derive(clap::Args)]
@@ -69,6 +77,8 @@ pub(crate) struct AgentArgs {
     /// Only take back an update that has stopped the agent. The agent has systemd run this
     #[arg(long, hide = true, conflicts_with = "first_boot")]
     guard: bool,
+    #[command(flatten)]
+    daemon: daemon::Args,
 }
 
 pub(crate) async fn controller(args: ControllerArgs) -> anyhow::Result<()> {
@@ -78,39 +88,49 @@ pub(crate) async fn controller(args: ControllerArgs) -> anyhow::Result<()> {
     let mut fleet = FleetSettings::default();
     fleet.approve_client_csrs = !args.no_client_csr_approval;
     fleet.bootstrap_group = args.bootstrap_group;
-    until_stopped(async {
-        let client = Connection::from(args.connection).connect().await?;
-        let machines = run_fleet(client.clone(), fleet);
-        match tokio::join!(millwright_control::run(client, settings), machines) {}
-    })
-    .await
+    let duties = [
+        Duty::new(lease::CONFIGS, move |client, _| {
+            millwright_control::run(client, settings.clone())
+        }),
+        Duty::new(lease::FLEET, move |client, _| {
+            run_fleet(client, fleet.clone())
+        }),
+    ];
+    args.daemon.start("controller").await?;
+    let connection = args.connection.into();
+    Ok(args
+        .election
+        .lead(&connection, lease::CONTROLLER, &duties)
+        .await?)
 }
 
 pub(crate) async fn server(args: ServerArgs) -> anyhow::Result<()> {
     let mut options = millwright_server::Options::new(args.listen, args.tls_cert, args.tls_key);
     options.bootstrap_kubeconfig = args.bootstrap_kubeconfig;
-    until_stopped(async {
-        if let Some(folder) = args.bootstrap_dir {
-            return Ok(millwright_server::run_from_folder(folder, options).await?);
-        }
-        let client = Connection::from(args.connection).connect().await?;
-        Ok(millwright_server::run(client, options).await?)
-    })
-    .await
+    args.daemon
+        .run("server", async {
+            if let Some(folder) = args.bootstrap_dir {
+                return Ok(millwright_server::run_from_folder(folder, options).await?);
+            }
+            let client = Connection::from(args.connection).connect().await?;
+            Ok(millwright_server::run(client, options).await?)
+        })
+        .await
 }
 
 pub(crate) async fn agent(args: AgentArgs) -> anyhow::Result<()> {
     let mut options = millwright_agent::Options::new(args.root, args.connection.into());
     options.node_name = args.node_name;
     options.reboot_command = args.reboot_command;
-    until_stopped(async {
-        if args.first_boot {
-            Ok(millwright_agent::first_boot(options).await?)
-        } else if args.guard {
-            Ok(millwright_agent::guard(options).await?)
-        } else {
-            match millwright_agent::run(options).await? {}
-        }
-    })
-    .await
+    args.daemon
+        .run("agent", async {
+            if args.first_boot {
+                Ok(millwright_agent::first_boot(options).await?)
+            } else if args.guard {
+                Ok(millwright_agent::guard(options).await?)
+            } else {
+                match millwright_agent::run(options).await? {}
+            }
+        })
+        .await
 }

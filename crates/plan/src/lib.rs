@@ -7,6 +7,8 @@ mod cache;
 pub mod cloud;
 pub mod cluster;
 mod drain;
+pub mod gauges;
+pub mod lease;
 pub mod machine;
 mod node;
 mod retry;

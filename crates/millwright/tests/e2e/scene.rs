@@ -206,6 +206,7 @@ impl Scene {
     }
 
     /// What any part of millwright has tried to write after the first so many requests, as `verb URI`.
+    /// The leader's renewals of its lease go on at rest, and are left out.
     pub(crate) fn writes_after(&self, requests: usize) -> Vec<String> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let ours = |it: &Value| {
@@ -221,6 +222,7 @@ impl Scene {
             .filter(|it| !["get", "list", "watch"].contains(&&*text(&it["verb"])));
         writes
             .filter(ours)
+            .filter(|it| it["objectRef"]["resource"] != "leases")
             .map(|it| {
                 format!(
                     "{} {} {}",

@@ -1,0 +1,134 @@
+//! A provider behind a fence, with its calls counted.
+
+use millwright_api::Infrastructure;
+use millwright_api::machine::Machine;
+use serde_json::Value;
+
+use super::{
+    Access, Account, Capacity, Dialect, Error, Instance, Invalid, Launch, Provider, Query, Reason,
+};
+use crate::fence::Fence;
+use crate::metrics;
+
+/// Makes the provider's calls for as long as the fence is open. One that is under way when it
+/// closes is dropped before its next request to the cloud.
+pub struct Guarded<P>(pub P, pub Fence);
+
+/// Counts a call however it ends.
+struct Made {
+    call: &'static str,
+    result: &'static str,
+}
+
+impl Drop for Made {
+    fn drop(&mut self) {
+        let labels = [("call", self.call), ("result", self.result)];
+        metrics::counter(
+            "millwright_cloud_calls",
+            "Calls to the cloud's provider",
+            &labels,
+        )
+        .inc();
+    }
+}
+
+impl<P> Guarded<P> {
+    async fn make<T>(
+        &self,
+        call: &'static str,
+        answer: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let counted = async {
+            let mut made = Made {
+                call,
+                result: "no_answer",
+            };
+            let answer = answer.await;
+            made.result = match &answer {
+                Ok(_) => "ok",
+                Err(Error::Invalid(_)) => "invalid",
+                Err(Error::Passing(Reason::Capacity, _)) => "capacity",
+                Err(Error::Passing(Reason::Quota, _)) => "quota",
+                Err(Error::Passing(Reason::Throttled, _)) => "throttled",
+                Err(Error::Passing(Reason::Credentials, _)) => "credentials",
+                Err(Error::Passing(..)) => made.result,
+            };
+            answer
+        };
+        let answer = self.1.guard(counted).await;
+        answer.map_err(|closed| Error::Passing(Reason::NoAnswer, closed.to_string()))?
+    }
+}
+
+impl<P: Provider> Provider for Guarded<P> {
+    async fn launch(&self, access: &Access, launch: &Launch) -> Result<Instance, Error> {
+        self.make("launch", self.0.launch(access, launch)).await
+    }
+
+    async fn find(&self, access: &Access, query: &Query) -> Result<Vec<Instance>, Error> {
+        self.make("find", self.0.find(access, query)).await
+    }
+
+    async fn terminate(&self, access: &Access, id: &str) -> Result<(), Error> {
+        self.make("terminate", self.0.terminate(access, id)).await
+    }
+
+    async fn attach(
+        &self,
+        access: &Access,
+        machine: &Machine,
+        instance: &Instance,
+    ) -> Result<(), Error> {
+        self.make("attach", self.0.attach(access, machine, instance))
+            .await
+    }
+
+    async fn detach(
+        &self,
+        access: &Access,
+        machine: &Machine,
+        instance: &Instance,
+    ) -> Result<(), Error> {
+        self.make("detach", self.0.detach(access, machine, instance))
+            .await
+    }
+
+    async fn capacity(
+        &self,
+        access: &Access,
+        machine: &Machine,
+    ) -> Result<Option<Capacity>, Error> {
+        self.make("capacity", self.0.capacity(access, machine))
+            .await
+    }
+}
+
+impl<P: Dialect> Dialect for Guarded<P> {
+    fn kind(&self) -> &str {
+        self.0.kind()
+    }
+
+    fn account(
+        &self,
+        machine: &Machine,
+        infrastructure: Option<&Infrastructure>,
+    ) -> Result<Account, Invalid> {
+        self.0.account(machine, infrastructure)
+    }
+
+    fn check(
+        &self,
+        machine: &Machine,
+        infrastructure: Option<&Infrastructure>,
+    ) -> Result<Option<String>, Invalid> {
+        self.0.check(machine, infrastructure)
+    }
+
+    fn instance_id(&self, machine: &Machine) -> Option<String> {
+        self.0.instance_id(machine)
+    }
+
+    fn status(&self, machine: &Machine, instance: &Instance) -> Value {
+        self.0.status(machine, instance)
+    }
+}
