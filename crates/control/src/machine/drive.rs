@@ -3,7 +3,6 @@
 
 use std::convert::Infallible;
 
-use futures::future::BoxFuture;
 use jiff::Timestamp;
 use kube::Client;
 use millwright_plan::cloud::Access;
@@ -14,11 +13,11 @@ use super::apply;
 use super::news::News;
 use crate::drive::{self, Ending, Loop, Pass};
 
-pub(super) async fn run(
+pub(super) async fn run<F: Future<Output = Outcome> + Send + 'static>(
     client: Client,
     planner: impl Planner,
     news: News,
-    cloud: impl Fn(Access, Call) -> BoxFuture<'static, Outcome>,
+    cloud: impl Fn(Access, Call) -> F,
 ) -> Infallible {
     let machines = Machines {
         planner,
@@ -41,7 +40,10 @@ enum Heard {
     Cloud(Box<(Action, Outcome)>),
 }
 
-impl<P: Planner, C: Fn(Access, Call) -> BoxFuture<'static, Outcome>> Loop for Machines<P, C> {
+impl<P: Planner, C: Fn(Access, Call) -> F, F> Loop for Machines<P, C>
+where
+    F: Future<Output = Outcome> + Send + 'static,
+{
     const NAME: &'static str = "machines";
     type News = Heard;
     type Action = Action;

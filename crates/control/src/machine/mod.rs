@@ -10,7 +10,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use jiff::Timestamp;
 use kube::Client;
 use millwright_plan::machine::{Fleet, Lifecycle, Outcome};
@@ -27,7 +26,7 @@ pub async fn run<P: Provider>(client: Client, provider: P, settings: Settings) -
     let provider = Arc::new(provider);
     let planner = Lifecycle::new(provider.clone(), settings, Timestamp::now());
     let news = news::for_provider(&client);
-    let call = move |access, request| call::make(provider.clone(), access, request).boxed();
+    let call = move |access, request| call::make(provider.clone(), access, request);
     drive::run(client, planner, news, call).await
 }
 
@@ -36,7 +35,7 @@ pub async fn run<P: Provider>(client: Client, provider: P, settings: Settings) -
 pub async fn run_fleet(client: Client, settings: FleetSettings) -> Infallible {
     loop {
         let (planner, news) = (Fleet::new(settings.clone()), news::for_fleet(&client));
-        let no_cloud = |_, _| std::future::pending::<Outcome>().boxed();
+        let no_cloud = |_, _| std::future::pending::<Outcome>();
         // A task of its own can neither starve the caller's other loops nor take them down.
         let mut task = JoinSet::new();
         task.spawn(drive::run(client.clone(), planner, news, no_cloud));

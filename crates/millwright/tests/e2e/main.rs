@@ -3,11 +3,13 @@
 
 mod controller;
 mod crds;
+mod election;
 mod inspect;
 mod install;
 mod kubelet;
 mod local;
 mod machines;
+mod program;
 mod rollout;
 mod safety;
 mod scaling;

@@ -1,0 +1,92 @@
+//! Several controllers, ours and OpenShift's, on one real API server.
+
+use millwright_local::Options;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::program::Program;
+use crate::scene::{BINARY, Scene, file_config};
+
+const LEADS: &str = "millwright_leader{lease=\"millwright-controller\"} 1";
+const FOLLOWS: &str = "millwright_leader{lease=\"millwright-controller\"} 0";
+const NOTHING: [&str; 0] = [];
+
+#[tokio::test]
+async fn one_controller_writes_through_a_handover_a_pause_and_a_crash() {
+    let scene = Scene::start(Options::api_server(BINARY)).await;
+    // No test outlasts this lease, so only its release can explain a successor.
+    let mut first = Program::start(&scene, "first", "controller --lease-duration=1h").await;
+    first.shows("/metrics", LEADS).await;
+    let second = Program::start(&scene, "second", "controller --lease-duration=8s").await;
+    second.logs("holds the lease").await;
+    assert_eq!(second.shows("/readyz", "ok\n").await.0, 200);
+    second.shows("/metrics", FOLLOWS).await;
+    scene.probe().await;
+    assert_ne!(first.writes_after(0), NOTHING);
+    assert_eq!(second.writes_after(0), NOTHING);
+
+    first.signal(Signal::TERM);
+    assert!(first.child.wait().await.unwrap().success());
+    first.logs("released the lease").await;
+    second.shows("/metrics", LEADS).await;
+    scene.probe().await;
+
+    // It wakes to news of work that its successor has done meanwhile.
+    let third = Program::start(&scene, "third", "controller --lease-duration=1h").await;
+    third.logs("holds the lease").await;
+    second.signal(Signal::STOP);
+    scene.probe().await;
+    let start = scene.requests().len();
+    second.signal(Signal::CONT);
+    second.logs("lost the lease").await;
+    scene.probe().await;
+    second.shows("/metrics", FOLLOWS).await;
+    third.shows("/metrics", LEADS).await;
+    assert_eq!(second.writes_after(start), NOTHING);
+
+    drop(third);
+    second.shows("/metrics", LEADS).await;
+    scene.probe().await;
+    assert_ne!(second.writes_after(start), NOTHING);
+}
+
+fn openshifts_lease(holder: &str, seconds: u32) -> Value {
+    json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": "machine-config-controller", "namespace": "openshift-machine-config-operator"},
+        "spec": {"holderIdentity": holder, "leaseDurationSeconds": seconds},
+    })
+}
+
+#[tokio::test]
+async fn we_stand_by_for_as_long_as_openshift_holds_its_lease_and_say_why() {
+    let scene = Scene::start(Options::api_server(BINARY)).await;
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "openshift-machine-config-operator"}});
+    scene.apply(&namespace).await;
+    scene.apply(&openshifts_lease("mcc-1", 3600)).await;
+    let ours = Program::start(&scene, "ours", "controller --settle=0s").await;
+    let why = "mcc-1 holds the lease openshift-machine-config-operator/machine-config-controller";
+    assert!(ours.logs("standing by").await.contains(why));
+    ours.shows("/metrics", "millwright_standing_by{duty=\"configs\"} 1")
+        .await;
+    ours.shows("/metrics", "millwright_standing_by{duty=\"fleet\"} 0")
+        .await;
+    ours.shows("/metrics", LEADS).await;
+    assert_eq!(ours.shows("/readyz", "ok\n").await.0, 200);
+    assert_eq!(ours.writes_after(0), NOTHING);
+
+    scene.apply(&openshifts_lease("mcc-1", 1)).await;
+    scene.probe().await;
+    let target = scene.target().await;
+
+    scene.apply(&openshifts_lease("mcc-2", 3600)).await;
+    ours.logs("mcc-2 holds").await;
+    scene.apply(&file_config("50-a", "/etc/a", "a")).await;
+    ours.shows("/metrics", "millwright_standing_by{duty=\"configs\"} 1")
+        .await;
+    assert_eq!(scene.target().await, target);
+
+    scene.apply(&openshifts_lease("", 3600)).await;
+    scene.rolled_out_from(&target).await;
+}
