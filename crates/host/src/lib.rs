@@ -15,6 +15,7 @@ mod ledger;
 mod node;
 mod os;
 mod selinux;
+mod service;
 mod state;
 mod systemd;
 #[cfg(test)]
@@ -31,4 +32,5 @@ pub use change::{Action, Change, Subject};
 pub use error::Error;
 pub use host::Host;
 pub use os::FirstBoot;
+pub use service::AgentService;
 pub use systemd::{UnitState, UnitStatus};

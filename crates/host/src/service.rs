@@ -1,0 +1,286 @@
+//! Puts the agent's program and service on a machine, and takes them off.
+//!
+//! It changes no file but its own. A unit that is there already, such as a config's, stays, and a
+//! drop-in points it at our program.
+
+use std::path::Path;
+
+use crate::disk::Disk;
+use crate::error::{Error, Result, refuse};
+use crate::node::{Access, Ids, Node, Shape};
+use crate::selinux::Policy;
+use crate::tools::{BRIEF, System, Tools};
+use crate::view::View;
+
+const NAME: &str = "millwright-agent.service";
+/// `/opt` can be written where `/usr` cannot, and `/usr/local/bin` may hold somebody's own copy.
+const PROGRAM: &str = "/opt/millwright/bin/millwright";
+const UNIT: &str = "/etc/systemd/system/millwright-agent.service";
+/// It sorts first, so that any drop-in of an administrator's wins.
+const DROPIN: &str = "/etc/systemd/system/millwright-agent.service.d/00-installed.conf";
+const LINK: &str = "/etc/systemd/system/multi-user.target.wants/millwright-agent.service";
+const GUARD: &str = "/etc/systemd/system/millwright-guard.timer";
+/// Exists from before the first change until the agent runs on it. A reboot does as well.
+const RESTART_OWED: &str = "/run/millwright-agent.restart";
+/// OpenShift's and EKS's, then kubeadm's. On OpenShift the second is the kubelet's settings.
+const KUBECONFIGS: [&str; 2] = [
+    "/var/lib/kubelet/kubeconfig",
+    "/etc/kubernetes/kubelet.conf",
+];
+
+const MARK: &str = "# Written by `millwright install`.\n";
+const UNIT_TEXT: &str = "[Unit]\nDescription=millwright node agent\nStartLimitIntervalSec=0\n\n\
+    [Service]\nEnvironmentFile=-/etc/kubernetes/node.env\nRestart=always\nRestartSec=2\n\n\
+    [Install]\nWantedBy=multi-user.target\n";
+
+/// The agent's service on one machine. It takes no lock, since a running agent holds that.
+pub struct AgentService {
+    disk: Disk,
+    /// A folder has none.
+    tools: Option<Box<dyn Tools>>,
+}
+
+impl AgentService {
+    /// The service of the machine at `root`. systemd is told only if that is `/`.
+    pub fn open(root: &Path) -> Result<Self> {
+        let disk = Disk::open(root)?;
+        let tools = (disk.path() == Path::new("/")).then(|| Box::new(System) as _);
+        Ok(Self { disk, tools })
+    }
+
+    /// Has the service run this program, with these further arguments. Returns whether that is news.
+    pub fn install(
+        &self,
+        program: &[u8],
+        kubeconfig: Option<&str>,
+        args: &[String],
+    ) -> Result<bool> {
+        let view = View::new(&self.disk);
+        let dropin = dropin(self.kubeconfig(kubeconfig)?, args)?;
+        if view.follow(UNIT)? == Path::new("/dev/null") {
+            return failure(format!("{NAME} is masked"));
+        }
+        let executable = Ids::ROOT.with_mode(0o755);
+        self.put(PROGRAM, Node::file(program, executable))?;
+        self.put(DROPIN, Node::file(dropin.as_bytes(), Access::PUBLIC_FILE))?;
+        if self.unit_is_ours()? {
+            let text = format!("{MARK}{UNIT_TEXT}");
+            self.put(UNIT, Node::file(text.as_bytes(), Access::PUBLIC_FILE))?;
+        }
+        if !self.exists(LINK)? {
+            self.put(LINK, Node::Symlink(UNIT.into(), Ids::ROOT))?;
+        }
+        let is_new = self.exists(RESTART_OWED)?;
+        if is_new {
+            self.systemctl(&["daemon-reload"])?;
+        }
+        self.systemctl(&[if is_new { "restart" } else { "start" }, NAME])?;
+        self.disk.remove(&view.locate(RESTART_OWED)?)?;
+        Ok(is_new)
+    }
+
+    /// Fails unless the agent is running.
+    pub fn check(&self) -> Result<()> {
+        self.systemctl(&["is-active", NAME])
+    }
+
+    /// Stops the agent for good. Returns `false`, with the agent running, while an update is on
+    /// trial: nothing would be left to take it back.
+    pub fn remove(&self) -> Result<bool> {
+        if !self.exists(DROPIN)? && !self.exists(PROGRAM)? {
+            return Ok(true);
+        }
+        let is_on_trial = || Ok::<_, Error>(self.exists(GUARD)? && self.exists(PROGRAM)?);
+        if is_on_trial()? {
+            return Ok(false);
+        }
+        if self.exists(UNIT)? {
+            self.systemctl(&["stop", NAME])?;
+        }
+        if is_on_trial()? {
+            return self.systemctl(&["start", NAME]).map(|()| false);
+        }
+        let mut gone = vec![
+            PROGRAM,
+            "/opt/millwright/bin",
+            "/opt/millwright",
+            RESTART_OWED,
+        ];
+        // A config's unit stays, and so does the drop-in, whose condition keeps it from starting.
+        if self.unit_is_ours()? {
+            gone.extend([
+                LINK,
+                UNIT,
+                DROPIN,
+                "/etc/systemd/system/millwright-agent.service.d",
+            ]);
+        }
+        for name in gone {
+            let place = View::new(&self.disk).locate(name)?;
+            self.disk.remove(&place)?;
+            self.disk.sync(place.parent().unwrap_or(&place))?;
+        }
+        self.systemctl(&["daemon-reload"]).map(|()| true)
+    }
+
+    fn kubeconfig<'a>(&self, given: Option<&'a str>) -> Result<&'a str> {
+        let places = given.map_or(KUBECONFIGS.into(), |it| vec![it]);
+        let view = View::new(&self.disk);
+        for place in &places {
+            if view.shape(&view.follow(place)?)? == Shape::File {
+                return Ok(place);
+            }
+        }
+        failure(format!(
+            "the kubelet has no kubeconfig at {places:?}; name it with `millwright install --kubelet-kubeconfig`"
+        ))
+    }
+
+    fn exists(&self, name: &str) -> Result<bool> {
+        self.disk.exists(&View::new(&self.disk).locate(name)?)
+    }
+
+    fn unit_is_ours(&self) -> Result<bool> {
+        let text = View::new(&self.disk).text(UNIT)?;
+        Ok(!self.exists(UNIT)? || text.is_some_and(|it| it.starts_with(MARK)))
+    }
+
+    fn put(&self, name: &str, node: Node) -> Result<()> {
+        let view = View::new(&self.disk);
+        if !self.disk.holds(&view.locate(name)?, &node)? {
+            self.replace(RESTART_OWED, &Node::file(b"", Access::PUBLIC_FILE))?;
+            self.replace(name, &node)?;
+        }
+        Ok(())
+    }
+
+    fn replace(&self, name: &str, node: &Node) -> Result<()> {
+        let (disk, view) = (&self.disk, View::new(&self.disk));
+        let (policy, place) = (Policy::find(disk)?, view.locate(name)?);
+        let create = |at: &Path, place: &Path, node: &Node| {
+            let label = policy
+                .as_ref()
+                .map(|it| it.label(place, node))
+                .transpose()?;
+            disk.create(at, node, label.flatten().as_deref())
+        };
+        for parent in view.missing_parents(&place)? {
+            create(&parent, &parent, &Node::Directory(Access::PARENT))?;
+        }
+        let staged = place.with_file_name(".millwright-service");
+        disk.remove(&staged)?;
+        create(&staged, &place, node)?;
+        disk.rename(&staged, &place)?;
+        place.ancestors().skip(1).try_for_each(|it| disk.sync(it))
+    }
+
+    fn systemctl(&self, args: &[&str]) -> Result<()> {
+        match &self.tools {
+            Some(tools) => tools
+                .run(&[&["systemctl"], args].concat(), 4 * BRIEF)
+                .map(drop),
+            None => Ok(()),
+        }
+    }
+}
+
+fn failure<T>(message: String) -> Result<T> {
+    Err(Error::Os(message))
+}
+
+fn dropin(kubeconfig: &str, args: &[String]) -> Result<String> {
+    let mut command = format!("{PROGRAM} agent");
+    for arg in [&format!("--kubeconfig={kubeconfig}")]
+        .into_iter()
+        .chain(args)
+    {
+        let is_plain = |it: char| it.is_ascii_alphanumeric() || "/._-+=:[]@".contains(it);
+        if !arg.chars().all(is_plain) {
+            return refuse(format!("a unit cannot pass {arg:?}"));
+        }
+        command = format!("{command} {arg}");
+    }
+    Ok(format!(
+        "{MARK}[Unit]\nConditionFileIsExecutable={PROGRAM}\n\n\
+         [Service]\nExecStart=\nExecStart={command} $MILLWRIGHT_AGENT_ARGS\n"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    struct Machine(tempfile::TempDir);
+
+    impl Machine {
+        fn with(files: &[&str]) -> Self {
+            let machine = Self(tempfile::tempdir().unwrap());
+            files.iter().for_each(|it| machine.write(it));
+            machine
+        }
+
+        fn write(&self, name: &str) {
+            let path = self.0.path().join(&name[1..]);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, "theirs").unwrap();
+        }
+
+        fn read(&self, name: &str) -> Option<String> {
+            fs::read_to_string(self.0.path().join(&name[1..])).ok()
+        }
+
+        fn service(&self) -> AgentService {
+            AgentService::open(self.0.path()).unwrap()
+        }
+    }
+
+    #[test]
+    fn the_agent_is_restarted_only_for_a_change_even_one_that_was_interrupted() {
+        let machine = Machine::with(&[KUBECONFIGS[1]]);
+        let install = |program: &[u8]| machine.service().install(program, None, &[]);
+        assert!(install(b"one").unwrap());
+        assert!(machine.read(DROPIN).unwrap().contains(KUBECONFIGS[1]));
+        assert!(!install(b"one").unwrap());
+        for step in 0.. {
+            install(b"one").unwrap();
+            let mut dying = machine.service();
+            dying.disk.fault.failing = step..usize::MAX;
+            if dying.install(b"two", None, &[]).is_ok() {
+                break;
+            }
+            assert!(install(b"two").unwrap(), "after step {step}");
+        }
+        assert!(machine.service().remove().unwrap());
+        for name in [PROGRAM, UNIT, DROPIN, LINK] {
+            assert!(!machine.service().exists(name).unwrap(), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_configs_unit_stays_and_an_update_on_trial_keeps_its_agent() {
+        let machine = Machine::with(&[KUBECONFIGS[0], KUBECONFIGS[1], UNIT, GUARD]);
+        machine.service().install(b"one", None, &[]).unwrap();
+        assert!(machine.read(DROPIN).unwrap().contains(KUBECONFIGS[0]));
+        assert!(!machine.service().remove().unwrap());
+        assert!(machine.read(PROGRAM).is_some());
+
+        fs::remove_file(machine.0.path().join(&GUARD[1..])).unwrap();
+        assert!(machine.service().remove().unwrap());
+        assert_eq!(machine.read(PROGRAM), None);
+        assert_eq!(machine.read(UNIT).unwrap(), "theirs");
+        assert!(machine.read(DROPIN).unwrap().contains("Condition"));
+    }
+
+    #[test]
+    fn what_cannot_work_is_refused_before_any_write() {
+        let odd = "/etc/a b\nExecStartPre=%h";
+        let machine = Machine::with(&[odd]);
+        for (kubeconfig, complaint) in [(None, "no kubeconfig"), (Some(odd), "cannot")] {
+            let error = machine.service().install(b"", kubeconfig, &[]).unwrap_err();
+            assert!(error.to_string().contains(complaint), "{error}");
+            assert_eq!(machine.read(PROGRAM), None);
+        }
+    }
+}
