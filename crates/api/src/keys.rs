@@ -57,6 +57,11 @@ pub const PIN: &str = "millwright.dev/pin";
 /// Pool annotation: `<config> <time>`, since when the canaries have run that config.
 pub const SOAK_STARTED: &str = "millwright.dev/soak-started";
 
+/// The namespace that millwright is installed in.
+pub const NAMESPACE: &str = "millwright-system";
+/// Label on an installed pod: which part it is, such as `controller`.
+pub const COMPONENT: &str = "app.kubernetes.io/component";
+
 /// Taint that steers new pods away from nodes whose update is still to come.
 pub const UPDATE_TAINT: &str = "UpdateInProgress";
 /// Node label that orders a rollout.

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use millwright_api::rollout_policy::RolloutPolicy;
-use millwright_api::{Infrastructure, MachineConfig, MachineConfigPool, MachineConfiguration};
+use millwright_api::{
+    Infrastructure, MachineConfig, MachineConfigPool, MachineConfiguration, keys,
+};
 use millwright_render::Effect;
 
 use crate::cache::cached;
@@ -91,7 +93,8 @@ pub struct Pod {
     pub uid: String,
     /// The UID of its controller.
     pub owner: Option<String>,
-    /// Whether a drain leaves it: a DaemonSet's pod, a static pod, or one that has finished.
+    /// Whether a drain leaves it: a DaemonSet's pod, a static pod, one that has finished, or our
+    /// own controller's, which may have nowhere else to run.
     pub stays: bool,
     /// When its grace period ends, if it is being deleted.
     pub ends: Option<Timestamp>,
@@ -108,6 +111,9 @@ impl From<core::Pod> for Pod {
         let mirror = meta
             .annotations
             .is_some_and(|it| it.contains_key("kubernetes.io/config.mirror"));
+        let part = meta.labels.as_ref().and_then(|it| it.get(keys::COMPONENT));
+        let drains = meta.namespace.as_deref() == Some(keys::NAMESPACE)
+            && part.is_some_and(|it| it == "controller");
         let finished = matches!(
             pod.status.and_then(|it| it.phase).as_deref(),
             Some("Succeeded" | "Failed")
@@ -116,7 +122,10 @@ impl From<core::Pod> for Pod {
             namespace: meta.namespace.unwrap_or_default(),
             name: meta.name.unwrap_or_default(),
             uid: meta.uid.unwrap_or_default(),
-            stays: mirror || finished || owner.as_ref().is_some_and(|it| it.kind == "DaemonSet"),
+            stays: mirror
+                || drains
+                || finished
+                || owner.as_ref().is_some_and(|it| it.kind == "DaemonSet"),
             owner: owner.map(|it| it.uid),
             ends: meta.deletion_timestamp.map(|it| it.0),
         }
