@@ -1,0 +1,203 @@
+//! The install's CA, and the certificates of the config server and the webhook.
+//!
+//! What is stored is kept for as long as it is good, and always if somebody else put it there.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
+use millwright_api::keys::NAMESPACE;
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+use serde_json::{Value, json};
+
+use crate::object::{is_ours, named};
+
+/// The Secret with the CA's key, which no pod mounts.
+pub const CA_SECRET: &str = "certificate-authority";
+/// The config server's Secret.
+pub const SERVER_SECRET: &str = "config-server-tls";
+/// The webhook's Secret.
+pub const WEBHOOK_SECRET: &str = "webhook-tls";
+
+const YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);
+const CA_YEARS: i32 = 20;
+const SERVING_YEARS: i32 = 5;
+/// The names that a certificate was made for, on its Secret.
+const NAMES: &str = "millwright.dev/names";
+
+/// The install's CA.
+pub struct Authority {
+    issuer: Issuer<'static, KeyPair>,
+    /// Its certificate, as PEM.
+    pub certificate: String,
+    /// Its Secret.
+    pub secret: Value,
+}
+
+impl Authority {
+    /// The stored one, or a new one if that is absent, or is ours and in its last year.
+    pub fn keep(stored: Option<&Value>, now: Timestamp) -> Result<Self, rcgen::Error> {
+        let (certificate, key) = match stored.filter(|it| !is_ours(it) || lasts(it, now)) {
+            Some(stored) => (entry(stored, "tls.crt"), entry(stored, "tls.key")),
+            None => {
+                let mut params = params("millwright CA", Vec::new(), now, CA_YEARS)?;
+                params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+                params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+                let key = KeyPair::generate()?;
+                (params.self_signed(&key)?.pem(), key.serialize_pem())
+            }
+        };
+        Ok(Self {
+            issuer: Issuer::from_ca_cert_pem(&certificate, KeyPair::from_pem(&key)?)?,
+            secret: secret(CA_SECRET, [&certificate, &key, &certificate]),
+            certificate,
+        })
+    }
+
+    /// The Secret of a server with these names. It is the stored one, unless that is ours and is
+    /// for other names, from another CA, or in its last year.
+    pub fn serving(
+        &self,
+        name: &str,
+        names: &BTreeSet<String>,
+        stored: Option<&Value>,
+        now: Timestamp,
+    ) -> Result<Value, rcgen::Error> {
+        let list = Vec::from_iter(names.iter().cloned());
+        let record = json!(list.join(","));
+        let is_good = |it: &Value| {
+            lasts(it, now)
+                && entry(it, "ca.crt") == self.certificate
+                && it["metadata"]["annotations"][NAMES] == record
+        };
+        let mut secret = match stored.filter(|it| !is_ours(it) || is_good(it)) {
+            Some(stored) => copy(name, stored),
+            None => {
+                let mut params = params(name, list, now, SERVING_YEARS)?;
+                params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+                params.use_authority_key_identifier_extension = true;
+                let key = KeyPair::generate()?;
+                let certificate = params.signed_by(&key, &self.issuer)?.pem();
+                secret(
+                    name,
+                    [&certificate, &key.serialize_pem(), &self.certificate],
+                )
+            }
+        };
+        secret["metadata"]["annotations"][NAMES] = record;
+        Ok(secret)
+    }
+
+    /// The ConfigMap from which user data takes the config server's CA.
+    pub fn root_ca(&self) -> Value {
+        let body = json!({"data": {"ca.crt": self.certificate}});
+        named("ConfigMap", Some("kube-system"), "root-ca", body)
+    }
+}
+
+/// A Secret of ours with the certificate and key of another.
+pub fn copy(name: &str, other: &Value) -> Value {
+    let [certificate, key, ca] = ["tls.crt", "tls.key", "ca.crt"].map(|it| entry(other, it));
+    secret(name, [&certificate, &key, &ca])
+}
+
+/// One value of a Secret, as text. It is empty if there is none.
+pub fn entry(secret: &Value, key: &str) -> String {
+    let encoded = secret["data"][key].as_str().unwrap_or_default();
+    let bytes = BASE64_STANDARD.decode(encoded).unwrap_or_default();
+    String::from_utf8(bytes).unwrap_or_default()
+}
+
+/// Whether a certificate can be for this DNS name or IP address.
+pub fn is_name(name: &str) -> bool {
+    let is_label = |it: &str| {
+        let is_plain = it
+            .bytes()
+            .all(|it| it.is_ascii_alphanumeric() || it == b'-');
+        is_plain && (1..=63).contains(&it.len())
+    };
+    name.parse::<IpAddr>().is_ok() || (name.len() <= 253 && name.split('.').all(is_label))
+}
+
+fn secret(name: &str, values: [&str; 3]) -> Value {
+    let [certificate, key, ca] = values.map(|it| BASE64_STANDARD.encode(it));
+    let mut data = json!({"tls.crt": certificate, "tls.key": key});
+    if !ca.is_empty() {
+        data["ca.crt"] = json!(ca);
+    }
+    let body = json!({"type": "kubernetes.io/tls", "data": data});
+    named("Secret", Some(NAMESPACE), name, body)
+}
+
+fn params(
+    subject: &str,
+    names: Vec<String>,
+    now: Timestamp,
+    years: i32,
+) -> Result<CertificateParams, rcgen::Error> {
+    let midnight = |time: Timestamp| {
+        let day = time.to_zoned(TimeZone::UTC).date();
+        rcgen::date_time_ymd(day.year().into(), day.month() as u8, day.day() as u8)
+    };
+    let mut params = CertificateParams::new(names)?;
+    params.distinguished_name.push(DnType::CommonName, subject);
+    // A machine that has just booted may have a clock that is hours behind.
+    params.not_before = midnight(now - SignedDuration::from_hours(24));
+    params.not_after = midnight(now + YEAR * years);
+    Ok(params)
+}
+
+/// Whether the Secret has a key, and a certificate with more than a year to go.
+fn lasts(secret: &Value, now: Timestamp) -> bool {
+    let end = || {
+        let text = entry(secret, "tls.crt");
+        let (_, pem) = x509_parser::pem::parse_x509_pem(text.as_bytes()).ok()?;
+        Some(pem.parse_x509().ok()?.validity().not_after.timestamp())
+    };
+    KeyPair::from_pem(&entry(secret, "tls.key")).is_ok()
+        && end().is_some_and(|end| end > (now + YEAR).as_second())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn year(year: i32) -> Timestamp {
+        format!("{year}-06-01T00:00:00Z").parse().unwrap()
+    }
+
+    #[test]
+    fn a_certificate_is_kept_until_it_is_old_wrong_or_broken() {
+        let names = BTreeSet::from(["api.example.com".to_owned(), "10.0.0.1".to_owned()]);
+        let ca = Authority::keep(None, year(2030)).unwrap();
+        let first = ca.serving("s", &names, None, year(2030)).unwrap();
+        let is_kept = |ca: &Authority, names, stored: &Value, now| {
+            let next = ca.serving("s", names, Some(stored), year(now)).unwrap();
+            next["data"] == stored["data"]
+        };
+
+        let same = Authority::keep(Some(&ca.secret), year(2048)).unwrap();
+        assert_eq!(same.secret, ca.secret);
+        let again = same.serving("s", &names, Some(&first), year(2033));
+        assert_eq!(again.unwrap(), first);
+        assert!(!is_kept(&same, &names, &first, 2034));
+        let fewer = BTreeSet::from(["10.0.0.1".to_owned()]);
+        assert!(!is_kept(&same, &fewer, &first, 2030));
+
+        let next = Authority::keep(Some(&ca.secret), year(2049)).unwrap();
+        assert_ne!(next.certificate, ca.certificate);
+        assert!(!is_kept(&next, &names, &first, 2030));
+
+        let mut broken = first.clone();
+        broken["data"]["tls.key"] = json!("bm8=");
+        assert!(!is_kept(&ca, &names, &broken, 2030));
+
+        let mut foreign = first;
+        foreign["metadata"]["labels"] = json!({});
+        assert!(is_kept(&next, &fewer, &foreign, 2060));
+    }
+}

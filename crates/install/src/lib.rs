@@ -1,0 +1,65 @@
+//! The objects that put millwright on a cluster, and the decisions of taking it off.
+//!
+//! The same options and facts give the same objects, so applying them again changes nothing.
+
+pub mod certificates;
+mod guards;
+pub mod object;
+mod options;
+pub mod readiness;
+pub mod release;
+mod roles;
+mod workloads;
+
+use millwright_api::keys::NAMESPACE;
+use serde_json::{Value, json};
+
+use self::object::{named, ours};
+pub use self::options::{Facts, Options};
+pub use self::roles::agent_rules;
+pub use self::workloads::{WEBHOOK_PORT, agent_removal};
+
+/// The namespace of Machines, unless others are given too.
+pub const MACHINE_NAMESPACE: &str = "openshift-machine-api";
+/// The Leases in `kube-system` that the parts make for themselves.
+pub const LEASES: [&str; 2] = ["millwright-controller", "millwright-aws"];
+
+/// What must be there before anything else: namespaces and CRDs.
+pub fn foundations(options: &Options) -> Vec<Value> {
+    let mut own = named("Namespace", None, NAMESPACE, json!({}));
+    // The agent's installer is privileged, and the config server is on the host's network.
+    for mode in ["enforce", "audit", "warn"] {
+        own["metadata"]["labels"][format!("pod-security.kubernetes.io/{mode}")] =
+            json!("privileged");
+    }
+    // OpenShift would otherwise keep the pods to its default node selector.
+    own["metadata"]["annotations"] = json!({"openshift.io/node-selector": ""});
+    // A Role needs its namespace, and only a Role can keep access to Secrets within one.
+    let others = roles::SETTINGS_NAMESPACES
+        .into_iter()
+        .chain(options.all_machine_namespaces())
+        .map(|name| named("Namespace", None, name, json!({})));
+    let crds = millwright_api::crds().into_iter().map(|it| ours(json!(it)));
+    [own].into_iter().chain(others).chain(crds).collect()
+}
+
+/// Guards, then rights, then what runs with them. None holds a secret.
+pub fn parts(options: &Options, facts: &Facts) -> Vec<Value> {
+    [
+        vec![options.record()],
+        guards::all(),
+        roles::all(options),
+        workloads::all(options, facts),
+    ]
+    .concat()
+}
+
+#[cfg(test)]
+fn fullest() -> Vec<Value> {
+    let options = Options {
+        aws: true,
+        machine_namespaces: ["team-a".to_owned()].into(),
+        ..Options::default()
+    };
+    [foundations(&options), parts(&options, &Facts::default())].concat()
+}

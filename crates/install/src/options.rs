@@ -1,0 +1,119 @@
+//! What the administrator chose, which is stored for the next run, and what the cluster is like.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+
+use millwright_api::keys::NAMESPACE;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::MACHINE_NAMESPACE;
+use crate::object::{Id, named};
+
+const VERSION: u64 = 1;
+const KEY: &str = "options.json";
+
+/// The choices of an install.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Options {
+    /// The image of every part.
+    pub image: Option<String>,
+    /// A Secret in our namespace with which to pull it.
+    pub image_pull_secret: Option<String>,
+    /// Whether to run the AWS provider and its handler of spot terminations.
+    pub aws: bool,
+    /// Whether that may use its pod's own AWS identity.
+    pub aws_ambient_credentials: bool,
+    /// More namespaces in which the provider may read Machines' Secrets.
+    pub machine_namespaces: BTreeSet<String>,
+    /// Whether to leave the config server out.
+    pub no_config_server: bool,
+    /// Whether the config server answers without a token.
+    pub allow_anonymous: bool,
+    /// The API server's URL as new machines reach it, if the cluster does not tell.
+    pub api_server: Option<String>,
+    /// More names and addresses for the config server's certificate.
+    pub server_names: BTreeSet<String>,
+    /// The kubelet's kubeconfig on each node, if it is in none of the usual places.
+    pub kubelet_kubeconfig: Option<String>,
+    /// Where agents serve their health and metrics.
+    pub agent_status_listen: Option<SocketAddr>,
+    /// Whether pods and agents log JSON.
+    pub json_logs: bool,
+}
+
+/// What is read from the cluster. The default is a usual cluster, for when none is asked.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Facts {
+    /// Whether no Node is of the control plane, as where a cloud runs that.
+    pub hidden_control_plane: bool,
+    /// Whether pods' first addresses are IPv6.
+    pub ipv6: bool,
+    /// The API server's URL as new machines reach it.
+    pub api_server: Option<String>,
+}
+
+impl Options {
+    /// The image to run.
+    pub fn image(&self) -> &str {
+        let built_here = concat!("localhost/millwright:", env!("CARGO_PKG_VERSION"));
+        self.image.as_deref().unwrap_or(built_here)
+    }
+
+    pub(crate) fn all_machine_namespaces(&self) -> BTreeSet<&str> {
+        let more = self.machine_namespaces.iter().map(String::as_str);
+        more.chain([MACHINE_NAMESPACE]).collect()
+    }
+
+    /// The ConfigMap in which the options are kept.
+    pub fn record_id() -> Id {
+        Id::new("ConfigMap", Some(NAMESPACE), "install-options")
+    }
+
+    pub(crate) fn record(&self) -> Value {
+        let mut stored = json!(self);
+        stored["version"] = json!(VERSION);
+        let body = json!({"data": {KEY: format!("{stored:#}\n")}});
+        named("ConfigMap", Some(NAMESPACE), &Self::record_id().name, body)
+    }
+
+    /// Reads that ConfigMap, or says what is wrong with it.
+    pub fn from_record(record: &Value) -> Result<Self, String> {
+        let text = record["data"][KEY].as_str();
+        let text = text.ok_or_else(|| format!("it has no key {KEY}"))?;
+        let stored: Value = serde_json::from_str(text).map_err(|it| format!("{KEY}: {it}"))?;
+        match stored["version"].as_u64() {
+            Some(VERSION) => serde_json::from_value(stored).map_err(|it| format!("{KEY}: {it}")),
+            Some(version) => Err(format!("format version {version} needs a newer millwright")),
+            None => Err(format!("{KEY} has no version")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_gives_its_options_back_or_says_why_not() {
+        let options = Options {
+            aws: true,
+            agent_status_listen: "[::]:8795".parse().ok(),
+            ..Options::default()
+        };
+        assert_eq!(Options::from_record(&options.record()), Ok(options));
+        for (text, complaint) in [
+            (json!(null), "has no key"),
+            (json!("{"), "line 1"),
+            (json!("[]"), "no version"),
+            (json!(r#"{"version": 2}"#), "newer millwright"),
+            (json!(r#"{"version": 1, "aws": "yes"}"#), "a boolean"),
+        ] {
+            let error = Options::from_record(&json!({"data": {KEY: text}})).unwrap_err();
+            assert!(error.contains(complaint), "{error}");
+        }
+    }
+}

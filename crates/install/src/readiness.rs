@@ -1,0 +1,143 @@
+//! What a workload still waits for, in words that name the pod and the cause.
+
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use millwright_api::keys::COMPONENT;
+use serde_json::Value;
+
+use crate::object::Id;
+
+/// What a Deployment or a DaemonSet waits for, unless all its pods are current and ready.
+pub fn wait_of(workload: &Value, pods: &[Pod]) -> Option<String> {
+    let count = |pointer| workload.pointer(pointer).and_then(Value::as_i64);
+    let fields = match workload["kind"].as_str() {
+        Some("Deployment") => [
+            "/spec/replicas",
+            "/status/replicas",
+            "/status/updatedReplicas",
+            "/status/availableReplicas",
+        ],
+        _ => [
+            "/status/desiredNumberScheduled",
+            "/status/currentNumberScheduled",
+            "/status/updatedNumberScheduled",
+            "/status/numberAvailable",
+        ],
+    };
+    let [wanted, all, current, ready] = fields.map(|it| count(it).unwrap_or_default());
+    let name = Id::of(workload).name;
+    if count("/status/observedGeneration") < count("/metadata/generation") {
+        return Some(format!("{name}: Kubernetes has yet to take it up"));
+    }
+    if [all, current, ready] == [wanted; 3] {
+        return None;
+    }
+    let part = workload["metadata"]["labels"][COMPONENT].as_str();
+    let mut pods = pods.iter().filter(|it| part_of(it) == part);
+    let conditions = workload["status"]["conditions"].as_array();
+    let refusal = (conditions.into_iter().flatten())
+        .find(|it| it["type"] == "ReplicaFailure")
+        .and_then(|it| it["message"].as_str().map(String::from));
+    let cause = refusal.or_else(|| pods.find_map(trouble));
+    let cause = cause.map(|it| format!("; {it}")).unwrap_or_default();
+    let ready = ready.min(current);
+    Some(format!("{name}: {ready} of {wanted} pods are ready{cause}"))
+}
+
+/// Which of our parts a pod is.
+pub fn part_of(pod: &Pod) -> Option<&str> {
+    Some(pod.metadata.labels.as_ref()?.get(COMPONENT)?)
+}
+
+/// The node that a pod has been given.
+pub fn node_of(pod: &Pod) -> Option<&str> {
+    pod.spec.as_ref()?.node_name.as_deref()
+}
+
+pub(crate) fn has_condition(pod: &Pod, type_: &str, status: &str) -> bool {
+    let mut all = pod
+        .status
+        .iter()
+        .flat_map(|it| it.conditions.iter().flatten());
+    all.any(|it| it.type_ == type_ && it.status == status)
+}
+
+/// What keeps a pod from running, if it is more than time.
+pub(crate) fn trouble(pod: &Pod) -> Option<String> {
+    let (name, status) = (pod.metadata.name.as_ref()?, pod.status.as_ref()?);
+    let Some(node) = node_of(pod) else {
+        let mut conditions = status.conditions.iter().flatten();
+        let why = conditions.find(|it| it.type_ == "PodScheduled")?;
+        return Some(format!("pod {name} has no node: {}", why.message.as_ref()?));
+    };
+    let containers = [&status.init_container_statuses, &status.container_statuses];
+    let mut unready = containers
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|it| !it.ready);
+    let why = unready.find_map(complaint)?;
+    Some(format!("pod {name} on {node}: {why}"))
+}
+
+fn complaint(container: &ContainerStatus) -> Option<String> {
+    let states = [&container.state, &container.last_state];
+    let mut ends = states.into_iter().flatten().flat_map(|it| &it.terminated);
+    if let Some(end) = ends.find(|it| it.exit_code != 0) {
+        let last_words = end.message.as_ref().and_then(|it| it.trim().lines().last());
+        let status = format!("it ended with status {}", end.exit_code);
+        return Some(last_words.map_or(status, Into::into));
+    }
+    let waiting = container.state.as_ref()?.waiting.as_ref()?;
+    let (reason, message) = waiting.reason.as_ref().zip(waiting.message.as_ref())?;
+    Some(format!("{reason}: {message}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_wait_names_the_pod_and_its_cause() {
+        let meta = json!({"name": "x", "generation": 2, "labels": {COMPONENT: "agent"}});
+        let set = |seen, current, ready| {
+            json!({"kind": "DaemonSet", "metadata": meta, "status": {
+                "observedGeneration": seen, "desiredNumberScheduled": 2, "currentNumberScheduled": 2,
+                "updatedNumberScheduled": current, "numberAvailable": ready,
+            }})
+        };
+        assert_eq!(wait_of(&set(2, 2, 2), &[]), None);
+        assert!(wait_of(&set(1, 2, 2), &[]).is_some());
+        assert_eq!(
+            wait_of(&set(2, 1, 2), &[]).unwrap(),
+            "x: 1 of 2 pods are ready"
+        );
+
+        let init = |state| json!({"initContainerStatuses": [{"name": "", "ready": false, "state": state}]});
+        let unscheduled = json!({"type": "PodScheduled", "status": "False", "message": "no port"});
+        for (node, status, expected) in [
+            (
+                None,
+                json!({"conditions": [unscheduled]}),
+                "pod x has no node: no port",
+            ),
+            (
+                Some("a"),
+                init(json!({"waiting": {"reason": "ErrImagePull", "message": "not found"}})),
+                "pod x on a: ErrImagePull: not found",
+            ),
+            (
+                Some("a"),
+                init(
+                    json!({"terminated": {"exitCode": 1, "message": "hello\nerror: no systemd\n"}}),
+                ),
+                "pod x on a: error: no systemd",
+            ),
+        ] {
+            let pod = json!({"metadata": meta, "spec": {"containers": [], "nodeName": node}, "status": status});
+            let wait = wait_of(&set(2, 2, 1), &[serde_json::from_value(pod).unwrap()]).unwrap();
+            assert!(wait.ends_with(expected), "{wait}");
+        }
+    }
+}

@@ -1,0 +1,310 @@
+//! What each part may do. No rule has a wildcard, and only a Role names Secrets.
+
+use millwright_api::keys::NAMESPACE;
+use serde_json::{Value, json};
+
+use crate::object::named;
+use crate::{MACHINE_NAMESPACE, Options};
+
+const CONFIG: &str = "openshift-config";
+const MANAGED: &str = "openshift-config-managed";
+pub(crate) const SETTINGS_NAMESPACES: [&str; 2] = [CONFIG, MANAGED];
+pub(crate) const BOOTSTRAPPER: &str = "node-bootstrapper";
+const TOKENS: &str = "config-server-tokens";
+
+const CORE: &str = "";
+const CONFIGURATION: &str = "machineconfiguration.openshift.io";
+const MACHINE: &str = "machine.openshift.io";
+const SETTINGS: &str = "config.openshift.io";
+const OPERATOR: &str = "operator.openshift.io";
+const CERTIFICATES: &str = "certificates.k8s.io";
+const COORDINATION: &str = "coordination.k8s.io";
+const WATCH: &str = "list watch";
+
+/// A rule, from lists with spaces between their words. With no names, it is for every object.
+fn rule(group: &str, resources: &str, verbs: &str, names: &str) -> Value {
+    let words = |text: &str| json!(Vec::from_iter(text.split_whitespace()));
+    let mut rule =
+        json!({"apiGroups": [group], "resources": words(resources), "verbs": words(verbs)});
+    if !names.is_empty() {
+        rule["resourceNames"] = words(names);
+    }
+    rule
+}
+
+/// To notice that a kind has appeared.
+fn watch_crds() -> Value {
+    rule(
+        "apiextensions.k8s.io",
+        "customresourcedefinitions",
+        WATCH,
+        "",
+    )
+}
+
+/// OpenShift's counterpart of the namespace's Pod Security level. Elsewhere it grants nothing.
+fn constraint(name: &str) -> Value {
+    let group = "security.openshift.io";
+    rule(group, "securitycontextconstraints", "use", name)
+}
+
+/// What an agent needs beyond the rights of its kubelet, as the rules of a ClusterRole.
+#[rustfmt::skip]
+pub fn agent_rules() -> Vec<Value> {
+    vec![
+        rule(CONFIGURATION, "machineconfigs", "get", ""),
+        rule(CONFIGURATION, "controllerconfigs", WATCH, "machine-config-controller"),
+        rule(CONFIGURATION, "machineconfignodes", "get create patch", ""),
+        rule(CONFIGURATION, "machineconfignodes/status", "patch", ""),
+        rule(OPERATOR, "machineconfigurations", "get", "cluster"),
+    ]
+}
+
+#[rustfmt::skip]
+fn controller() -> Vec<Value> {
+    let settings = "apiservers dnses featuregates imagedigestmirrorsets images imagetagmirrorsets
+                    infrastructures networks nodes proxies clusteroperators";
+    let statuses = "controllerconfigs/status kubeletconfigs/status containerruntimeconfigs/status";
+    let signers = "kubernetes.io/kube-apiserver-client-kubelet kubernetes.io/kubelet-serving";
+    let rivals = "machine-config machine-config-controller cluster-api-provider-machineset-leader
+                  cluster-api-provider-healthcheck-leader cluster-api-provider-nodelink-leader";
+    let operators = "machine-config machine-api";
+    let cluster = vec![
+        rule(CONFIGURATION, "machineconfigpools", "list watch create patch", ""),
+        rule(CONFIGURATION, "machineconfigpools/status", "patch", ""),
+        // Some API servers ask for this from whoever makes an object block its owner's deletion.
+        rule(CONFIGURATION, "machineconfigpools/finalizers", "update", ""),
+        rule(CONFIGURATION, "machineconfigs", "list watch create update delete", ""),
+        rule(CONFIGURATION, "controllerconfigs", "list watch create update", ""),
+        // It takes OpenShift's finalizers off those that are deleted.
+        rule(CONFIGURATION, "kubeletconfigs containerruntimeconfigs", "list watch patch", ""),
+        rule(CONFIGURATION, statuses, "update", ""),
+        rule("millwright.dev", "rolloutpolicies", WATCH, ""),
+        rule(OPERATOR, "machineconfigurations imagecontentsourcepolicies", WATCH, ""),
+        rule(OPERATOR, "machineconfigurations/status", "patch", ""),
+        rule(SETTINGS, settings, WATCH, ""),
+        rule(SETTINGS, "clusteroperators", "create", ""),
+        rule(SETTINGS, "clusteroperators clusteroperators/status", "update", operators),
+        rule(CORE, "nodes", "list watch patch", ""),
+        rule(CORE, "pods", "list delete", ""),
+        rule(CORE, "pods/eviction", "create", ""),
+        rule(CORE, "namespaces", WATCH, MACHINE_NAMESPACE),
+        rule(MACHINE, "machines", "list watch create patch delete", ""),
+        rule(MACHINE, "machinesets", "list watch patch", ""),
+        rule(MACHINE, "machinehealthchecks", WATCH, ""),
+        rule(MACHINE, "machines/status machinesets/status machinehealthchecks/status", "patch", ""),
+        rule(MACHINE, "machinesets/finalizers", "update", ""),
+        rule(CERTIFICATES, "certificatesigningrequests", "list watch patch", ""),
+        rule(CERTIFICATES, "certificatesigningrequests/approval", "patch", ""),
+        rule(CERTIFICATES, "signers", "approve", signers),
+        rule(COORDINATION, "leases", WATCH, rivals),
+        rule("events.k8s.io", "events", "create", ""),
+        watch_crds(),
+    ];
+    let system = vec![
+        rule(CORE, "configmaps", WATCH, "root-ca cluster-config-v1"),
+        rule(COORDINATION, "leases", "list watch create update", crate::LEASES[0]),
+    ];
+    let config = vec![
+        rule(CORE, "secrets", WATCH, "pull-secret"),
+        // The Proxy and the Image may name any.
+        rule(CORE, "configmaps", WATCH, ""),
+    ];
+    let managed = "kube-apiserver-client-ca kube-cloud-config image-registry-ca";
+    // Each pool has a Secret of user data, and pools may have any name.
+    let user_data = rule(CORE, "secrets", "list watch create update", "");
+
+    let part = Part("millwright-controller");
+    [
+        vec![part.account()],
+        part.may(None, cluster),
+        part.may(Some("kube-system"), system),
+        part.may(Some(CONFIG), config),
+        part.may(Some(MANAGED), vec![rule(CORE, "configmaps", WATCH, managed)]),
+        part.may(Some(MACHINE_NAMESPACE), vec![user_data]),
+        part.may(Some(NAMESPACE), vec![rule(CORE, "secrets", WATCH, TOKENS)]),
+        remediation(&part),
+    ]
+    .concat()
+}
+
+/// The kinds of external remediation are other people's, who bring the rights to them.
+fn remediation(part: &Part) -> Vec<Value> {
+    let name = "millwright-remediation";
+    let label = json!({"rbac.ext-remediation/aggregate-to-ext-remediation": "true"});
+    let role = json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": label}]}});
+    vec![
+        named("ClusterRole", None, name, role),
+        binding(None, name, name, part.subject()),
+    ]
+}
+
+#[rustfmt::skip]
+fn server() -> Vec<Value> {
+    let (part, bootstrapper) = (Part("millwright-server"), Part(BOOTSTRAPPER));
+    let cluster = vec![
+        rule(CONFIGURATION, "machineconfigpools machineconfigs controllerconfigs", WATCH, ""),
+        watch_crds(),
+    ];
+    let own = vec![
+        rule(CORE, "secrets", WATCH, TOKENS),
+        rule(CORE, "serviceaccounts/token", "create", BOOTSTRAPPER),
+        constraint("hostnetwork-v2"),
+    ];
+    let name = "millwright-node-bootstrapper";
+    let joining = binding(None, name, "system:node-bootstrapper", bootstrapper.subject());
+    [
+        vec![part.account(), bootstrapper.account(), joining],
+        part.may(None, cluster),
+        part.may(Some(NAMESPACE), own),
+    ]
+    .concat()
+}
+
+fn webhook() -> Vec<Value> {
+    let part = Part("millwright-webhook");
+    let cluster = vec![
+        rule(CONFIGURATION, "machineconfigpools", WATCH, ""),
+        rule(SETTINGS, "infrastructures", WATCH, ""),
+        watch_crds(),
+    ];
+    [vec![part.account()], part.may(None, cluster)].concat()
+}
+
+/// The agent has its kubelet's identity. The pod that installs it has no access to the API.
+fn agent() -> Vec<Value> {
+    let part = Part("millwright-agent");
+    let nodes = json!({"apiGroup": RBAC, "kind": "Group", "name": "system:nodes"});
+    let role = named("ClusterRole", None, part.0, json!({"rules": agent_rules()}));
+    [
+        vec![part.account(), role, binding(None, part.0, part.0, nodes)],
+        part.may(Some(NAMESPACE), vec![constraint("privileged")]),
+    ]
+    .concat()
+}
+
+#[rustfmt::skip]
+fn aws(options: &Options) -> Vec<Value> {
+    let part = Part("millwright-aws");
+    let cluster = vec![
+        rule(MACHINE, "machines machinesets", "list watch patch", ""),
+        rule(MACHINE, "machines/status", "patch", ""),
+        rule(SETTINGS, "infrastructures", WATCH, ""),
+        rule(CORE, "nodes", "list watch patch delete", ""),
+        rule(CORE, "pods", "list", ""),
+        rule(CORE, "pods/eviction", "create", ""),
+        rule(CORE, "namespaces", WATCH, "kube-system"),
+        rule(COORDINATION, "leases", WATCH, "cluster-api-provider-aws-leader"),
+        rule("events.k8s.io", "events", "create", ""),
+        watch_crds(),
+    ];
+    let lease = rule(COORDINATION, "leases", "list watch create update", crate::LEASES[1]);
+    // A Machine may name any Secret of its namespace.
+    let secrets = |namespace| part.may(Some(namespace), vec![rule(CORE, "secrets", WATCH, "")]);
+    [
+        vec![part.account()],
+        part.may(None, cluster),
+        part.may(Some("kube-system"), vec![lease]),
+        part.may(Some(MANAGED), vec![rule(CORE, "configmaps", WATCH, "kube-cloud-config")]),
+        options.all_machine_namespaces().into_iter().flat_map(secrets).collect(),
+    ]
+    .concat()
+}
+
+/// A guard keeps each of its pods to the Node that it runs on.
+fn spot_handler() -> Vec<Value> {
+    let part = Part("millwright-spot-handler");
+    let cluster = vec![
+        rule(CORE, "nodes", "get", ""),
+        rule(CORE, "nodes/status", "patch", ""),
+    ];
+    [
+        vec![part.account()],
+        part.may(None, cluster),
+        part.may(Some(NAMESPACE), vec![constraint("hostnetwork-v2")]),
+    ]
+    .concat()
+}
+
+pub(crate) fn all(options: &Options) -> Vec<Value> {
+    let mut all = [controller(), webhook(), agent()].concat();
+    if !options.no_config_server {
+        all.extend(server());
+    }
+    if options.aws {
+        all.extend(aws(options).into_iter().chain(spot_handler()));
+    }
+    all
+}
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// A ServiceAccount in our namespace. Its roles and bindings have its name.
+struct Part(&'static str);
+
+impl Part {
+    fn account(&self) -> Value {
+        // A pod that needs a token asks for one.
+        let body = json!({"automountServiceAccountToken": false});
+        named("ServiceAccount", Some(NAMESPACE), self.0, body)
+    }
+
+    fn subject(&self) -> Value {
+        json!({"kind": "ServiceAccount", "namespace": NAMESPACE, "name": self.0})
+    }
+
+    fn may(&self, namespace: Option<&str>, rules: Vec<Value>) -> Vec<Value> {
+        let body = json!({"rules": rules});
+        vec![
+            named(role_kind(namespace), namespace, self.0, body),
+            binding(namespace, self.0, self.0, self.subject()),
+        ]
+    }
+}
+
+fn role_kind(namespace: Option<&str>) -> &'static str {
+    namespace.map_or("ClusterRole", |_| "Role")
+}
+
+fn binding(namespace: Option<&str>, name: &str, role: &str, subject: Value) -> Value {
+    let kind = role_kind(namespace);
+    let body =
+        json!({"roleRef": {"apiGroup": RBAC, "kind": kind, "name": role}, "subjects": [subject]});
+    named(&format!("{kind}Binding"), namespace, name, body)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::object::Id;
+
+    #[test]
+    fn no_rule_has_a_wildcard_or_reaches_secrets_across_the_cluster() {
+        let mut open_to_secrets = Vec::new();
+        for role in crate::fullest() {
+            let id = Id::of(&role);
+            for rule in role["rules"].as_array().into_iter().flatten() {
+                let has = |field: &str, word: &str| {
+                    rule[field].as_array().unwrap().iter().any(|it| it == word)
+                };
+                assert!(!rule.to_string().contains('*'), "{id}: {rule}");
+                for verb in ["escalate", "bind", "impersonate", "deletecollection"] {
+                    assert!(!has("verbs", verb), "{id}: {rule}");
+                }
+                if has("resources", "secrets") || has("resources", "serviceaccounts/token") {
+                    assert_eq!(id.kind, "Role", "{id}: {rule}");
+                    if rule["resourceNames"].is_null() {
+                        open_to_secrets.push(id.to_string());
+                    }
+                }
+            }
+        }
+        assert_eq!(
+            open_to_secrets,
+            [
+                "Role openshift-machine-api/millwright-controller",
+                "Role openshift-machine-api/millwright-aws",
+                "Role team-a/millwright-aws",
+            ]
+        );
+    }
+}
