@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use futures::{FutureExt, StreamExt};
 use millwright_api::keys;
 use millwright_control::client::woken;
+use millwright_control::health::Check;
+use millwright_control::metrics;
 use millwright_host::Error;
 use millwright_plan::Update;
 use millwright_plan::agent::{self, Action, Health, Outcome, Snapshot, Verdict};
@@ -24,6 +26,7 @@ pub(crate) struct Agent<'a> {
     cluster: Option<(Session, Reporter)>,
     /// What was last logged as wrong with the cluster, and with a step, so that no retry is logged.
     complaints: [Option<String>; 2],
+    sees_node: Check,
 }
 
 const CLUSTER: usize = 0;
@@ -38,6 +41,7 @@ impl<'a> Agent<'a> {
             watcher: Watcher::new(&options.root),
             cluster: None,
             complaints: Default::default(),
+            sees_node: Check::new("own-node"),
         })
     }
 
@@ -49,6 +53,7 @@ impl<'a> Agent<'a> {
                 self.hear(news);
             }
             let plan = agent::plan(&self.snapshot, clock::now());
+            metrics::show(agent::gauges(&self.snapshot, plan.report.as_ref()));
             let retry = match &mut self.cluster {
                 Some((_, reporter)) => reporter.report(plan.report).await,
                 None => None,
@@ -82,6 +87,7 @@ impl<'a> Agent<'a> {
                 self.snapshot.observe(*update);
                 if self.snapshot.node().is_some() {
                     self.complaints[CLUSTER] = None;
+                    self.sees_node.pass();
                 } else if let Some((session, _)) = self.cluster.as_ref().filter(|_| is_whole) {
                     let name = &session.node_name;
                     self.complain(
@@ -129,6 +135,7 @@ impl<'a> Agent<'a> {
                 self.on_machine(move |it| it.take(&action)).await
             }
         };
+        count(&action, &outcome);
         match &outcome {
             Outcome::Failed(error) | Outcome::Refused(error) => self.complain(STEP, error.clone()),
             Outcome::Stale => {}
@@ -199,9 +206,27 @@ impl<'a> Agent<'a> {
     }
 
     fn complain(&mut self, about: usize, complaint: String) {
+        if about == CLUSTER {
+            self.sees_node.fail(&complaint);
+        }
         if self.complaints[about].as_ref() != Some(&complaint) {
             tracing::warn!("{complaint}");
             self.complaints[about] = Some(complaint);
         }
+    }
+}
+
+/// The failures that OpenShift's daemon has a counter for.
+fn count(action: &Action, outcome: &Outcome) {
+    let is_failed = matches!(outcome, Outcome::Failed(_) | Outcome::Refused(_));
+    let (pivot, reboot) = (
+        matches!(action, Action::Stage(_)),
+        *action == Action::Reboot,
+    );
+    for (name, help, applies) in [
+        ("mcd_pivot_errors", "Failures to stage an OS", pivot),
+        ("mcd_reboots_failed", "Failures to reboot", reboot),
+    ] {
+        metrics::counter(name, help, &[]).inc_by((is_failed && applies).into());
     }
 }

@@ -12,6 +12,7 @@ use millwright_api::{
     Infrastructure, MachineConfig, MachineConfigPool, MachineConfiguration, keys,
 };
 use millwright_plan::cluster::{self, Action, Observation, Outcome, Settings, Snapshot};
+use millwright_plan::gauges::Reading;
 use millwright_plan::settings::Gate;
 use tokio::sync::watch::Receiver;
 
@@ -62,6 +63,11 @@ impl Loop for Pools {
     }
 
     fn observe(&mut self, news: Observation, now: Timestamp) -> bool {
+        if matches!(news, Observation::Node(_)) {
+            let help =
+                "Versions of Nodes that were heard of, which shows how often kubelets report";
+            crate::metrics::counter("millwright_node_updates", help, &[]).inc();
+        }
         self.snapshot.observe(news, now)
     }
 
@@ -78,6 +84,10 @@ impl Loop for Pools {
             findings: self.snapshot.is_complete().then_some(plan.findings),
             wake: plan.wake,
         })
+    }
+
+    fn gauges(&self, now: Timestamp) -> Vec<Reading> {
+        cluster::gauges(&self.snapshot, now)
     }
 
     async fn apply(client: &Client, action: &Action) -> Outcome {

@@ -11,10 +11,12 @@ use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::Client;
 use millwright_plan::cluster::Event;
+use millwright_plan::gauges::{Gauge, Reading};
 use tokio::time::{Instant, timeout_at};
 
 use crate::client::woken;
 use crate::events;
+use crate::metrics::{self, Scrape, Scrapes};
 use crate::pace::Pace;
 
 /// Requests in flight at once.
@@ -38,6 +40,9 @@ pub(crate) trait Loop {
 
     /// What to do next, or nothing if planning has changed what is known and is to be repeated.
     fn plan(&mut self, now: Timestamp) -> Option<Pass<Self::Action>>;
+
+    /// What it has to say to monitoring.
+    fn gauges(&self, now: Timestamp) -> Vec<Reading>;
 
     /// Notes that an action is about to be applied.
     fn begin(&mut self, _: &Self::Action, _: Timestamp) {}
@@ -73,6 +78,12 @@ pub(crate) enum Ending {
 /// Runs for ever. It may be dropped at any moment.
 pub(crate) async fn run<L: Loop>(client: Client, mut it: L) -> Infallible {
     let (mut told, mut pace) = (BTreeSet::new(), Pace::default());
+    let mut scrapes = Scrapes::join();
+    let planned = metrics::counter(
+        "millwright_plans",
+        "Plans that were made",
+        &[("loop", L::NAME)],
+    );
     loop {
         while let Some(news) = it.news().now_or_never() {
             it.observe(news, Timestamp::now());
@@ -94,10 +105,17 @@ pub(crate) async fn run<L: Loop>(client: Client, mut it: L) -> Infallible {
             }
             told = findings;
         }
+        planned.inc();
+        if let Some(scrape) = scrapes.next().now_or_never() {
+            answer(scrape, &it, &told);
+        }
         if pass.steps.is_empty() {
-            tokio::select! {
-                () = changed(&mut it) => {}
-                () = woken(pass.wake) => {}
+            while let Some(scrape) = tokio::select! {
+                () = changed(&mut it) => None,
+                () = woken(pass.wake) => None,
+                scrape = scrapes.next() => Some(scrape),
+            } {
+                answer(scrape, &it, &told);
             }
         }
         take_some(&client, &mut it, pass.steps, next_pass).await;
@@ -105,6 +123,16 @@ pub(crate) async fn run<L: Loop>(client: Client, mut it: L) -> Infallible {
             let _ = timeout_at(next_pass, changed(&mut it)).await;
         }
     }
+}
+
+fn answer<L: Loop>(scrape: Scrape, it: &L, findings: &BTreeSet<String>) {
+    static FINDINGS: Gauge = Gauge::new(
+        "millwright_findings",
+        "Faults that are told only in the log",
+    );
+    let mut readings = it.gauges(Timestamp::now());
+    readings.push(FINDINGS.reads(&[("loop", L::NAME)], findings.len() as f64));
+    scrape.answer(readings);
 }
 
 /// Takes a batch of the steps, and more for as long as no pass is due.

@@ -26,6 +26,8 @@ pub(crate) async fn publish(client: &Client, event: &Event) {
     } else {
         tracing::info!("{kind} {name}: {message}");
     }
+    let labels = [("kind", kind), ("reason", reason)];
+    crate::metrics::counter("millwright_events", "Events that were told", &labels).inc();
     let record = events::Event {
         type_: if *warning {
             EventType::Warning

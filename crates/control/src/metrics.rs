@@ -32,6 +32,7 @@ struct Metrics {
     counters: Families<Counter>,
     gauges: Families<Gauge>,
     loops: Vec<mpsc::Sender<Scrape>>,
+    shown: Vec<Reading>,
 }
 
 fn metrics() -> MutexGuard<'static, Metrics> {
@@ -49,6 +50,11 @@ pub fn counter(name: &'static str, help: &str, labels: &[(&'static str, &str)]) 
 pub fn gauge(name: &'static str, help: &str, labels: &[(&'static str, &str)]) -> Gauge {
     let all = &mut *metrics();
     series(&mut all.registry, &mut all.gauges, name, help, labels)
+}
+
+/// Serves these in the place of the last, for a loop whose steps are too long for [`Scrapes`].
+pub fn show(readings: Vec<Reading>) {
+    metrics().shown = readings;
 }
 
 /// Notes when a certificate that this process serves with expires.
@@ -127,6 +133,7 @@ pub(crate) async fn scrape(mut readings: Vec<Reading>) -> Result<String, fmt::Er
     let help = "Loops that were too busy to give their gauges to this scrape";
     gauge("millwright_unanswering_loops", help, &[]).set(late as i64);
     readings.extend(answers.into_iter().flatten().flatten().flatten());
+    readings.extend(metrics().shown.clone());
     readings.sort_by_key(|it| it.gauge.name);
 
     let mut read = Registry::default();

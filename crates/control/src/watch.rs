@@ -13,10 +13,13 @@ use millwright_plan::{Unreadable, Update};
 use serde::de::DeserializeOwned;
 
 use crate::client::RequestError;
+use crate::health::Check;
 
 /// A whole page is in memory at once, and a Node can be tens of kilobytes.
 const PAGE_SIZE: u32 = 100;
 const RETRY_DELAY: Duration = Duration::from_secs(2);
+/// A watch that resumes says nothing until an object changes, but one that fails does so again.
+const RECOVERY: Duration = Duration::from_secs(5);
 
 /// A kind that can be watched.
 pub trait Kind:
@@ -75,7 +78,8 @@ fn outlasting<K: Kind, T: From<K> + Send + 'static>(
         client: api.clone().into_client(),
         need,
         updates: updates(api, config).boxed(),
-        complaint: None,
+        check: Check::passing(format!("watch-{}", K::plural(&()))),
+        is_broken: false,
         absent: false,
     };
     stream::unfold(watch, |mut watch| async {
@@ -100,8 +104,9 @@ struct Watch<T> {
     client: Client,
     need: Need,
     updates: BoxStream<'static, Result<Update<T>, RequestError>>,
-    /// The error that was last logged, so that an outage costs two lines.
-    complaint: Option<String>,
+    /// It knows the error that was last logged, so that an outage costs two lines.
+    check: Check,
+    is_broken: bool,
     absent: bool,
 }
 
@@ -113,12 +118,18 @@ impl<T> Watch<T> {
             if std::mem::take(&mut self.absent) {
                 self.crd_appears(&format!("{kind}.{}", K::group(&()))).await;
             }
-            let error = match self.updates.next().await? {
+            let update = tokio::select! {
+                biased;
+                update = self.updates.next() => update?,
+                () = tokio::time::sleep(RECOVERY), if self.is_broken => {
+                    self.recover(&kind);
+                    continue;
+                }
+            };
+            let error = match update {
                 Ok(Update::Listing) => return Some(Update::Listing),
                 Ok(update) => {
-                    if self.complaint.take().is_some() {
-                        tracing::info!("watching {kind}");
-                    }
+                    self.recover(&kind);
                     return Some(update);
                 }
                 Err(error) => error,
@@ -133,6 +144,7 @@ impl<T> Watch<T> {
                 Some(404) => {
                     self.absent = true;
                     if self.need == Need::Optional {
+                        self.recover(&kind);
                         return Some(Update::Listed);
                     }
                     self.complain(format!("waiting for the CRD of {kind}; to add it: millwright crds | kubectl apply -f -"));
@@ -146,9 +158,15 @@ impl<T> Watch<T> {
     }
 
     fn complain(&mut self, complaint: String) {
-        if self.complaint.as_ref() != Some(&complaint) {
+        self.is_broken = true;
+        if self.check.fail(&complaint) {
             tracing::warn!("{complaint}");
-            self.complaint = Some(complaint);
+        }
+    }
+
+    fn recover(&mut self, kind: &str) {
+        if std::mem::take(&mut self.is_broken) && self.check.pass() {
+            tracing::info!("watching {kind}");
         }
     }
 

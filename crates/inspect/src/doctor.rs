@@ -2,6 +2,8 @@
 //!
 //! A finding claims only what its evidence shows, and nothing is inferred from a kind that was not read.
 
+mod drift;
+mod leaders;
 mod load;
 mod lost_config;
 mod machines;
@@ -67,9 +69,10 @@ pub fn doctor(state: &State) -> Vec<Finding> {
     let snapshot = state.snapshot();
     let pools = outlook(&snapshot, state.now);
     let blockers = state.blockers();
-    let mut found = Vec::new();
+    let mut found = Vec::from_iter(leaders::findings(state));
     for pool in &pools {
         found.extend(pools::findings(pool, &blockers, state));
+        found.extend(drift::finding(pool));
     }
     found.extend(lost_config::findings(&pools, state));
     found.extend(machines::findings(state));

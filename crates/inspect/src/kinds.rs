@@ -68,13 +68,15 @@ pub const ALL: &[Kind] = &[
     kind(MACHINE, "MachineSet", "machinesets", "", Topic::Machine),
     kind(MACHINE, "MachineHealthCheck", "machinehealthchecks", "mhc", Topic::Machine),
     kind("certificates.k8s.io/v1", "CertificateSigningRequest", "certificatesigningrequests", "csr", Topic::Join),
-    CONFIG_MAP, EVENT, POD, SECRET,
+    CONFIG_MAP, EVENT, LEASE, POD, SECRET,
 ];
 
 /// Read for the settings that they hold.
 pub const CONFIG_MAP: Kind = kind("v1", "ConfigMap", "configmaps", "cm", Topic::Bulk);
 /// Read for what they say of Machines.
 pub const EVENT: Kind = kind("v1", "Event", "events", "ev", Topic::Bulk);
+/// Read for what millwright's own say of their holders.
+pub const LEASE: Kind = kind("coordination.k8s.io/v1", "Lease", "leases", "", Topic::Bulk);
 /// Read where a budget allows no disruption.
 pub const POD: Kind = kind("v1", "Pod", "pods", "po", Topic::Bulk);
 /// Read for the pull secret, and for the names of those that Machines need.
@@ -98,7 +100,9 @@ const fn kind(
 
 /// Whether the object is of a kind that [`validate`](crate::validate) has rules for.
 pub fn is_checked(document: &Document) -> bool {
-    Kind::of(document).is_some_and(|it| it.group().contains('.') && it.topic != Topic::Join)
+    Kind::of(document).is_some_and(|it| {
+        it.group().contains('.') && !matches!(it.topic, Topic::Join | Topic::Bulk)
+    })
 }
 
 impl Kind {

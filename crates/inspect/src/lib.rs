@@ -10,6 +10,7 @@ mod doctor;
 mod explain;
 mod forecast;
 pub mod kinds;
+mod leaders;
 mod machine;
 mod object;
 mod redact;

@@ -20,6 +20,8 @@ pub struct Status {
     pub pools: Vec<PoolStatus>,
     /// The Machines that are not running.
     pub machines: Vec<Unsettled>,
+    /// The work that no controller of ours is doing, and why.
+    pub idle: Vec<String>,
 }
 
 /// One pool.
@@ -60,6 +62,7 @@ pub fn status(state: &State) -> Status {
     let blockers = |node: &Node| blockers.get(node.name()).and_then(|it| it.first()).cloned();
     let machines = state.documents_of::<MachineKind>().map(Machine);
     Status {
+        idle: crate::leaders::notes(state),
         pools: outlook(&snapshot, state.now)
             .iter()
             .map(|it| pool(it, state, &blockers))

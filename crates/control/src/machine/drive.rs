@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use jiff::Timestamp;
 use kube::Client;
 use millwright_plan::cloud::Access;
+use millwright_plan::gauges::Reading;
 use millwright_plan::machine::{Action, Call, Observation, Outcome, Planner};
 use tokio::task::JoinSet;
 
@@ -102,6 +103,10 @@ where
 
     fn begin(&mut self, action: &Action, now: Timestamp) {
         self.planner.begin(action, now);
+    }
+
+    fn gauges(&self, now: Timestamp) -> Vec<Reading> {
+        self.planner.gauges(now)
     }
 
     async fn apply(client: &Client, action: &Action) -> Outcome {

@@ -29,6 +29,15 @@ impl Drop for Made {
             &labels,
         )
         .inc();
+        let name = match self.call {
+            _ if self.result == "ok" => return,
+            "launch" => "mapi_instance_create_failed",
+            "attach" => "mapi_instance_update_failed",
+            "detach" | "terminate" => "mapi_instance_delete_failed",
+            _ => return,
+        };
+        // It only ever rises, but OpenShift's name has no `_total`.
+        metrics::gauge(name, "Calls that failed", &[("reason", self.result)]).inc();
     }
 }
 

@@ -7,6 +7,7 @@ use std::convert::Infallible;
 
 use jiff::Timestamp;
 use kube::Client;
+use millwright_plan::gauges::Reading;
 use millwright_plan::settings::{self, Action, Gate, Observation, Outcome, Snapshot, Verb};
 use tokio::sync::watch::Sender;
 
@@ -60,6 +61,10 @@ impl Loop for Settings {
             findings: self.snapshot.is_complete().then_some(plan.findings),
             wake: plan.wake,
         })
+    }
+
+    fn gauges(&self, now: Timestamp) -> Vec<Reading> {
+        settings::gauges(&self.snapshot, now)
     }
 
     async fn apply(client: &Client, action: &Action) -> Outcome {

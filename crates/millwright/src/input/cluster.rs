@@ -4,6 +4,7 @@ use anyhow::Context;
 use futures::future::try_join_all;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client};
+use millwright_api::lease;
 use millwright_api::manifest::Document;
 use millwright_control::client::{RequestError, request};
 use millwright_generate::{Inputs, PULL_SECRET};
@@ -19,7 +20,7 @@ const PAGE: u32 = 100;
 struct Query {
     kind: Kind,
     namespace: Option<String>,
-    fields: &'static str,
+    fields: String,
     /// Whether only the objects' names may be fetched.
     names_only: bool,
 }
@@ -29,7 +30,7 @@ impl Query {
         Self {
             kind,
             namespace: namespace.map(String::from),
-            fields: "",
+            fields: String::new(),
             names_only: false,
         }
     }
@@ -61,10 +62,16 @@ fn follow_ups(state: &State, topics: &[Topic]) -> Vec<Query> {
         // Only a render needs it.
         if !topics.contains(&Topic::Join) {
             queries.push(Query {
-                fields: "metadata.name=pull-secret",
+                fields: "metadata.name=pull-secret".into(),
                 ..Query::of(kinds::SECRET, Some(PULL_SECRET.namespace))
             });
         }
+    }
+    if topics.contains(&Topic::Machine) {
+        queries.extend([lease::CONTROLLER, lease::AWS].map(|name| Query {
+            fields: format!("metadata.name={name}"),
+            ..Query::of(kinds::LEASE, Some(lease::NAMESPACE))
+        }));
     }
     if topics.contains(&Topic::Join) {
         let machines = state.documents().filter(|it| it.kind() == Some("Machine"));
@@ -76,7 +83,7 @@ fn follow_ups(state: &State, topics: &[Topic]) -> Vec<Query> {
                 ..Query::of(kinds::SECRET, namespace)
             });
             queries.push(Query {
-                fields: "involvedObject.kind=Machine",
+                fields: "involvedObject.kind=Machine".into(),
                 ..Query::of(kinds::EVENT, namespace)
             });
         }
@@ -135,7 +142,7 @@ async fn list(client: &Client, query: &Query) -> Result<Vec<Value>, RequestError
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
     };
-    let mut params = ListParams::default().limit(PAGE).fields(query.fields);
+    let mut params = ListParams::default().limit(PAGE).fields(&query.fields);
     let mut objects = Vec::new();
     loop {
         let place = if query.names_only {

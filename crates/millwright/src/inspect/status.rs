@@ -80,11 +80,14 @@ fn changed_lines(old: &str, new: &str) -> String {
 fn page(state: &State, format: Format) -> Page {
     let status = status(state);
     if let Format::Json = format {
-        return Page::json(
-            &json!({"pools": status.pools, "machines": status.machines, "notChecked": state.not_checked}),
-        );
+        let mut all = json!({"pools": status.pools, "machines": status.machines, "notChecked": state.not_checked});
+        if !status.idle.is_empty() {
+            all["idle"] = json!(status.idle);
+        }
+        return Page::json(&all);
     }
     let mut page = Page::new();
+    status.idle.iter().for_each(|it| page.line(YELLOW, it));
     let width = status
         .pools
         .iter()

@@ -74,6 +74,15 @@ async fn we_stand_by_for_as_long_as_openshift_holds_its_lease_and_say_why() {
         .await;
     ours.shows("/metrics", LEADS).await;
     assert_eq!(ours.shows("/readyz", "ok\n").await.0, 200);
+    for command in ["status", "status -o json", "doctor"] {
+        let says = || async {
+            Ok(scene
+                .millwright(command)
+                .await
+                .is_ok_and(|it| it.contains(why)))
+        };
+        scene.wait(command, says).await.unwrap();
+    }
     assert_eq!(ours.writes_after(0), NOTHING);
 
     scene.apply(&openshifts_lease("mcc-1", 1)).await;
@@ -89,4 +98,56 @@ async fn we_stand_by_for_as_long_as_openshift_holds_its_lease_and_say_why() {
 
     scene.apply(&openshifts_lease("", 3600)).await;
     scene.rolled_out_from(&target).await;
+}
+
+#[tokio::test]
+async fn a_missing_right_shows_in_readiness_until_it_is_given() {
+    let scene = Scene::start(Options::api_server(BINARY)).await;
+    let allow = async |rules: Value| {
+        let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "narrow"}, "rules": rules});
+        scene.apply(&role).await;
+    };
+    let rule = |resource: &str, verbs: &[&str]| json!({"apiGroups": ["*"], "resources": [resource], "verbs": verbs});
+    scene
+        .kubectl("create clusterrolebinding narrow --clusterrole=narrow --group=narrow")
+        .await;
+    let ours = Program::start_in("narrow", &scene, "ours", "controller").await;
+    let (status, page) = ours
+        .shows(
+            "/readyz",
+            "cannot watch the lease kube-system/millwright-controller",
+        )
+        .await;
+    assert!(status == 503 && page.contains("forbidden"), "{page}");
+    assert_eq!(ours.get("/healthz").await.0, 200);
+
+    // A lease of OpenShift's that cannot be read is not taken for absent.
+    let mut own = rule("leases", &["list", "watch", "create", "update"]);
+    own["resourceNames"] = json!(["millwright-controller"]);
+    allow(json!([own])).await;
+    ours.shows("/metrics", LEADS).await;
+    ours.shows("/metrics", "millwright_standing_by{duty=\"configs\"} 1")
+        .await;
+
+    // With lists alone, every kind is read once and then goes stale.
+    allow(json!([
+        own,
+        rule("leases", &["watch"]),
+        rule("*", &["list"])
+    ]))
+    .await;
+    assert_eq!(
+        ours.shows("/readyz", "watch-nodes: cannot watch nodes")
+            .await
+            .0,
+        503
+    );
+    ours.shows("/metrics", "check=\"watch-nodes\"} 1").await;
+
+    allow(json!([rule("*", &["*"])])).await;
+    assert_eq!(
+        ours.when("/readyz", "readiness", |it| it == "ok\n").await.0,
+        200
+    );
+    scene.probe().await;
 }

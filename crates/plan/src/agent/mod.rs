@@ -5,6 +5,7 @@
 
 mod action;
 mod drift;
+mod gauges;
 mod record;
 mod report;
 mod snapshot;
@@ -16,6 +17,7 @@ use millwright_api::keys;
 
 pub use self::action::{Action, Health, Outcome};
 pub use self::drift::Drift;
+pub use self::gauges::gauges;
 pub use self::record::{Activation, Cost, Failure, Job, Record, Trial, Verdict};
 pub use self::report::{Phase, Report};
 use self::snapshot::Trouble;

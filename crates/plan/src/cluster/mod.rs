@@ -5,6 +5,7 @@
 mod canary;
 mod draft;
 mod drain;
+mod gauges;
 mod inputs;
 mod membership;
 mod objects;
@@ -26,6 +27,7 @@ use jiff::Timestamp;
 use millwright_api::MachineConfigPool;
 
 use self::draft::Draft;
+pub use self::gauges::gauges;
 use self::membership::Membership;
 pub use self::objects::{Config, Pod};
 pub use self::outlook::{Outlook, Target, outlook};

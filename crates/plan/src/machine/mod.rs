@@ -31,6 +31,11 @@ pub trait Planner {
     /// What to do next.
     fn plan(&self, now: Timestamp) -> Plan;
 
+    /// What it has to say to monitoring.
+    fn gauges(&self, _now: Timestamp) -> Vec<crate::gauges::Reading> {
+        Vec::new()
+    }
+
     /// Notes that an action is under way. It is not planned again until it is recorded.
     fn begin(&mut self, action: &Action, now: Timestamp);
 

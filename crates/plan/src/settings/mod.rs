@@ -9,6 +9,7 @@ mod configs;
 mod draft;
 mod finalizers;
 mod gate;
+mod gauges;
 mod known;
 mod operators;
 mod snapshot;
@@ -23,6 +24,7 @@ pub use self::action::{Action, Object, Outcome, Step, Subject, Verb};
 use self::draft::Draft;
 pub(crate) use self::gate::Closed;
 pub use self::gate::Gate;
+pub use self::gauges::gauges;
 pub use self::snapshot::Snapshot;
 pub use self::watched::{MachinePhase, Named, Observation, Stored, Whole};
 

@@ -346,3 +346,41 @@ fn a_name_stays_one_word_in_a_command() {
         run.out
     );
 }
+
+#[test]
+fn a_silent_controller_and_drift_are_named() {
+    let lease = |name: &str, renewed: &str| {
+        let spec = json!({"holderIdentity": "a", "leaseDurationSeconds": 20, "renewTime": renewed});
+        object(
+            "coordination.k8s.io/v1",
+            "Lease",
+            name,
+            json!({"spec": spec}),
+        )
+    };
+    let drifted = json!({"metadata": {"annotations": {keys::DRIFT: "/etc/motd differs"}}});
+    let mut objects = healthy();
+    objects.extend([
+        with(node("edited", "worker", "a", OLD), drifted),
+        lease("kube-system/millwright-aws", "2020-01-01T00:00:00.000000Z"),
+        lease(
+            "kube-system/millwright-controller",
+            "2999-01-01T00:00:00.000000Z",
+        ),
+        lease("kube-system/kube-scheduler", "2020-01-01T00:00:00.000000Z"),
+    ]);
+    let folder = super::Folder::new();
+    let run = folder
+        .objects("all.yaml", &objects)
+        .run("doctor -o json all.yaml");
+    assert_eq!(
+        run.column("findings", "code"),
+        ["no-leader", "config-drift"]
+    );
+    assert!(run.out.contains("node edited: /etc/motd differs"));
+    let status = folder.run("status --from all.yaml").out;
+    assert!(
+        status.starts_with("millwright-aws has not run since 2020-01-01T00:00:00Z\npool"),
+        "{status}"
+    );
+}

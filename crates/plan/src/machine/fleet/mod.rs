@@ -4,6 +4,7 @@
 
 mod backoff;
 mod csr;
+mod gauges;
 mod health;
 mod link;
 mod remedy;
@@ -22,6 +23,7 @@ use super::draft::Draft;
 use super::objects::{Objects, key};
 use super::{Action, Observation, Outcome, Plan, Planner, Watch};
 use crate::Cache;
+use crate::gauges::Reading;
 
 /// What an administrator can tune.
 #[derive(Clone, Debug)]
@@ -119,6 +121,10 @@ impl Planner for Fleet {
             unclaimed::plan(machine, &mut draft);
         }
         draft.plan
+    }
+
+    fn gauges(&self, now: Timestamp) -> Vec<Reading> {
+        gauges::of(self, now)
     }
 
     fn begin(&mut self, action: &Action, now: Timestamp) {

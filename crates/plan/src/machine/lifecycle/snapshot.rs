@@ -159,6 +159,10 @@ impl Planner for Lifecycle {
         super::plan(self, now)
     }
 
+    fn gauges(&self, _: Timestamp) -> Vec<crate::gauges::Reading> {
+        vec![super::sweep::STRAYS.reads(&[], self.memory.strays.len() as f64)]
+    }
+
     fn begin(&mut self, action: &Action, now: Timestamp) {
         self.objects.ledger.running.insert(action.subject(), now);
         if let Action::Call(call) = action {

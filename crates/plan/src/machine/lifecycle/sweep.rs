@@ -9,12 +9,18 @@ use jiff::{SignedDuration, Timestamp};
 use super::memory::{is_alive, owner};
 use super::{Lifecycle, Pass, Scope, delete};
 use crate::cloud::{CLUSTER_TAG, Instance};
+use crate::gauges::Gauge;
 use crate::machine::Action;
 use crate::machine::objects::{key, uid};
 use crate::retry::later;
 
 /// How long a list of Machines from the API server is trusted.
 const FRESH: SignedDuration = SignedDuration::from_secs(30);
+
+pub(super) static STRAYS: Gauge = Gauge::new(
+    "millwright_stray_instances",
+    "Instances that this cluster launched and that have no Machine",
+);
 
 /// Notes since when each stray has been one, and forgets what has gone.
 pub(super) fn take_stock(snapshot: &mut Lifecycle, now: Timestamp) {

@@ -1,0 +1,27 @@
+//! Controllers that are not at work.
+
+use millwright_api::lease::NAMESPACE;
+
+use super::Finding;
+use crate::leaders::{Idle, idle};
+use crate::{Severity, State};
+
+pub(super) fn findings(state: &State) -> impl Iterator<Item = Finding> {
+    idle(state).map(|idle| match idle {
+        Idle::StandingBy(name, reasons) => {
+            Finding::new(Severity::Warning, "standing-by", format!("{name} is standing by"))
+                .seen(reasons.iter().map(|it| format!("it is {it}")))
+                .because("Two controllers for the same objects would undo each other's work. millwright begins by itself once it sees that lease released or lapsed.")
+                .fix("# to hand the work over, stop OpenShift's controller as docs/takeover.md describes")
+        }
+        Idle::Leaderless(name, since) => {
+            Finding::new(Severity::Warning, "no-leader", format!("no copy of {name} is at work"))
+                .seen([format!("the lease {NAMESPACE}/{name} was last written at {since:.0}")])
+                .because("It is not running, cannot reach the API server or may not write its lease. Until one leads, the status of its objects is out of date.")
+                .fix("kubectl -n millwright-system get pods")
+                .fix(format!("kubectl -n millwright-system logs deployment/{name}"))
+                .fix("# only if it was removed on purpose, or runs with --no-leader-election:")
+                .fix(format!("kubectl -n {NAMESPACE} delete lease {name}"))
+        }
+    })
+}

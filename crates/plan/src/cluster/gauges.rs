@@ -1,0 +1,131 @@
+//! The gauges of pools and nodes. A node has series of its own only while it is in trouble.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use millwright_api::{MachineConfigPool, keys};
+
+use super::draft::Draft;
+use super::membership::Membership;
+use super::policy::Policy;
+use super::{Snapshot, wait};
+use crate::gauges::{Gauge, Reading, Waits, word};
+use crate::{Cached, Node};
+
+static MACHINES: Gauge = Gauge::new("mco_machine_count", "Nodes in the pool");
+static UPDATED: Gauge = Gauge::new(
+    "mco_updated_machine_count",
+    "Nodes that run the pool's target",
+);
+static DEGRADED: Gauge = Gauge::new(
+    "mco_degraded_machine_count",
+    "Nodes that have failed or are overdue",
+);
+static UNAVAILABLE: Gauge = Gauge::new(
+    "mco_unavailable_machine_count",
+    "Nodes that hold a place in the pool's budget",
+);
+static STATE: Gauge = Gauge::new("mco_state", "Since when the pool has been in this state");
+static DRAIN: Gauge = Gauge::new("mcc_drain_err", "The node's drain is past its deadline");
+static NODES: Gauge = Gauge::new(
+    "millwright_nodes",
+    "Nodes, by the state that their agents report",
+);
+static TROUBLE: Gauge = Gauge::new(
+    "millwright_node_degraded",
+    "The node has failed, or its step is past its deadline",
+);
+static MISSING: Gauge = Gauge::new(
+    "millwright_nodes_missing_config",
+    "Nodes that are told to run a config that does not exist",
+);
+static DRIFTED: Gauge = Gauge::new(
+    "millwright_nodes_drifted",
+    "Nodes on which managed paths differ from the config",
+);
+
+/// There are none until the snapshot is complete, since a count would be too low.
+pub fn gauges(snapshot: &Snapshot, now: Timestamp) -> Vec<Reading> {
+    let mut all = Vec::new();
+    if !snapshot.is_complete() {
+        return all;
+    }
+    let (membership, mut waits) = (Membership::of(snapshot), Waits::new(now));
+    let draft = &mut Draft::new(snapshot, now);
+    let stored = BTreeSet::from_iter(snapshot.configs.iter().map(Cached::key));
+    for pool in snapshot.pools.iter() {
+        let (name, policy) = (pool.key(), Policy::of(pool, snapshot));
+        let nodes = &membership.members(pool).nodes;
+        let count =
+            |test: &dyn Fn(&Node) -> bool| nodes.iter().filter(|it| test(it)).count() as f64;
+        let labels = [("pool", name.as_str())];
+        let lacks =
+            |it: &Node| !it.desired().is_empty() && !it.done() && !stored.contains(it.desired());
+        all.push(MISSING.reads(&labels, count(&lacks)));
+        all.push(DRIFTED.reads(&labels, count(&|it| !it.get(keys::DRIFT).is_empty())));
+        all.extend(of_pool(pool, &name));
+        all.extend(by_state(nodes, &name));
+        for node in nodes {
+            let Some(wait) = wait::however_brief(node, &policy, draft) else {
+                continue;
+            };
+            let reason = if node.rolled_back() {
+                "RolledBack"
+            } else {
+                wait.reason
+            };
+            let since = if node.desired().is_empty() {
+                node.created
+            } else {
+                node.step_started()
+            };
+            waits.add("Node", &name, reason, since);
+            if wait.degraded {
+                all.push(TROUBLE.reads(&[("node", node.name()), labels[0], ("reason", reason)], 1));
+                if !node.failed() && node.wants_drain() && node.request_open() {
+                    all.push(DRAIN.reads(&[("node", node.name())], 1));
+                }
+            }
+        }
+    }
+    all.extend(by_state(&membership.outsiders, ""));
+    all.extend(waits.readings());
+    all
+}
+
+fn of_pool(pool: &MachineConfigPool, name: &str) -> Vec<Reading> {
+    let Some(status) = &pool.status else {
+        return Vec::new();
+    };
+    let labels = [("pool", name)];
+    let holding = ["Degraded", "Updating", "Updated"]
+        .into_iter()
+        .find_map(|state| Some((state, pool.condition(state).filter(|it| it.holds())?)));
+    let paused = || Some(("Paused", pool.condition("Updating")?));
+    let state = holding.or_else(paused).map(|(state, it)| {
+        let since = it
+            .last_transition_time
+            .as_ref()
+            .map_or(0, |it| it.0.as_second());
+        STATE.reads(
+            &[labels[0], ("state", state), ("reason", word(&it.reason))],
+            since as f64,
+        )
+    });
+    let counts = [
+        MACHINES.reads(&labels, status.machine_count),
+        UPDATED.reads(&labels, status.updated_machine_count),
+        DEGRADED.reads(&labels, status.degraded_machine_count),
+        UNAVAILABLE.reads(&labels, status.unavailable_machine_count),
+    ];
+    counts.into_iter().chain(state).collect()
+}
+
+fn by_state(nodes: &[&Node], pool: &str) -> Vec<Reading> {
+    let mut counts = BTreeMap::<_, u32>::new();
+    for node in nodes {
+        *counts.entry(crate::gauges::state(node)).or_default() += 1;
+    }
+    let read = |(state, count)| NODES.reads(&[("pool", pool), ("state", state)], count);
+    counts.into_iter().map(read).collect()
+}
