@@ -6,11 +6,8 @@ use millwright_control::provider::{Account, Dialect, Instance, Invalid};
 use serde_json::{Value, json};
 
 use crate::Ec2;
-use crate::session::platform;
-use crate::spec::{self, Spec, Tenancy};
+use crate::spec::{self, DEFAULT_CREDENTIALS, DEFAULT_USER_DATA, Spec};
 
-const DEFAULT_USER_DATA: &str = "worker-user-data";
-const DEFAULT_CREDENTIALS: &str = "aws-cloud-credentials";
 const CREATION: &str = "MachineCreation";
 
 impl Dialect for Ec2 {
@@ -27,7 +24,7 @@ impl Dialect for Ec2 {
         let named: Option<String> = spec::field(value, "credentialsSecret.name")?;
         let default = (!self.ambient_credentials).then(|| DEFAULT_CREDENTIALS.into());
         Ok(Account {
-            region: region(value, infrastructure)?,
+            region: spec::region(value, infrastructure)?,
             credentials: named.or(default),
         })
     }
@@ -39,12 +36,7 @@ impl Dialect for Ec2 {
     ) -> Result<Option<String>, Invalid> {
         let spec = Spec::read(&machine.spec.provider_spec.value)?;
         self.account(machine, infrastructure)?;
-        if spec.placement.tenancy == Some(Tenancy::Host) && machine.is_control_plane() {
-            return Err(Invalid::new(
-                "placement.tenancy",
-                "cannot be host for a machine of the control plane",
-            ));
-        }
+        spec.suits(machine)?;
         Ok(spec
             .user_data_secret
             .name
@@ -91,30 +83,6 @@ impl Dialect for Ec2 {
         }
         json!({"instanceId": instance.id, "instanceState": instance.state.as_str(), "conditions": conditions})
     }
-}
-
-fn region(value: &Value, infrastructure: Option<&Infrastructure>) -> Result<String, Invalid> {
-    const FIELD: &str = "placement.region";
-    let named: Option<String> = spec::field(value, FIELD)?;
-    let default = || {
-        platform(infrastructure)?
-            .region
-            .clone()
-            .filter(|it| !it.is_empty())
-    };
-    let missing = || Invalid::new(FIELD, "is needed, since no Infrastructure names a region");
-    let region = named.or_else(default).ok_or_else(missing)?;
-    // It becomes part of a host name.
-    if !region
-        .bytes()
-        .all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-    {
-        return Err(Invalid::new(
-            FIELD,
-            format!("{region:?} is not a region, such as us-east-1"),
-        ));
-    }
-    Ok(region)
 }
 
 /// IDs are asked for in batches, which one Machine's nonsense must not spoil.

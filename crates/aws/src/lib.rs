@@ -11,7 +11,7 @@ mod lookups;
 mod memo;
 mod provider;
 mod session;
-mod spec;
 mod tags;
 
+use millwright_aws_spec as spec;
 pub use provider::Ec2;

@@ -13,13 +13,6 @@ use crate::spec::{self, Tag};
 
 const OWNERSHIP: &str = "kubernetes.io/cluster/";
 
-/// Whether only AWS, or only the launch itself, may set this tag.
-pub(crate) fn is_reserved(name: &str) -> bool {
-    ["aws:", "millwright.dev/"]
-        .iter()
-        .any(|it| name.starts_with(it))
-}
-
 /// The spec's tags, then the Infrastructure's; the first value of a name wins. The name and the
 /// cluster always come from the Machine, since a copied manifest would claim another cluster's.
 pub(crate) fn wanted(
@@ -31,7 +24,7 @@ pub(crate) fn wanted(
     let shared = shared.into_iter().flatten().map(|it| (it.key, it.value));
     let mut tags = BTreeMap::from([("Name".into(), machine.name_any())]);
     for (name, value) in own.into_iter().map(|it| (it.name, it.value)).chain(shared) {
-        if !name.starts_with(OWNERSHIP) && !is_reserved(&name) {
+        if !name.starts_with(OWNERSHIP) && !spec::is_reserved_tag(&name) {
             tags.entry(name).or_insert(value);
         }
     }

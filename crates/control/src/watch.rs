@@ -60,7 +60,7 @@ pub(crate) fn all_if_served<K: Kind, T: From<K> + Send + 'static>(
 }
 
 /// News of one object of a built-in kind. The stream never ends.
-pub(crate) fn lasting<K: Kind, T: From<K> + Send + 'static>(
+pub fn lasting<K: Kind, T: From<K> + Send + 'static>(
     api: Api<DeserializeGuard<K>>,
     name: &str,
 ) -> BoxStream<'static, Update<T>> {

@@ -21,6 +21,7 @@ mod runtime;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod user_data;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,6 +33,7 @@ pub use digests::Digests;
 pub use draft::{is_foreign, is_generated};
 pub use inputs::{Inputs, Location, PULL_SECRET};
 pub use problem::{ObjectName, Problem};
+pub use tokens::Tokens;
 pub use user_data::UserData;
 
 use draft::Draft;

@@ -5,12 +5,12 @@ use std::net::IpAddr;
 
 use kube::ResourceExt;
 use millwright_ignition::data_url;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::certificates::Bundle;
 use crate::draft::Draft;
 use crate::settings::Cluster;
-use crate::{Inputs, ObjectName};
+use crate::{Inputs, ObjectName, Tokens};
 
 const PORT: u16 = 22623;
 
@@ -20,13 +20,30 @@ const PORT: u16 = 22623;
 pub struct UserData {
     /// Its name, `<pool>-user-data-managed`.
     pub name: String,
-    /// Its keys `userData` and `disableTemplating`. They hold nothing secret.
+    /// Its keys `userData` and `disableTemplating`. They hold no token, and nothing else secret.
     pub data: BTreeMap<String, String>,
 }
 
 impl UserData {
     /// The namespace of these Secrets.
     pub const NAMESPACE: &str = "openshift-machine-api";
+    /// The key that a machine boots from.
+    pub const KEY: &str = "userData";
+
+    /// Its keys, with the token that Ignition is to show to the config server.
+    pub fn data_with(&self, tokens: &Tokens) -> BTreeMap<String, String> {
+        let mut data = self.data.clone();
+        if let Some(text) = data.get_mut(Self::KEY)
+            && let Ok(mut pointer) = serde_json::from_str::<Value>(text)
+            && let Some(Value::Object(source)) = pointer.pointer_mut("/ignition/config/merge/0")
+        {
+            let value = format!("Bearer {}", tokens.current());
+            let headers = json!([{"name": "Authorization", "value": value}]);
+            source.insert("httpHeaders".into(), headers);
+            *text = pointer.to_string();
+        }
+        data
+    }
 }
 
 pub(crate) fn of_pools(
@@ -52,7 +69,7 @@ pub(crate) fn of_pools(
         }});
         let data = [
             ("disableTemplating".into(), "true\n".into()),
-            ("userData".into(), pointer.to_string()),
+            (UserData::KEY.into(), pointer.to_string()),
         ];
         let name = format!("{pool}-user-data-managed");
         (

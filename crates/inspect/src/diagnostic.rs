@@ -70,6 +70,14 @@ impl Diagnostic {
         }
     }
 
+    /// The field, and what is wrong with it.
+    pub fn headline(&self) -> String {
+        match &*self.field {
+            "" => self.message.clone(),
+            field => format!("{field}: {}", self.message),
+        }
+    }
+
     /// Takes the excerpt from the lines of its file.
     pub fn quote(&mut self, lines: &[&str]) {
         let line = self.line.and_then(|it| lines.get(it.checked_sub(1)?));
@@ -127,6 +135,7 @@ const REMEDIES: &[(&str, &str)] = &[
     ("invalid-mode", "write the mode in octal, with a leading zero and no quotes, such as 0644"),
     ("invalid-name", "give a plain file name with its suffix, such as a.service or 10-a.conf"),
     ("invalid-path", "give an absolute path with no `..`, `//` or trailing slash"),
+    ("invalid-provider-spec", "correct it; docs/aws.md lists the fields"),
     ("invalid-selector", "use matchLabels, or the operators In, NotIn, Exists and DoesNotExist"),
     ("invalid-source", "write `data:;base64,` followed by the output of `base64 -w0 FILE`"),
     ("invalid-unit", "check the unit's text with `systemd-analyze verify`"),

@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 
-use k8s_openapi::api::authentication::v1::TokenRequest;
-use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
+use k8s_openapi::api::core::v1::{Namespace, Secret};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use kube::Api;
+use millwright_generate::Tokens;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::Result;
 use crate::folder::{Folder, Record, uuid, write};
 use crate::pki::Authority;
+use crate::tokens::BOOTSTRAPPER;
 
 // Each cluster has an address of its own, so the ports are fixed. They are not the usual ones,
 // which another cluster on this machine may have taken on every address.
@@ -105,16 +106,13 @@ impl Part {
             Self::Scheduler => format!("{kubeconfig} --secure-port=0 --leader-elect=false"),
             Self::Controller => format!("controller {kubeconfig}"),
             Self::Provider => format!("local provide --dir=. {kubeconfig}"),
-            Self::Server => {
-                // On the host's loopback, any user could fetch the credentials of a new node.
-                let bootstrap = record.containers.as_ref().map(|_| "--bootstrap-kubeconfig=pki/bootstrap.kubeconfig");
-                format!(
-                    "server {kubeconfig} --listen={}
-                     --tls-cert=pki/server.crt --tls-key=pki/server.key {}",
-                    record.config_server(),
-                    bootstrap.unwrap_or_default()
-                )
-            }
+            Self::Server => format!(
+                "server {kubeconfig} --listen={} --tls-cert=pki/server.crt --tls-key=pki/server.key
+                 --bootstrap-account={}/{BOOTSTRAPPER} --api-server=https://{} --api-ca=pki/ca.crt",
+                record.config_server(),
+                Tokens::NAMESPACE,
+                record.api_server(),
+            ),
         }
     }
 }
@@ -220,35 +218,6 @@ pub(crate) async fn admit_nodes(
         create(&Api::<ClusterRoleBinding>::all(client.clone()), binding).await?;
     }
     Ok(())
-}
-
-/// Makes new kubelets ask as the service account whose requests millwright judges. Kubernetes
-/// approves none of them.
-pub(crate) async fn use_bootstrapper(
-    client: &kube::Client,
-    folder: &Folder,
-    record: &Record,
-) -> Result<()> {
-    let (namespace, name) = ("openshift-machine-config-operator", "node-bootstrapper");
-    create_namespace(client, namespace).await?;
-    let accounts = Api::<ServiceAccount>::namespaced(client.clone(), namespace);
-    create(&accounts, json!({"metadata": {"name": name}})).await?;
-    let binding = json!({
-        "metadata": {"name": format!("millwright-local:{name}")},
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:node-bootstrapper"},
-        "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": name}],
-    });
-    create(&Api::<ClusterRoleBinding>::all(client.clone()), binding).await?;
-    let year = json!({"spec": {"audiences": [], "expirationSeconds": 365 * 24 * 3600}});
-    let request: TokenRequest = serde_json::from_value(year)?;
-    let granted = accounts
-        .create_token_request(name, &Default::default(), &request)
-        .await?;
-    Authority::load(folder)?.write_kubeconfig(
-        &folder.kubeconfig_of("bootstrap"),
-        record.api_server(),
-        json!({"token": granted.status.map(|it| it.token)}),
-    )
 }
 
 /// Creates a namespace, unless it exists.

@@ -36,6 +36,7 @@ mod provider;
 mod settings;
 mod start;
 mod supervisor;
+mod tokens;
 mod tools;
 mod workload;
 

@@ -43,12 +43,18 @@ impl Cluster {
             .collect()
     }
 
-    /// The Ignition config that points a new machine at its pool on the config server.
+    /// The Ignition config that points a new machine at its pool on the config server, with the
+    /// token that [`Self::token`] last found.
     pub fn user_data(&self, pool: &str) -> Result<String> {
         let authority = BASE64_STANDARD.encode(read(&self.ca_certificate())?);
+        let mut source = json!({"source": format!("{}/config/{pool}", self.server_url())});
+        if let Some(token) = self.last_token() {
+            source["httpHeaders"] =
+                json!([{"name": "Authorization", "value": format!("Bearer {token}")}]);
+        }
         let config = json!({"ignition": {
             "version": "3.2.0",
-            "config": {"merge": [{"source": format!("{}/config/{pool}", self.server_url())}]},
+            "config": {"merge": [source]},
             "security": {"tls": {"certificateAuthorities": [{"source": format!("data:;base64,{authority}")}]}},
         }});
         Ok(config.to_string())
@@ -76,6 +82,7 @@ impl Cluster {
             let why = "only a Machine's node may join this cluster; scale the MachineSet";
             return Err(Error::Refused(why.into()));
         }
+        self.token().await?;
         let node = self.launch(name, &self.user_data("worker")?).await?;
         let api = Api::<core::Node>::all(self.client());
         // A kubelet may not give itself a role.

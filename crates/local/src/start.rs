@@ -83,8 +83,8 @@ impl Cluster {
         };
         self.wait("the API server to be ready", is_ready).await?;
         control_plane::admit_nodes(&self.client(), &self.folder, &self.record).await?;
-        if self.record.has_machine_set {
-            control_plane::use_bootstrapper(&self.client(), &self.folder, &self.record).await?;
+        if self.record.has_server {
+            self.create_tokens().await?;
         }
         Ok(())
     }

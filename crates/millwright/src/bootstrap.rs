@@ -10,8 +10,9 @@ use kube::ResourceExt;
 use millwright_api::{
     MachineConfigPool, MachineConfigPoolStatus, PoolConfiguration, keys, manifest, rendered_for,
 };
+use millwright_generate::UserData;
 use millwright_render::Rendered;
-use millwright_server::Layout;
+use millwright_server::{Layout, tokens};
 
 use crate::input::{self, Install};
 
@@ -40,6 +41,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         earlier_output.as_deref(),
     )?;
     let layout = Layout::new(&args.dest_dir);
+    store_user_data(&install, &layout)?;
     store(&install, &layout)?;
     sweep(&install, &layout).with_context(|| {
         format!(
@@ -52,6 +54,32 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         writeln!(out, "{}: {}", pool.name_any(), rendered.config.name_any())?;
     }
     Ok(())
+}
+
+/// An earlier run's tokens stay, since machines may be booting with them.
+fn store_user_data(install: &Install, layout: &Layout) -> anyhow::Result<()> {
+    let tokens = layout.read_tokens()?.map_or_else(tokens::fresh, Ok)?;
+    write(&layout.tokens(), &tokens.to_secret())?;
+    let mut stale = user_data_files(layout)?;
+    for (pool, user_data) in &install.user_data {
+        let path = layout.user_data(pool);
+        write_text(&path, &user_data.data_with(&tokens)[UserData::KEY])?;
+        stale.retain(|it| *it != path);
+    }
+    stale
+        .iter()
+        .try_for_each(|it| write_or_remove(it, None::<&()>))
+}
+
+pub(crate) fn user_data_files(layout: &Layout) -> anyhow::Result<Vec<PathBuf>> {
+    let folder = layout.all_user_data();
+    let paths = fs::read_dir(&folder).and_then(|it| it.map(|it| Ok(it?.path())).collect());
+    let mut paths: Vec<_> = match paths {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        paths => paths.with_context(|| format!("cannot read {}", folder.display()))?,
+    };
+    paths.retain(|it: &PathBuf| it.extension().is_some_and(|it| it == "ign"));
+    Ok(paths)
 }
 
 /// A pool comes after what it refers to, since a server may be reading the folder.
@@ -119,9 +147,12 @@ fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Only the owner may read the files: they hold the pull secret and the proxy's password.
-fn write(path: &Path, object: &impl serde::Serialize) -> anyhow::Result<()> {
-    let text = manifest::to_yaml(object)?;
+pub(crate) fn write(path: &Path, object: &impl serde::Serialize) -> anyhow::Result<()> {
+    write_text(path, &manifest::to_yaml(object)?)
+}
+
+/// Only the owner may read the files: they hold tokens, the pull secret and the proxy's password.
+pub(crate) fn write_text(path: &Path, text: &str) -> anyhow::Result<()> {
     let partial = path.with_extension("partial");
     let steps = || {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;

@@ -1,11 +1,9 @@
-//! `millwright controller`, `server` and `agent`: the parts that run until they are stopped.
+//! `millwright controller` and `agent`, which run until they are stopped.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use jiff::SignedDuration;
 use millwright_api::lease;
-use millwright_control::client::Connection;
 use millwright_control::daemon::{self, duration};
 use millwright_control::election::{self, Duty};
 use millwright_control::machine::{FleetSettings, run_fleet};
@@ -31,29 +29,6 @@ pub(crate) struct ControllerArgs {
     bootstrap_group: Option<String>,
     #[command(flatten)]
     election: election::Args,
-    #[command(flatten)]
-    daemon: daemon::Args,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct ServerArgs {
-    #[command(flatten)]
-    connection: connection::Args,
-    /// Where to listen, such as 0.0.0.0:22623
-    #[arg(long, value_name = "ADDRESS:PORT")]
-    listen: SocketAddr,
-    /// The server's certificate chain, in PEM
-    #[arg(long, value_name = "FILE")]
-    tls_cert: PathBuf,
-    /// The server's key, in PEM
-    #[arg(long, value_name = "FILE")]
-    tls_key: PathBuf,
-    /// A kubeconfig to hand to new machines, for their kubelets to ask for credentials with
-    #[arg(long, value_name = "FILE")]
-    bootstrap_kubeconfig: Option<PathBuf>,
-    /// Serve the folder that `millwright bootstrap` wrote, with no cluster
-    #[arg(long, value_name = "DIR", conflicts_with = "context")]
-    bootstrap_dir: Option<PathBuf>,
     #[command(flatten)]
     daemon: daemon::Args,
 }
@@ -102,20 +77,6 @@ pub(crate) async fn controller(args: ControllerArgs) -> anyhow::Result<()> {
         .election
         .lead(&connection, lease::CONTROLLER, &duties)
         .await?)
-}
-
-pub(crate) async fn server(args: ServerArgs) -> anyhow::Result<()> {
-    let mut options = millwright_server::Options::new(args.listen, args.tls_cert, args.tls_key);
-    options.bootstrap_kubeconfig = args.bootstrap_kubeconfig;
-    args.daemon
-        .run("server", async {
-            if let Some(folder) = args.bootstrap_dir {
-                return Ok(millwright_server::run_from_folder(folder, options).await?);
-            }
-            let client = Connection::from(args.connection).connect().await?;
-            Ok(millwright_server::run(client, options).await?)
-        })
-        .await
 }
 
 pub(crate) async fn agent(args: AgentArgs) -> anyhow::Result<()> {

@@ -23,7 +23,7 @@ use millwright_generate::{Generated, Inputs};
 use millwright_render::Rendered;
 use serde::de::DeserializeOwned;
 
-pub(crate) use check::check;
+pub(crate) use check::{check, check_objects};
 pub(crate) use install::{Install, render_install};
 use report::{Note, Report};
 use settings::Settings;

@@ -9,7 +9,9 @@ mod input;
 mod inspect;
 mod local;
 mod render;
+mod serve;
 mod steering;
+mod token;
 
 use std::process::ExitCode;
 
@@ -63,7 +65,16 @@ enum Command {
     #[command(
         after_help = "Example:\n  millwright server --listen [::]:22623 --tls-cert tls.crt --tls-key tls.key"
     )]
-    Server(daemon::ServerArgs),
+    Server(serve::ServerArgs),
+    /// Rotate or print the token that machines show to the config server
+    #[command(subcommand)]
+    #[command(after_help = "Example:\n  millwright token rotate --grace 1h")]
+    Token(token::Command),
+    /// Refuse invalid configs and Machines as they are applied, and give Machines their defaults
+    #[command(
+        after_help = "Example:\n  millwright webhook --listen [::]:9443 --tls-cert tls.crt --tls-key tls.key"
+    )]
+    Webhook(serve::WebhookArgs),
     /// Keep this machine on the config that its Node is told to run
     #[command(after_help = "Example:\n  millwright agent --kubeconfig /var/lib/kubelet/kubeconfig")]
     Agent(daemon::AgentArgs),
@@ -93,7 +104,9 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Node(command) => block_on(steering::node(command)),
         Command::Crds => crds::run(),
         Command::Controller(args) => block_on(daemon::controller(args)),
-        Command::Server(args) => block_on(daemon::server(args)),
+        Command::Server(args) => block_on(serve::server(args)),
+        Command::Token(command) => block_on(token::run(command)),
+        Command::Webhook(args) => block_on(serve::webhook(args)),
         Command::Agent(args) => block_on(daemon::agent(args)),
     }
 }

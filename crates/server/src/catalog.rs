@@ -1,13 +1,15 @@
-//! Which rendered config a new machine of each pool gets. It is kept by watches, so that a
-//! request costs the API server nothing.
+//! Which rendered config a new machine of each pool gets, and for which tokens. It is kept by
+//! watches, so that a request costs the API server nothing.
 
 use std::convert::Infallible;
 use std::sync::{PoisonError, RwLock};
 
 use futures::StreamExt;
-use kube::{Client, ResourceExt};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client, ResourceExt};
 use millwright_api::{ControllerConfig, MachineConfig, MachineConfigPool};
 use millwright_control::watch::{self, Need};
+use millwright_generate::Tokens;
 use millwright_plan::cluster::Config;
 use millwright_plan::{Cache, Cached};
 
@@ -21,6 +23,35 @@ struct Known {
     pools: Cache<MachineConfigPool>,
     configs: Cache<Config>,
     authorities: Cache<Authorities>,
+    tokens: Cache<StoredTokens>,
+}
+
+struct StoredTokens {
+    version: String,
+    read: Result<Tokens, String>,
+}
+
+impl From<Secret> for StoredTokens {
+    fn from(secret: Secret) -> Self {
+        Self {
+            version: secret.resource_version().unwrap_or_default(),
+            read: Tokens::read(&secret).map_err(|it| it.to_string()),
+        }
+    }
+}
+
+impl Cached for StoredTokens {
+    fn key(&self) -> String {
+        format!("{}/{}", Tokens::NAMESPACE, Tokens::NAME)
+    }
+
+    fn version(&self) -> &str {
+        &self.version
+    }
+
+    fn same(&self, other: &Self) -> bool {
+        self.read == other.read
+    }
 }
 
 /// What is served of a ControllerConfig.
@@ -61,22 +92,63 @@ pub(crate) enum Missing {
     Config,
     /// The ControllerConfig has yet to be read.
     Certificates,
+    /// The tokens have yet to be read.
+    Tokens,
     /// Something that is needed does not decode, for this reason.
     Unreadable(String),
 }
 
+impl From<String> for Missing {
+    fn from(cause: String) -> Self {
+        Self::Unreadable(cause)
+    }
+}
+
 impl Catalog {
-    pub(crate) async fn follow(&self, client: &Client) -> Infallible {
+    pub(crate) async fn follow(&self, client: &Client, with_tokens: bool) -> Infallible {
         let mut pools = watch::all::<MachineConfigPool, _>(client, Need::Required);
         let mut configs = watch::all::<MachineConfig, _>(client, Need::Required);
         let mut authorities = watch::all::<ControllerConfig, _>(client, Need::Optional);
+        let secrets = Api::namespaced(client.clone(), Tokens::NAMESPACE);
+        let mut tokens = watch::lasting::<Secret, _>(secrets, Tokens::NAME);
+        let mut told = Err(Missing::Tokens);
         let known = || self.0.write().unwrap_or_else(PoisonError::into_inner);
         loop {
             tokio::select! {
                 Some(update) = pools.next() => known().pools.observe(update),
                 Some(update) = configs.next() => known().configs.observe(update),
                 Some(update) = authorities.next() => known().authorities.observe(update),
+                Some(update) = tokens.next(), if with_tokens => {
+                    known().tokens.observe(update) && self.tell_of_tokens(&mut told)
+                }
             };
+        }
+    }
+
+    /// Says at once what would stop the next machine. Returns whether there was news.
+    fn tell_of_tokens(&self, told: &mut Result<Option<Tokens>, Missing>) -> bool {
+        let earlier = std::mem::replace(told, self.tokens());
+        match told {
+            _ if *told == earlier => return false,
+            Ok(Some(_)) => tracing::info!("took up the tokens"),
+            Ok(None) => tracing::warn!(
+                "every client is refused, as there is no Secret {}/{}; `millwright token rotate` makes it",
+                Tokens::NAMESPACE,
+                Tokens::NAME
+            ),
+            Err(Missing::Unreadable(cause)) => tracing::warn!("every client is refused: {cause}"),
+            Err(_) => {}
+        }
+        true
+    }
+
+    /// `None` if the cluster has none.
+    pub(crate) fn tokens(&self) -> Result<Option<Tokens>, Missing> {
+        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        match known.tokens.iter().next() {
+            Some(stored) => stored.read.clone().map(Some).map_err(Missing::Unreadable),
+            None if known.tokens.is_complete() => Ok(None),
+            None => Err(Missing::Tokens),
         }
     }
 

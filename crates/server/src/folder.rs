@@ -5,9 +5,12 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use k8s_openapi::api::core::v1::Secret;
 use millwright_api::{ControllerConfig, MachineConfig, MachineConfigPool, manifest};
+use millwright_generate::Tokens;
 use serde::de::DeserializeOwned;
 
+use crate::Error;
 use crate::catalog::Missing;
 use crate::payload::Certificates;
 
@@ -56,6 +59,34 @@ impl Layout {
         self.0.join("api-server/api-server.yaml")
     }
 
+    /// The file of the Secret with the tokens.
+    pub fn tokens(&self) -> PathBuf {
+        self.0.join(format!("secrets/{}.yaml", Tokens::NAME))
+    }
+
+    /// The folder of the pools' user data.
+    pub fn all_user_data(&self) -> PathBuf {
+        self.0.join("user-data")
+    }
+
+    /// The file of a pool's user data.
+    pub fn user_data(&self, pool: &str) -> PathBuf {
+        self.all_user_data().join(format!("{pool}.ign"))
+    }
+
+    /// The tokens, if the folder has any.
+    pub fn read_tokens(&self) -> Result<Option<Tokens>, Error> {
+        self.stored_tokens().map_err(Error::of("read the tokens"))
+    }
+
+    pub(crate) fn stored_tokens(&self) -> Result<Option<Tokens>, String> {
+        let path = self.tokens();
+        let tokens = read::<Secret>(&path)?.map(|it| Tokens::read(&it));
+        tokens
+            .transpose()
+            .map_err(|it| format!("{}: {}: {}", path.display(), it.key, it.message))
+    }
+
     pub(crate) fn certificates(&self) -> Result<Certificates, Missing> {
         let config = read::<ControllerConfig>(&self.controller_config())?;
         Ok(config.map(|it| it.certificate_files()).unwrap_or_default())
@@ -77,17 +108,17 @@ impl Layout {
 /// `None` if there is no such file.
 fn read<K: kube::Resource<DynamicType = ()> + DeserializeOwned>(
     path: &Path,
-) -> Result<Option<K>, Missing> {
+) -> Result<Option<K>, String> {
     let name = path.to_string_lossy();
     let bytes = match std::fs::read(path) {
         Ok(bytes) => bytes,
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        Err(error) => return Err(Missing::Unreadable(format!("{name}: {error}"))),
+        Err(error) => return Err(format!("{name}: {error}")),
     };
-    let unreadable = |error: manifest::Error| Missing::Unreadable(error.to_string());
+    let unreadable = |error: manifest::Error| error.to_string();
     let kind = K::kind(&());
     match &manifest::read(&name, &bytes).map_err(unreadable)?[..] {
         [only] if only.kind() == Some(&kind) => Ok(Some(only.decode().map_err(unreadable)?.object)),
-        _ => Err(Missing::Unreadable(format!("{name}: must hold one {kind}"))),
+        _ => Err(format!("{name}: must hold one {kind}")),
     }
 }

@@ -1,30 +1,35 @@
-//! Serves each pool's Ignition config to booting machines, over HTTPS alone.
-//!
-//! What may yet come right is answered with a 5xx: Ignition retries those, and gives up on a 4xx.
+//! The parts that listen, over HTTPS alone: the config server, which gives booting machines their
+//! pool's Ignition config, and the [admission] webhook.
 
 mod accept;
+pub mod admission;
+mod bootstrapper;
 mod catalog;
 mod folder;
+mod https;
+mod identity;
 mod payload;
+mod routes;
+mod throttle;
+pub mod tokens;
 
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::Router;
-use axum::extract::{Path, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use axum::routing::get;
-use axum_server::tls_rustls::RustlsConfig;
-use kube::{Client, ResourceExt};
-use millwright_api::MachineConfig;
+use kube::Client;
 
-use self::catalog::{Catalog, Missing};
+pub use self::bootstrapper::Bootstrapper;
+use self::bootstrapper::Mint;
+use self::catalog::Catalog;
 pub use self::folder::Layout;
-use self::payload::Certificates;
+use self::https::{Limits, Listener};
+use self::identity::Identity;
+use self::routes::{Credentials, Source};
 
-/// Where to listen, and as whom.
+/// Where to listen, as whom, and whom to serve.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -36,17 +41,37 @@ pub struct Options {
     pub key: PathBuf,
     /// The kubeconfig with which a new machine's kubelet asks for its own credentials.
     pub bootstrap_kubeconfig: Option<PathBuf>,
+    /// The account to make such kubeconfigs for, in the place of that one. It needs a cluster.
+    pub bootstrapper: Option<Bootstrapper>,
+    /// Whether to serve clients with no good token.
+    pub allow_anonymous: bool,
+    /// How many connections are served at once. Others wait.
+    pub max_connections: NonZeroUsize,
 }
 
 impl Options {
-    /// The options for a server that hands out no credentials.
+    /// Half of the usual limit on a process's open files.
+    pub const MAX_CONNECTIONS: NonZeroUsize = NonZeroUsize::new(512).unwrap();
+
+    /// The options for a server that wants a token, and hands out no credentials.
     pub fn new(listen: SocketAddr, certificate: PathBuf, key: PathBuf) -> Self {
         Self {
             listen,
             certificate,
             key,
             bootstrap_kubeconfig: None,
+            bootstrapper: None,
+            allow_anonymous: false,
+            max_connections: Self::MAX_CONNECTIONS,
         }
+    }
+
+    fn fixed_credentials(&self) -> Result<Credentials, Error> {
+        let Some(path) = &self.bootstrap_kubeconfig else {
+            return Ok(Credentials::None);
+        };
+        let text = std::fs::read(path).map_err(Error::of(format!("read {}", path.display())))?;
+        Ok(Credentials::Fixed(text.into()))
     }
 }
 
@@ -58,149 +83,51 @@ pub struct Error {
     source: std::io::Error,
 }
 
-/// Where the configs come from.
-enum Source {
-    Cluster(Arc<Catalog>),
-    Folder(Layout),
-}
-
-impl Source {
-    fn config_for(&self, pool: &str) -> Result<(MachineConfig, Certificates), Missing> {
-        Ok(match self {
-            Self::Cluster(catalog) => (
-                catalog.config_for(pool)?.object().clone(),
-                catalog.certificates()?,
-            ),
-            Self::Folder(layout) => (layout.config_for(pool)?, layout.certificates()?),
-        })
+impl Error {
+    fn of<E: ToString>(step: impl Into<String>) -> impl FnOnce(E) -> Self {
+        |cause| Self {
+            step: step.into(),
+            source: std::io::Error::other(cause.to_string()),
+        }
     }
-}
-
-struct Served {
-    source: Source,
-    kubeconfig: Option<Vec<u8>>,
 }
 
 /// Serves a cluster's configs until it is dropped.
 pub async fn run(client: Client, options: Options) -> Result<(), Error> {
-    let catalog = Arc::<Catalog>::default();
+    let credentials = match options.bootstrapper.clone() {
+        Some(account) => Credentials::Minted(Mint::new(client.clone(), account)?.into()),
+        None => options.fixed_credentials()?,
+    };
+    let (catalog, with_tokens) = (Arc::<Catalog>::default(), !options.allow_anonymous);
     tokio::select! {
-        result = serve(Source::Cluster(catalog.clone()), options) => result,
-        never = catalog.follow(&client) => match never {},
+        biased;
+        result = serve(Source::Cluster(catalog.clone()), credentials, options) => result,
+        never = catalog.follow(&client, with_tokens) => match never {},
     }
 }
 
 /// Serves the folder that `millwright bootstrap` wrote, with no cluster, until it is dropped.
 pub async fn run_from_folder(folder: PathBuf, options: Options) -> Result<(), Error> {
-    if let Err(source) = std::fs::read_dir(&folder) {
-        let step = format!("read the folder {}", folder.display());
-        return Err(Error { step, source });
+    let step = format!("read the folder {}", folder.display());
+    std::fs::read_dir(&folder).map_err(Error::of(step))?;
+    let credentials = options.fixed_credentials()?;
+    serve(Source::Folder(Layout::new(folder)), credentials, options).await
+}
+
+async fn serve(source: Source, credentials: Credentials, options: Options) -> Result<(), Error> {
+    let identity = Identity::load("config-server", options.certificate, options.key)?;
+    let listener = Listener::bind(options.listen, identity)?;
+    tracing::info!("serving https://{}/config/<pool>", listener.address);
+    if options.allow_anonymous {
+        tracing::warn!("no token is asked for: whoever reaches this port gets the configs");
     }
-    serve(Source::Folder(Layout::new(folder)), options).await
-}
-
-async fn serve(source: Source, options: Options) -> Result<(), Error> {
-    let Options {
-        listen,
-        certificate,
-        key,
-        bootstrap_kubeconfig,
-    } = options;
-    let failed = |step: String| move |source| Error { step, source };
-    let tls = RustlsConfig::from_pem_file(&certificate, &key).await;
-    let tls = tls.map_err(failed(format!(
-        "load the certificate {} and the key {}",
-        certificate.display(),
-        key.display()
-    )))?;
-    let read =
-        |path: PathBuf| std::fs::read(&path).map_err(failed(format!("read {}", path.display())));
-    let served = Arc::new(Served {
-        source,
-        kubeconfig: bootstrap_kubeconfig.map(read).transpose()?,
-    });
-    let routes = Router::new()
-        .route("/healthz", get(()))
-        .route("/config/{pool}", get(config))
-        .with_state(served);
-    let listening = async {
-        let listener = tokio::net::TcpListener::bind(listen).await?;
-        tracing::info!("serving https://{}/config/<pool>", listener.local_addr()?);
-        let server = axum_server::from_tcp_rustls(listener.into_std()?, tls)?;
-        server.serve(routes.into_make_service()).await
+    let limits = Limits {
+        connections: options.max_connections.get(),
+        // In a rush, each handshake also waits for all the others.
+        greeting: Duration::from_secs(30),
+        // Enough for a few megabytes at a megabit a second.
+        whole: Duration::from_secs(120),
     };
-    listening
-        .await
-        .map_err(failed(format!("listen on {listen}")))
-}
-
-async fn config(
-    State(served): State<Arc<Served>>,
-    Path(pool): Path<String>,
-    headers: HeaderMap,
-) -> Response {
-    let accept: Vec<_> = headers
-        .get_all(header::ACCEPT)
-        .iter()
-        .filter_map(|it| it.to_str().ok())
-        .collect();
-    match answer(&served, &pool, &accept.join(",")) {
-        Ok(body) => ([(header::CONTENT_TYPE, "application/json")], body).into_response(),
-        Err((status, reason)) => {
-            tracing::warn!("no config for pool {pool:?}: {reason}");
-            (status, reason + "\n").into_response()
-        }
-    }
-}
-
-fn answer(served: &Served, pool: &str, accept: &str) -> Result<String, (StatusCode, String)> {
-    let unserved = || {
-        (
-            StatusCode::BAD_REQUEST,
-            "Accept names no Ignition spec from 2.2 to 3.5".into(),
-        )
-    };
-    let version = accept::negotiate(accept).ok_or_else(unserved)?;
-    let (config, certificates) = served.source.config_for(pool).map_err(refusal)?;
-    let name = config.name_any();
-    let body = payload::build(
-        &config,
-        &certificates,
-        served.kubeconfig.as_deref(),
-        version,
-    )
-    .map_err(|error| {
-        (
-            StatusCode::INTERNAL_SERVER_ERROR,
-            format!("{name} cannot be served as spec {version}: {error}"),
-        )
-    })?;
-    tracing::info!("served {name} as spec {version}");
-    Ok(body.to_string())
-}
-
-fn refusal(missing: Missing) -> (StatusCode, String) {
-    let (status, reason) = match missing {
-        Missing::Pool => (
-            StatusCode::INTERNAL_SERVER_ERROR,
-            "there is no such MachineConfigPool",
-        ),
-        Missing::Config => (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the pool has no rendered config yet",
-        ),
-        Missing::Certificates => (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the ControllerConfig has not been read yet",
-        ),
-        // The cause is for the log: whoever asks may be anyone.
-        Missing::Unreadable(cause) => {
-            tracing::warn!("{cause}");
-            (
-                StatusCode::INTERNAL_SERVER_ERROR,
-                "an object does not decode; the server's log says which",
-            )
-        }
-    };
-    (status, reason.into())
+    let routes = routes::routes(source, credentials, options.allow_anonymous);
+    match listener.serve(routes, limits).await {}
 }

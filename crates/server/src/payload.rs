@@ -3,10 +3,13 @@
 //! The added files have OpenShift's paths and forms, so that either agent can start from them.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use axum::body::Bytes;
 use kube::ResourceExt;
 use millwright_api::{MachineConfig, keys};
 use millwright_ignition::{File, Version};
+use millwright_plan::cluster::Config;
 use serde_json::{Value, json};
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubeconfig";
@@ -17,8 +20,67 @@ const OS_CONFIG: &str = "/etc/ignition-machine-config-encapsulated.json";
 /// The CAs that are no part of any config, by their paths.
 pub(crate) type Certificates = BTreeMap<String, Vec<u8>>;
 
-/// The Ignition config for a client that reads this spec, or why there can be none.
-pub(crate) fn build(
+/// All that a payload is made from, but for the spec.
+pub(crate) struct Ingredients {
+    pub(crate) config: Config,
+    pub(crate) certificates: Certificates,
+    pub(crate) kubeconfig: Option<Arc<[u8]>>,
+}
+
+impl PartialEq for Ingredients {
+    fn eq(&self, other: &Self) -> bool {
+        let (a, b) = (self.config.object(), other.config.object());
+        (std::ptr::eq(a, b) || a == b)
+            && (&self.certificates, &self.kubeconfig) == (&other.certificates, &other.kubeconfig)
+    }
+}
+
+/// The payloads that were last asked for. Machines that boot together share one copy.
+#[derive(Default)]
+pub(crate) struct Shelf(Mutex<Vec<Shelved>>);
+
+struct Shelved {
+    version: Version,
+    ingredients: Ingredients,
+    payload: Result<Bytes, String>,
+}
+
+impl Shelf {
+    const ROOM: usize = 8;
+
+    /// The Ignition config for a client that reads this spec, or why there can be none.
+    pub(crate) fn get(&self, version: Version, ingredients: Ingredients) -> Result<Bytes, String> {
+        let mut shelf = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_it = |it: &&Shelved| it.version == version && it.ingredients == ingredients;
+        if let Some(shelved) = shelf.iter().find(is_it) {
+            return shelved.payload.clone();
+        }
+        let Ingredients {
+            config,
+            certificates,
+            kubeconfig,
+        } = &ingredients;
+        let payload = build(
+            config.object(),
+            certificates,
+            kubeconfig.as_deref(),
+            version,
+        );
+        let payload = payload.map(|it| Bytes::from(it.to_string()));
+        shelf.truncate(Self::ROOM - 1);
+        shelf.insert(
+            0,
+            Shelved {
+                version,
+                ingredients,
+                payload: payload.clone(),
+            },
+        );
+        payload
+    }
+}
+
+fn build(
     rendered: &MachineConfig,
     certificates: &Certificates,
     kubeconfig: Option<&[u8]>,
@@ -60,4 +122,28 @@ pub(crate) fn build(
         config.storage.files.push(file);
     }
     config.to_spec(version).map_err(|error| error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_payload_is_built_again_only_if_an_ingredient_differs() {
+        let shelf = Shelf::default();
+        let get = |name: &str, authority: &str, kubeconfig: &str, version| {
+            let ingredients = Ingredients {
+                config: MachineConfig::new(name, Default::default()).into(),
+                certificates: [("/ca".into(), authority.into())].into(),
+                kubeconfig: Some(kubeconfig.as_bytes().into()),
+            };
+            shelf.get(version, ingredients).unwrap()
+        };
+        let first = get("a", "a", "a", Version::V3_4);
+        assert_ne!(first, get("b", "a", "a", Version::V3_4));
+        assert_ne!(first, get("a", "b", "a", Version::V3_4));
+        assert_ne!(first, get("a", "a", "b", Version::V3_4));
+        assert_ne!(first, get("a", "a", "a", Version::V3_5));
+        assert_eq!(first.as_ptr(), get("a", "a", "a", Version::V3_4).as_ptr());
+    }
 }

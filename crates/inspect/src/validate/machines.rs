@@ -15,8 +15,20 @@ use crate::Diagnostic;
 pub(super) fn check(documents: &[Document], found: &mut Vec<Diagnostic>) {
     let machines = decode::<Machine>(documents, found);
     let mut labels = Vec::from_iter(machines.iter().map(|it| it.object.labels().clone()));
+    for machine in &machines {
+        provider_spec(&machine.object, "spec", machine.document, found);
+    }
     for set in decode::<MachineSet>(documents, found) {
-        let own = [set.object.spec.template.metadata.labels];
+        let template = set.object.spec.template;
+        let own = [template.metadata.labels];
+        // Without these, a set's manifest is a patch of one that exists.
+        if set.object.spec.selector != LabelSelector::default()
+            && !template.spec.provider_spec.value.is_null()
+        {
+            let mut machine = Machine::new("", template.spec);
+            machine.labels_mut().clone_from(&own[0]);
+            provider_spec(&machine, "spec.template.spec", set.document, found);
+        }
         if misses(&set.object.spec.selector, &own, set.document, found) {
             let at = set.document.error(
                 "spec.selector",
@@ -45,6 +57,29 @@ pub(super) fn check(documents: &[Document], found: &mut Vec<Diagnostic>) {
             );
             found.push(Diagnostic::warning("no-effect", at).advising("raise it to 1 or more"));
         }
+    }
+}
+
+/// Of the providers, only AWS's rules are known here.
+fn provider_spec(machine: &Machine, spec: &str, document: &Document, found: &mut Vec<Diagnostic>) {
+    let at = |field: &str, message: &str| {
+        let field = format!("{spec}.providerSpec.value.{field}");
+        document.error(field.trim_end_matches('.'), message)
+    };
+    match machine.spec.provider_spec.kind() {
+        "" => found.push(Diagnostic::error(
+            "missing",
+            at("kind", "is missing, so no provider can launch it"),
+        )),
+        millwright_aws_spec::KIND => {
+            let problems = millwright_aws_spec::problems(machine).into_iter();
+            found.extend(
+                problems.map(|it| {
+                    Diagnostic::error("invalid-provider-spec", at(&it.field, &it.problem))
+                }),
+            );
+        }
+        _ => {}
     }
 }
 

@@ -19,8 +19,11 @@ const ATTEMPTS: usize = 120;
 pub(super) async fn install(context: &Context, root: &Path, user_data: &str) -> Result<()> {
     let pointer: Value = serde_json::from_str(user_data).unwrap_or_default();
     let ours = format!("{}/config/", context.record.server_url());
-    let source = pointer["ignition"]["config"]["merge"][0]["source"].as_str();
-    let Some(source) = source.filter(|it| it.starts_with(&ours)) else {
+    let merged = &pointer["ignition"]["config"]["merge"][0];
+    let headers = merged["httpHeaders"].as_array().into_iter().flatten();
+    let headers =
+        Vec::from_iter(headers.filter_map(|it| it["name"].as_str().zip(it["value"].as_str())));
+    let Some(source) = merged["source"].as_str().filter(|it| it.starts_with(&ours)) else {
         return Ok(());
     };
     let authority = read(&context.folder.join("pki/ca.crt"))?;
@@ -28,7 +31,8 @@ pub(super) async fn install(context: &Context, root: &Path, user_data: &str) -> 
         file: "a new node's config".into(),
         source,
     };
-    let config: Value = serde_json::from_str(&fetch(source, &authority).await.map_err(failed)?)?;
+    let config: Value =
+        serde_json::from_str(&fetch(source, &headers, &authority).await.map_err(failed)?)?;
     let mut files = config["storage"]["files"].as_array().into_iter().flatten();
     let contents = files
         .find(|it| it["path"] == WHOLE_CONFIG)
@@ -38,21 +42,27 @@ pub(super) async fn install(context: &Context, root: &Path, user_data: &str) -> 
 }
 
 /// Tries again as Ignition does, since the server may not have the pool yet.
-async fn fetch(url: &str, authority: &str) -> reqwest::Result<String> {
+async fn fetch(url: &str, headers: &[(&str, &str)], authority: &str) -> reqwest::Result<String> {
     let client = reqwest::Client::builder()
         .no_proxy()
         .tls_certs_only([reqwest::Certificate::from_pem(authority.as_bytes())?])
         .timeout(Duration::from_secs(30))
         .build()?;
     let attempt = async || {
-        let response = client.get(url).header("Accept", ACCEPT).send().await?;
+        let request = client.get(url).header("Accept", ACCEPT);
+        let request = headers
+            .iter()
+            .fold(request, |request, it| request.header(it.0, it.1));
+        let response = request.send().await?;
         response.error_for_status()?.text().await
     };
     for _ in 1..ATTEMPTS {
-        if let Ok(config) = attempt().await {
-            return Ok(config);
+        match attempt().await {
+            Err(error) if !error.status().is_some_and(|it| it.is_client_error()) => {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            outcome => return outcome,
         }
-        tokio::time::sleep(Duration::from_secs(1)).await;
     }
     attempt().await
 }

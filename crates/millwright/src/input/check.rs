@@ -27,13 +27,33 @@ pub(crate) fn check(paths: &[PathBuf]) -> Checked {
         documents.extend(file.objects(&bytes, &mut report));
         sources.insert(&file.name, bytes);
     }
+    let mut diagnostics = diagnose(&documents, report);
+    for of_file in diagnostics.chunk_by_mut(|a, b| a.file == b.file) {
+        let text = sources
+            .get(&of_file[0].file)
+            .map(|it| String::from_utf8_lossy(it));
+        let lines = Vec::from_iter(text.iter().flat_map(|it| it.lines()));
+        of_file.iter_mut().for_each(|it| it.quote(&lines));
+    }
+    Checked {
+        documents,
+        diagnostics,
+    }
+}
+
+/// The problems of objects that were read from no file.
+pub(crate) fn check_objects(documents: &[Document]) -> Vec<Diagnostic> {
+    diagnose(documents, Report::default())
+}
+
+fn diagnose(documents: &[Document], mut report: Report) -> Vec<Diagnostic> {
     let mut input = Input::default();
     documents
         .iter()
         .for_each(|it| input.take(it.clone(), &mut report));
     let (_, generated) = input.generate(None, &mut report);
     let generated = Vec::from_iter(generated.configs.into_iter().map(|it| it.config));
-    let mut diagnostics = millwright_inspect::validate(&documents, &generated);
+    let mut diagnostics = millwright_inspect::validate(documents, &generated);
     // The reader meets some of the same problems, and knows less of them.
     let place = |it: &Diagnostic, severity| (it.file.clone(), it.line, it.field.clone(), severity);
     let known = diagnostics
@@ -46,17 +66,7 @@ pub(crate) fn check(paths: &[PathBuf]) -> Checked {
     diagnostics.append(&mut report.diagnostics);
     diagnostics.sort();
     diagnostics.dedup();
-    for of_file in diagnostics.chunk_by_mut(|a, b| a.file == b.file) {
-        let text = sources
-            .get(&of_file[0].file)
-            .map(|it| String::from_utf8_lossy(it));
-        let lines = Vec::from_iter(text.iter().flat_map(|it| it.lines()));
-        of_file.iter_mut().for_each(|it| it.quote(&lines));
-    }
-    Checked {
-        documents,
-        diagnostics,
-    }
+    diagnostics
 }
 
 /// A few manifests are not a whole cluster, and that is no fault of theirs.

@@ -1,10 +1,12 @@
 //! Renders every pool of a cluster that does not exist yet.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use kube::ResourceExt;
 use millwright_api::config::APIServer;
 use millwright_api::{ControllerConfig, MachineConfigPool};
+use millwright_generate::UserData;
 use millwright_render::Rendered;
 use millwright_server::Layout;
 
@@ -15,6 +17,8 @@ pub(crate) struct Install {
     pub(crate) pools: Vec<(MachineConfigPool, Rendered)>,
     pub(crate) controller_config: Option<ControllerConfig>,
     pub(crate) api_server: Option<APIServer>,
+    /// By pool.
+    pub(crate) user_data: BTreeMap<String, UserData>,
 }
 
 /// Renders the manifests in a folder, and prints the warnings. What is under `output` is left out,
@@ -65,6 +69,7 @@ pub(crate) fn render_install(
         pools: pools.collect(),
         controller_config: generated.controller_config.clone(),
         api_server: inputs.api_server,
+        user_data: generated.user_data.clone(),
     };
     report.finish(Some(install))
 }

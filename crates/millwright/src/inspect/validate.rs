@@ -76,15 +76,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     page.finish(errors > 0 || (args.strict && warnings > 0))
 }
 
-fn headline(it: &Diagnostic) -> String {
-    match &*it.field {
-        "" => it.message.clone(),
-        field => format!("{field}: {}", it.message),
-    }
-}
-
 fn describe(it: &Diagnostic, page: &mut Page) {
-    page.label(it.severity, it.code).line(BOLD, headline(it));
+    page.label(it.severity, it.code).line(BOLD, it.headline());
     let number = it.line.map(|line| line.to_string()).unwrap_or_default();
     let margin = " ".repeat(number.len().max(2));
     if !it.file.is_empty() {
@@ -119,7 +112,7 @@ fn annotation(it: &Diagnostic) -> String {
     format!(
         "::{level} {place}title={}::{}%0A{}",
         it.code,
-        data(&headline(it)),
+        data(&it.headline()),
         data(&it.remedy)
     )
 }

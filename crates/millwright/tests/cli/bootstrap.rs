@@ -127,6 +127,7 @@ fn the_folder_has_openshifts_layout_and_nothing_of_an_earlier_run() {
             &worker,
             "machine-pools/master.yaml",
             "machine-pools/worker.yaml",
+            "secrets/config-server-tokens.yaml",
         ]
     );
     assert_eq!(
@@ -139,6 +140,51 @@ fn the_folder_has_openshifts_layout_and_nothing_of_an_earlier_run() {
             & 0o077,
         0
     );
+}
+
+#[test]
+fn the_token_outlasts_another_run_and_a_rotation_reaches_the_user_data() {
+    let site = Site::new(SETTINGS);
+    assert!(
+        site.run("token rotate --bootstrap-dir in")
+            .unwrap_err()
+            .contains("is no folder that")
+    );
+    let ca = rcgen::generate_simple_self_signed([]).unwrap().cert.pem();
+    let metadata = json!({"name": "root-ca", "namespace": "kube-system"});
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"ca.crt": ca}});
+    site.write("in/ca.json", &map.to_string());
+    let token = || {
+        let token = site
+            .run("token print --bootstrap-dir out")
+            .unwrap()
+            .0
+            .trim()
+            .to_owned();
+        let path = site.path("out/user-data/worker.ign");
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0);
+        assert!(
+            fs::read_to_string(path)
+                .unwrap()
+                .contains(&format!(r#""Bearer {token}""#))
+        );
+        token
+    };
+    let printed = site.bootstrap().unwrap();
+    let first = token();
+    site.bootstrap().unwrap();
+    assert_eq!(token(), first);
+
+    let said = site.run("token rotate --bootstrap-dir out").unwrap().0;
+    assert_eq!(
+        said,
+        "Made a new token. The one before works for another 24h.\n"
+    );
+    assert!(token() != first && !format!("{printed:?}").contains(&first));
+
+    fs::remove_file(site.path("in/ca.json")).unwrap();
+    site.bootstrap().unwrap();
+    assert!(!site.path("out/user-data/worker.ign").exists());
 }
 
 #[test]

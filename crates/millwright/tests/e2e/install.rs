@@ -135,6 +135,7 @@ impl Installer {
             .unwrap();
         Server {
             _process: process,
+            layout: Layout::new(self.path("out")),
             client,
             url,
         }
@@ -143,6 +144,7 @@ impl Installer {
 
 struct Server {
     _process: Child,
+    layout: Layout,
     client: reqwest::Client,
     /// With `<pool>` in it.
     url: String,
@@ -151,7 +153,9 @@ struct Server {
 impl Server {
     async fn config(&self, pool: &str) -> (u16, String) {
         let request = self.client.get(self.url.replace("<pool>", pool));
+        let tokens = self.layout.read_tokens().unwrap();
         let response = request
+            .bearer_auth(tokens.as_ref().map_or("none", |it| it.current()))
             .header(
                 "Accept",
                 "application/vnd.coreos.ignition+json;version=3.3.0",
@@ -191,7 +195,7 @@ async fn history<K: Resource + Clone + Debug + DeserializeOwned>(
 async fn a_server_with_no_cluster_follows_the_bootstrap_folder() {
     let installer = Installer::new();
     let server = installer.serve(Path::new("/dev/null")).await;
-    assert_eq!(server.config("master").await.0, 500);
+    assert_eq!(server.config("master").await.0, 401);
 
     let ca = fs::read_to_string(installer.path("tls.crt")).unwrap();
     let names = installer.bootstrap(&manifests(PROXY, &ca)).await;
@@ -225,6 +229,8 @@ async fn a_server_with_no_cluster_follows_the_bootstrap_folder() {
             .contains("Proxy cluster")
     );
 
+    let stranger = server.client.get(server.url.replace("<pool>", "master"));
+    assert_eq!(stranger.send().await.unwrap().status(), 401);
     assert_eq!(server.config("..%2Fmachine-pools%2Fmaster").await.0, 500);
     let rendered = Layout::new(installer.path("out")).config(&names[0]);
     fs::write(&rendered, "hunter2: [").unwrap();

@@ -1,6 +1,7 @@
 //! End-to-end tests, on local clusters.
 #![cfg(test)]
 
+mod admission;
 mod controller;
 mod crds;
 mod election;

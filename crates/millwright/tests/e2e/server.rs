@@ -1,33 +1,79 @@
 //! The config server, over HTTPS. Real nodes show elsewhere that Ignition takes what it serves.
 
+mod tokens;
+
+use std::path::Path;
+use std::process::Stdio;
+
 use millwright_local::{Nodes, Options};
-use reqwest::{Certificate, Client, Method};
+use reqwest::{Certificate, Client, Method, RequestBuilder};
 use serde_json::{Value, json};
+use tokio::process::{Child, Command};
 
 use crate::scene::{BINARY, Scene, file_config, worker_config};
 
+pub(crate) fn client(scene: &Scene) -> Client {
+    let authority = Certificate::from_pem(&std::fs::read(scene.ca_certificate()).unwrap()).unwrap();
+    Client::builder()
+        .no_proxy()
+        .tls_certs_only([authority])
+        .build()
+        .unwrap()
+}
+
+async fn send(request: RequestBuilder, version: Option<&str>) -> (u16, String) {
+    let accept = version.map_or("*/*".into(), |it| {
+        format!("application/vnd.coreos.ignition+json;version={it}, */*;q=0.1")
+    });
+    let response = request.header("Accept", accept).send().await.unwrap();
+    (response.status().as_u16(), response.text().await.unwrap())
+}
+
+/// Asks the cluster's config server, with its token.
 pub(crate) async fn ask(
     scene: &Scene,
     method: Method,
     path: &str,
     version: Option<&str>,
 ) -> (u16, String) {
-    let authority = Certificate::from_pem(&std::fs::read(scene.ca_certificate()).unwrap()).unwrap();
-    let client = Client::builder()
-        .no_proxy()
-        .tls_certs_only([authority])
-        .build()
+    let request = client(scene).request(method, scene.server_url() + path);
+    send(
+        request.bearer_auth(scene.token().await.unwrap().unwrap()),
+        version,
+    )
+    .await
+}
+
+/// Runs `server` or `webhook` beside a cluster with light nodes, and gives its URL. It logs to `log`.
+pub(crate) async fn listening(scene: &Scene, words: &str, log: &Path) -> (Child, String) {
+    let process = Command::new(BINARY)
+        .current_dir(scene.dir())
+        .args(words.split(' '))
+        .args([
+            "--listen=127.0.0.1:0",
+            "--tls-cert=pki/server.crt",
+            "--tls-key=pki/server.key",
+        ])
+        .env("KUBECONFIG", scene.kubeconfig())
+        .env_remove("RUST_LOG")
+        .stdin(Stdio::null())
+        .stderr(std::fs::File::create(log).unwrap())
+        .kill_on_drop(true)
+        .spawn()
         .unwrap();
-    let accept = version.map_or("*/*".into(), |it| {
-        format!("application/vnd.coreos.ignition+json;version={it}, */*;q=0.1")
-    });
-    let response = client
-        .request(method, scene.server_url() + path)
-        .header("Accept", accept)
-        .send()
+    let url = || {
+        let text = std::fs::read_to_string(log).unwrap();
+        let (address, _) = text
+            .split_once("serving https://")?
+            .1
+            .split_once(['/', '\n'])?;
+        Some(format!("https://{address}"))
+    };
+    scene
+        .wait(words, || async { Ok(url().is_some()) })
         .await
         .unwrap();
-    (response.status().as_u16(), response.text().await.unwrap())
+    (process, url().unwrap())
 }
 
 async fn serve(scene: &Scene, config: &Value, marker: &str) {
@@ -55,6 +101,14 @@ async fn each_client_gets_the_spec_that_it_asks_for_and_the_api_server_is_not_as
     )
     .await;
     let start = scene.requests().len();
+
+    let (client, token) = (client(&scene), scene.token().await.unwrap().unwrap());
+    let boot = |_| {
+        let request = client.get(scene.server_url() + "/config/worker");
+        send(request.bearer_auth(&token), Some("3.4.0"))
+    };
+    let answers = futures::future::join_all((0..50).map(boot)).await;
+    assert!(answers[0].0 == 200 && answers.iter().all(|it| *it == answers[0]));
 
     for (asked, expected) in [
         (None, "2.2.0"),

@@ -1,20 +1,17 @@
-//! Stores the ControllerConfig, the generated MachineConfigs and the user data.
+//! Stores the ControllerConfig and the generated MachineConfigs.
 //!
 //! A MachineConfig that we did not generate is never written or removed here.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
 use millwright_api::{MachineConfig, keys};
-use millwright_generate::{UserData, is_generated};
+use millwright_generate::is_generated;
 
 use super::draft::{Draft, summary};
 use super::gate::{Closed, Gate};
 use super::known::Known;
-use super::{Named, Object, Verb};
+use super::{Object, Verb};
 
 pub(super) fn plan(known: &Known, draft: &mut Draft) {
     let mut gate = Gate::open(known);
@@ -44,9 +41,7 @@ pub(super) fn plan(known: &Known, draft: &mut Draft) {
         }
     }
     never_made(known, &mut gate, draft);
-    for (pool, wanted) in &known.generated.user_data {
-        user_data(pool, wanted, draft);
-    }
+    super::user_data::plan(known, draft);
     gate.expect(draft.snapshot.configs.iter().map(|it| &*it.0.0));
     draft.plan.gate = gate;
 }
@@ -113,48 +108,4 @@ fn never_made(known: &Known, gate: &mut Gate, draft: &Draft) {
             );
         }
     }
-}
-
-fn user_data(pool: &str, wanted: &UserData, draft: &mut Draft) {
-    const NAMESPACE: &str = UserData::NAMESPACE;
-    let snapshot = draft.snapshot;
-    let namespace = snapshot
-        .namespaces
-        .get(&Named::Namespace(NAMESPACE))
-        .and_then(|it| it.get(NAMESPACE));
-    let secrets = snapshot
-        .secrets
-        .get(&Named::Secret(NAMESPACE, wanted.name.clone()));
-    let (Some(namespace), Some(secrets), Some(pool)) =
-        (namespace, secrets, snapshot.pools.get(pool))
-    else {
-        return;
-    };
-    let is_ending = namespace.0.metadata.deletion_timestamp.is_some()
-        || pool.0.metadata.deletion_timestamp.is_some();
-    if is_ending || !secrets.is_complete() {
-        return;
-    }
-    let stored = secrets.iter().next().map(|it| &*it.0);
-    let mut secret = stored
-        .cloned()
-        .unwrap_or_else(|| new_secret(&wanted.name, pool.0.owner_ref(&())));
-    let data = wanted
-        .data
-        .iter()
-        .map(|(key, value)| (key.clone(), ByteString(value.clone().into())));
-    secret.data.get_or_insert_with(BTreeMap::new).extend(data);
-    if stored != Some(&secret) {
-        let obstacle = draft.act(Verb::Store, Object::UserData(secret.into()), None);
-        draft.stuck.extend(obstacle);
-    }
-}
-
-/// Kubernetes deletes it with its pool.
-fn new_secret(name: &str, pool: Option<OwnerReference>) -> Secret {
-    let mut secret = Secret::default();
-    secret.metadata.name = Some(name.into());
-    secret.metadata.namespace = Some(UserData::NAMESPACE.into());
-    secret.owner_references_mut().extend(pool);
-    secret
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kube::{Resource, ResourceExt};
 use millwright_api::{ControllerConfig, MachineConfigPool, config};
-use millwright_generate::{Generated, Inputs, ObjectName, PULL_SECRET, UserData};
+use millwright_generate::{Generated, Inputs, ObjectName, PULL_SECRET, Tokens, UserData};
 
 use super::snapshot::Objects;
 use super::{Named, Snapshot};
@@ -202,6 +202,7 @@ impl Known {
             [
                 Named::Secret(UserData::NAMESPACE, it.name.clone()),
                 Named::Namespace(UserData::NAMESPACE),
+                Named::Secret(Tokens::NAMESPACE, Tokens::NAME.into()),
             ]
         })
     }

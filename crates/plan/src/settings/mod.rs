@@ -13,6 +13,7 @@ mod gauges;
 mod known;
 mod operators;
 mod snapshot;
+mod user_data;
 mod verdicts;
 mod watched;
 

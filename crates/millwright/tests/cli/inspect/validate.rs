@@ -84,6 +84,8 @@ fn what_bites_has_a_code_and_what_is_meant_has_none() {
             json!({"selector": {"matchLabels": {"set": label}}, "maxUnhealthy": most}),
         )
     };
+    let machine = |value| machine_api("Machine", json!({"providerSpec": {"value": value}}));
+    let aws = "AWSMachineProviderConfig";
     let below = config("b", "worker", files(&[("/etc/motd/a", "")]));
     for (objects, expected) in [
         (
@@ -115,6 +117,13 @@ fn what_bites_has_a_code_and_what_is_meant_has_none() {
         (vec![unit("[Service\n")], "invalid-unit"),
         (vec![set("a"), check("a", "40%")], ""),
         (vec![set("b")], "no-match"),
+        (vec![machine(json!({"kind": "Other"}))], ""),
+        (vec![machine(json!({"ami": {"id": "a"}}))], "missing"),
+        (vec![machine(json!({"kind": aws, "ami": {"id": "a"}}))], ""),
+        (
+            vec![machine(json!({"kind": aws, "amy": {"id": "a"}}))],
+            "invalid-provider-spec invalid-provider-spec",
+        ),
         (
             vec![config(
                 "${A}",

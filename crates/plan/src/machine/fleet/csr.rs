@@ -17,13 +17,8 @@ use crate::machine::record::Record;
 use crate::machine::{Part, Target};
 use crate::retry::later;
 
-const BOOTSTRAPPER: &str =
-    "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper";
-const BOOTSTRAPPER_GROUPS: [&str; 3] = [
-    "system:authenticated",
-    "system:serviceaccounts",
-    "system:serviceaccounts:openshift-machine-config-operator",
-];
+/// The namespaces whose account `node-bootstrapper` may ask for a new node's certificate.
+const BOOTSTRAPPERS: [&str; 2] = ["millwright-system", "openshift-machine-config-operator"];
 /// An honest request can be this much ahead of the Machine's status, or of another approver.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
 /// A kubelet may ask to join from a little before its launch, for clocks that differ, until this.
@@ -151,7 +146,7 @@ fn client<'a>(
     fleet: &'a Fleet,
 ) -> Result<&'a Machine, Refusal> {
     let group = fleet.settings.bootstrap_group.as_ref();
-    let bootstraps = request.user == BOOTSTRAPPER && request.groups.iter().eq(BOOTSTRAPPER_GROUPS)
+    let bootstraps = BOOTSTRAPPERS.iter().any(|it| is_bootstrapper(request, it))
         || group.is_some_and(|it| request.groups.contains(it));
     require(
         bootstraps,
@@ -195,6 +190,13 @@ fn client<'a>(
         format!("it was not made within 2h of the launch of Machine {name} at {last:.0}"),
     )?;
     Ok(machine)
+}
+
+fn is_bootstrapper(request: &Pending, namespace: &str) -> bool {
+    let own = format!("system:serviceaccounts:{namespace}");
+    let groups = ["system:authenticated", "system:serviceaccounts", &own];
+    request.user == format!("system:serviceaccount:{namespace}:node-bootstrapper")
+        && request.groups.iter().eq(groups)
 }
 
 fn serving<'a>(

@@ -144,6 +144,10 @@ fn any_value_in_any_field_is_kept_or_refused_under_that_field() {
 
 #[test]
 #[ignore = "needs MILLWRIGHT_SHARED"]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "it reads other people's manifests"
+)]
 fn real_provider_specs_are_read_whole_or_refused_for_a_reason() {
     let shared = std::env::var_os("MILLWRIGHT_SHARED").unwrap();
     let manifests = Path::new(&shared).join("conformance/manifests");

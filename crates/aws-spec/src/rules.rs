@@ -1,6 +1,6 @@
 //! What a providerSpec must satisfy beyond its types. Each broken rule names its field.
 
-use millwright_control::provider::Invalid;
+use millwright_plan::cloud::Invalid;
 
 use super::{BlockDevice, Ebs, KIND, Market, Reference, Spec};
 
@@ -123,7 +123,7 @@ impl Problems {
 
     fn tags(&mut self, spec: &Spec) {
         for (index, tag) in spec.tags.iter().enumerate() {
-            let reserved = crate::tags::is_reserved(&tag.name);
+            let reserved = is_reserved_tag(&tag.name);
             let reason = "the prefixes aws: and millwright.dev/ are reserved";
             self.refuse_if(reserved, &format!("tags[{index}].name"), reason);
         }
@@ -176,6 +176,13 @@ impl Problems {
         self.refuse_if(kept, &format!("{field}.deleteOnTermination"), reason);
         self.by_id_or_arn(&format!("{field}.kmsKey"), &ebs.kms_key);
     }
+}
+
+/// Whether only AWS, or only the launch itself, may set this tag.
+pub fn is_reserved_tag(name: &str) -> bool {
+    ["aws:", "millwright.dev/"]
+        .iter()
+        .any(|it| name.starts_with(it))
 }
 
 fn is_reservation_id(id: &str) -> bool {

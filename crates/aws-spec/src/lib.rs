@@ -4,16 +4,27 @@
 //! name. What an existing instance needs is read a [`field`] at a time, so a spec that has gone bad
 //! since the launch never stands in the way of finding or ending it.
 
+#![expect(
+    missing_docs,
+    reason = "types and fields are named after OpenShift's, which docs/aws.md describes"
+)]
+
+mod machine;
 mod rules;
 #[cfg(test)]
 mod tests;
 
-use millwright_control::provider::Invalid;
+use millwright_plan::cloud::Invalid;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) const KIND: &str = "AWSMachineProviderConfig";
+pub use self::machine::{
+    DEFAULT_CREDENTIALS, DEFAULT_USER_DATA, fill_in_defaults, problems, region,
+};
+pub use self::rules::is_reserved_tag;
+
+pub const KIND: &str = "AWSMachineProviderConfig";
 /// As in OpenShift, it goes by the architecture of the control plane, where this program runs.
 const DEFAULT_INSTANCE_TYPE: &str = if cfg!(target_arch = "aarch64") {
     "m6g.large"
@@ -26,82 +37,82 @@ const MOST_PROBLEMS: usize = 10;
 /// A providerSpec that can be launched, with its defaults filled in.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Spec {
+pub struct Spec {
     api_version: Option<String>,
     kind: Option<String>,
     metadata: Empty,
-    pub(crate) ami: Reference,
-    pub(crate) instance_type: String,
-    pub(crate) key_name: Option<String>,
-    pub(crate) iam_instance_profile: Reference,
-    pub(crate) user_data_secret: Named,
+    pub ami: Reference,
+    pub instance_type: String,
+    pub key_name: Option<String>,
+    pub iam_instance_profile: Reference,
+    pub user_data_secret: Named,
     credentials_secret: Named,
-    pub(crate) tags: Vec<Tag>,
-    pub(crate) subnet: Reference,
-    pub(crate) security_groups: Vec<Reference>,
-    pub(crate) device_index: i32,
-    pub(crate) public_ip: Option<bool>,
-    pub(crate) network_interface_type: Option<InterfaceType>,
-    pub(crate) placement: Placement,
-    pub(crate) placement_group_name: Option<String>,
-    pub(crate) placement_group_partition: Option<i32>,
-    pub(crate) block_devices: Vec<BlockDevice>,
-    pub(crate) spot_market_options: Option<SpotOptions>,
-    pub(crate) market_type: Option<Market>,
-    pub(crate) capacity_reservation_id: Option<String>,
-    pub(crate) metadata_service_options: MetadataService,
-    pub(crate) load_balancers: Vec<LoadBalancer>,
+    pub tags: Vec<Tag>,
+    pub subnet: Reference,
+    pub security_groups: Vec<Reference>,
+    pub device_index: i32,
+    pub public_ip: Option<bool>,
+    pub network_interface_type: Option<InterfaceType>,
+    pub placement: Placement,
+    pub placement_group_name: Option<String>,
+    pub placement_group_partition: Option<i32>,
+    pub block_devices: Vec<BlockDevice>,
+    pub spot_market_options: Option<SpotOptions>,
+    pub market_type: Option<Market>,
+    pub capacity_reservation_id: Option<String>,
+    pub metadata_service_options: MetadataService,
+    pub load_balancers: Vec<LoadBalancer>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 struct Empty {}
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub(crate) struct Named {
-    pub(crate) name: Option<String>,
+pub struct Named {
+    pub name: Option<String>,
 }
 
 /// Something in AWS. The ID wins over the ARN, and both over the filters.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(crate) struct Reference {
-    pub(crate) id: Option<String>,
-    pub(crate) arn: Option<String>,
-    pub(crate) filters: Vec<Filter>,
+pub struct Reference {
+    pub id: Option<String>,
+    pub arn: Option<String>,
+    pub filters: Vec<Filter>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
-pub(crate) struct Filter {
-    pub(crate) name: String,
+pub struct Filter {
+    pub name: String,
     #[serde(default)]
-    pub(crate) values: Vec<String>,
+    pub values: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub(crate) struct Tag {
-    pub(crate) name: String,
+pub struct Tag {
+    pub name: String,
     #[serde(default)]
-    pub(crate) value: String,
+    pub value: String,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "UPPERCASE")]
-pub(crate) enum InterfaceType {
+pub enum InterfaceType {
     Ena,
     Efa,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Placement {
+pub struct Placement {
     region: Option<String>,
-    pub(crate) availability_zone: Option<String>,
-    pub(crate) tenancy: Option<Tenancy>,
+    pub availability_zone: Option<String>,
+    pub tenancy: Option<Tenancy>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Tenancy {
+pub enum Tenancy {
     Default,
     Dedicated,
     Host,
@@ -110,66 +121,76 @@ pub(crate) enum Tenancy {
 /// The entry with no device name is the root volume.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct BlockDevice {
-    pub(crate) device_name: Option<String>,
-    pub(crate) ebs: Option<Ebs>,
-    pub(crate) no_device: Option<String>,
-    pub(crate) virtual_name: Option<String>,
+pub struct BlockDevice {
+    pub device_name: Option<String>,
+    pub ebs: Option<Ebs>,
+    pub no_device: Option<String>,
+    pub virtual_name: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Ebs {
-    pub(crate) volume_size: Option<i32>,
-    pub(crate) volume_type: Option<String>,
-    pub(crate) encrypted: Option<bool>,
+pub struct Ebs {
+    pub volume_size: Option<i32>,
+    pub volume_type: Option<String>,
+    pub encrypted: Option<bool>,
     /// OpenShift's installer writes 0 for "unset".
-    pub(crate) iops: i32,
-    pub(crate) kms_key: Reference,
+    pub iops: i32,
+    pub kms_key: Reference,
     delete_on_termination: Option<bool>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct SpotOptions {
-    pub(crate) max_price: Option<String>,
+pub struct SpotOptions {
+    pub max_price: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-pub(crate) enum Market {
+pub enum Market {
     OnDemand,
     Spot,
     CapacityBlock,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub(crate) struct MetadataService {
-    pub(crate) authentication: Option<Authentication>,
+pub struct MetadataService {
+    pub authentication: Option<Authentication>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
-pub(crate) enum Authentication {
+pub enum Authentication {
     Required,
     Optional,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
-pub(crate) struct LoadBalancer {
-    pub(crate) name: String,
+pub struct LoadBalancer {
+    pub name: String,
     #[serde(rename = "type")]
-    pub(crate) kind: BalancerKind,
+    pub kind: BalancerKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum BalancerKind {
+pub enum BalancerKind {
     Classic,
     Network,
 }
 
 impl Spec {
     /// Reads and checks a `providerSpec.value`. The error names every field at fault.
-    pub(crate) fn read(value: &Value) -> Result<Self, Invalid> {
+    pub fn read(value: &Value) -> Result<Self, Invalid> {
+        let (spec, problems) = Self::examine(value)?;
+        let joined = problems
+            .into_iter()
+            .take(MOST_PROBLEMS)
+            .reduce(|all, it| Invalid::new(all.field, format!("{}; {it}", all.problem)));
+        joined.map_or(Ok(spec), Err)
+    }
+
+    /// The spec and its problems, unless it does not even decode.
+    fn examine(value: &Value) -> Result<(Self, Vec<Invalid>), Invalid> {
         let mut unknown = Vec::new();
         let mut spec: Self = decode("", value, |path| {
             unknown.push(Invalid::new(
@@ -180,14 +201,11 @@ impl Spec {
         if spec.instance_type.is_empty() {
             spec.instance_type = DEFAULT_INSTANCE_TYPE.into();
         }
-        let problems = unknown.into_iter().chain(rules::broken_by(&spec));
-        let joined = problems
-            .take(MOST_PROBLEMS)
-            .reduce(|all, it| Invalid::new(all.field, format!("{}; {it}", all.problem)));
-        joined.map_or(Ok(spec), Err)
+        unknown.extend(rules::broken_by(&spec));
+        Ok((spec, unknown))
     }
 
-    pub(crate) fn market(&self) -> Market {
+    pub fn market(&self) -> Market {
         match self.spot_market_options {
             Some(_) => Market::Spot,
             None => self.market_type.unwrap_or(Market::OnDemand),
@@ -196,10 +214,7 @@ impl Spec {
 }
 
 /// One field of a providerSpec, such as `placement.region`, whatever is wrong with the others.
-pub(crate) fn field<T: DeserializeOwned + Default>(
-    value: &Value,
-    path: &str,
-) -> Result<T, Invalid> {
+pub fn field<T: DeserializeOwned + Default>(value: &Value, path: &str) -> Result<T, Invalid> {
     let (mut found, mut walked) = (value, Vec::new());
     for name in path.split('.') {
         if !found.is_object() && !found.is_null() {

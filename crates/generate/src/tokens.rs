@@ -1,0 +1,189 @@
+//! The tokens that the config server takes, and the Secret that holds them.
+//!
+//! No token is ever part of a message or of `Debug`'s output.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+
+use crate::{ObjectName, Problem};
+
+const CURRENT: &str = "token";
+/// A line for each earlier token: when it expires, a space, and the token.
+const PREVIOUS: &str = "previous";
+const VERSION: (&str, &str) = ("version", "1");
+
+/// The token that goes into user data, and those that machines may still be booting with.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Tokens {
+    current: String,
+    previous: Vec<(Timestamp, String)>,
+}
+
+impl Tokens {
+    /// The namespace of their Secret.
+    pub const NAMESPACE: &str = "millwright-system";
+    /// The name of their Secret.
+    pub const NAME: &str = "config-server-tokens";
+
+    /// One token, made of these random bytes.
+    pub fn new(random: [u8; 32]) -> Self {
+        Self {
+            current: hex::encode(random),
+            previous: Vec::new(),
+        }
+    }
+
+    /// Reads their Secret, as it is stored or as it is written in a manifest.
+    pub fn read(secret: &Secret) -> Result<Self, Problem> {
+        let text = |key: &str| {
+            let written = secret.string_data.as_ref().and_then(|it| it.get(key));
+            let stored = || secret.data.as_ref()?.get(key).map(|it| &it.0[..]);
+            let text = String::from_utf8_lossy(written.map(String::as_bytes).or_else(stored)?);
+            Some(text.trim_start_matches('\u{feff}').trim().to_owned())
+        };
+        if text(VERSION.0).is_some_and(|it| it != VERSION.1) {
+            return Err(malformed(
+                VERSION.0,
+                "is not 1; a later millwright wrote it",
+            ));
+        }
+        let current = text(CURRENT).filter(|it| is_token(it)).ok_or_else(|| {
+            let message = "must be 16 to 512 letters, digits or any of -._~+/=";
+            malformed(CURRENT, message)
+        })?;
+        let entry = |line: &str| {
+            let (expiry, token) = line.trim().split_once(' ')?;
+            Some((expiry.parse().ok()?, token.to_owned())).filter(|_| is_token(token))
+        };
+        let lines = text(PREVIOUS).unwrap_or_default();
+        let lines = lines.lines().filter(|it| !it.trim().is_empty());
+        let previous = lines.map(entry).collect::<Option<_>>().ok_or_else(|| {
+            let message = "each line must be a time in RFC 3339, a space and a token";
+            malformed(PREVIOUS, message)
+        })?;
+        Ok(Self { current, previous })
+    }
+
+    /// Their Secret.
+    pub fn to_secret(&self) -> Secret {
+        let line = |(expiry, token): &(Timestamp, String)| format!("{expiry:.0} {token}\n");
+        let data = [
+            (VERSION.0, VERSION.1.into()),
+            (CURRENT, self.current.clone()),
+            (PREVIOUS, self.previous.iter().map(line).collect()),
+        ];
+        let data = data.map(|(key, value)| (key.into(), ByteString(value.into())));
+        let mut secret = Secret::default();
+        secret.metadata.namespace = Some(Self::NAMESPACE.into());
+        secret.metadata.name = Some(Self::NAME.into());
+        secret.data = Some(BTreeMap::from(data));
+        secret
+    }
+
+    /// The token for new user data.
+    pub fn current(&self) -> &str {
+        &self.current
+    }
+
+    /// Every token that is good at this time.
+    pub fn valid_at(&self, now: Timestamp) -> impl Iterator<Item = &str> {
+        let unexpired = self.previous.iter().filter(move |it| now < it.0);
+        unexpired.map(|it| &*it.1).chain([self.current()])
+    }
+
+    /// These, taking over from `earlier`. None of those lasts longer than `grace` from now, nor
+    /// longer than it would have.
+    pub fn succeeding(mut self, earlier: Self, grace: SignedDuration, now: Timestamp) -> Self {
+        let end = now.checked_add(grace).unwrap_or(Timestamp::MAX);
+        let all = earlier.previous.into_iter().chain([(end, earlier.current)]);
+        let cut = all.map(|(expiry, token)| (expiry.min(end), token));
+        self.previous.extend(cut.filter(|it| now < it.0));
+        self
+    }
+}
+
+impl fmt::Debug for Tokens {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tokens").finish_non_exhaustive()
+    }
+}
+
+/// RFC 6750's characters, so that a token is only ever a header's value.
+fn is_token(text: &str) -> bool {
+    let is_allowed = |it: char| it.is_ascii_alphanumeric() || "-._~+/=".contains(it);
+    (16..=512).contains(&text.len()) && text.chars().all(is_allowed)
+}
+
+fn malformed(key: &str, message: &str) -> Problem {
+    let secret = ObjectName {
+        namespace: Some(Tokens::NAMESPACE),
+        ..ObjectName::new("Secret", Tokens::NAME)
+    };
+    secret.problem(format!("data.{key}"), "invalid-value", message)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::json;
+
+    use super::*;
+
+    const TOKEN: &str = "hunter2-hunter2-hunter2";
+
+    fn read(data: serde_json::Value) -> Result<Tokens, Problem> {
+        Tokens::read(&serde_json::from_value(json!({"stringData": data})).unwrap())
+    }
+
+    #[test]
+    fn a_secret_that_a_person_wrote_is_read_or_refused_by_key() {
+        let saved = format!("\u{feff}{TOKEN}\r\n");
+        let previous = format!("\r\n2030-01-01T00:00:00Z {TOKEN}0\r\n");
+        let tokens = read(json!({"token": saved, "previous": previous})).unwrap();
+        assert_eq!(
+            Vec::from_iter(tokens.valid_at(Timestamp::UNIX_EPOCH)),
+            [&format!("{TOKEN}0"), TOKEN]
+        );
+        assert!(!format!("{tokens:?}").contains("hunter2"));
+        for (data, key) in [
+            (json!({}), "data.token"),
+            (json!({"token": "hunter2"}), "data.token"),
+            (json!({"token": format!("{TOKEN}\nX: y")}), "data.token"),
+            (json!({"token": TOKEN, "previous": TOKEN}), "data.previous"),
+            (json!({"token": TOKEN, "version": "2"}), "data.version"),
+        ] {
+            let problem = read(data).unwrap_err();
+            assert!(problem.key == key && !problem.to_string().contains("hunter2"));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), ..Default::default() })]
+
+        #[test]
+        fn a_token_lasts_until_the_first_grace_after_it_ends(
+            rotations in prop::collection::vec((0..5_i64, 0..9_i64), 1..8),
+        ) {
+            let at = |second| Timestamp::from_second(second).unwrap();
+            let (mut now, mut tokens) = (0, Tokens::new([0; 32]));
+            let mut ends = vec![(tokens.current().to_owned(), i64::MAX)];
+            for ((pause, grace), index) in rotations.into_iter().zip(1..) {
+                now += pause;
+                let lasting = SignedDuration::from_secs(grace);
+                let next = Tokens::new([index; 32]).succeeding(tokens, lasting, at(now));
+                tokens = Tokens::read(&next.to_secret()).unwrap();
+                ends.iter_mut().for_each(|it| it.1 = it.1.min(now + grace));
+                ends.push((tokens.current().into(), i64::MAX));
+                for then in now..now + 10 {
+                    let expected = ends.iter().filter(|it| then < it.1).map(|it| &*it.0);
+                    prop_assert!(tokens.valid_at(at(then)).eq(expected));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! The webhook, as a real API server calls it.
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::WebhookClientConfig;
+use millwright_api::keys;
+use millwright_local::Options;
+use serde_json::{Value, json};
+
+use crate::scene::{BINARY, Scene, file_config, openshift_crds};
+use crate::server::listening;
+
+fn kubelet_config(settings: Value) -> Value {
+    let pools = json!({"matchLabels": {keys::BUILT_IN: ""}});
+    json!({"apiVersion": "machineconfiguration.openshift.io/v1", "kind": "KubeletConfig", "metadata": {"name": "k"},
+        "spec": {"machineConfigPoolSelector": pools, "kubeletConfig": settings}})
+}
+
+fn machine(name: &str, mut value: Value) -> Value {
+    value["kind"] = "AWSMachineProviderConfig".into();
+    json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "Machine", "metadata": {"name": name}, "spec": {"providerSpec": {"value": value}}})
+}
+
+fn set(name: &str, value: Value) -> Value {
+    let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": machine("", value)["spec"]});
+    json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "MachineSet", "metadata": {"name": name},
+        "spec": {"selector": {"matchLabels": {"a": "b"}}, "template": template}})
+}
+
+async fn try_apply(scene: &Scene, object: &Value, flags: &str) -> Result<String, String> {
+    let args = Vec::from_iter(
+        ["apply", "-f", "-"]
+            .into_iter()
+            .chain(flags.split_terminator(' ')),
+    );
+    scene
+        .try_kubectl(&args, object.to_string().as_bytes())
+        .await
+}
+
+/// Fails unless kubectl complains of all that `validate` finds of this severity, in the same words.
+async fn assert_same_words(scene: &Scene, object: &Value, severity: &str, flags: &str) {
+    let said = try_apply(scene, object, flags).await.unwrap_err();
+    let file = scene.dir().join("object.json");
+    std::fs::write(&file, object.to_string()).unwrap();
+    let mut validate = tokio::process::Command::new(BINARY);
+    let output = validate
+        .args(["validate", "-o", "json"])
+        .arg(file)
+        .output()
+        .await
+        .unwrap();
+    let found: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_ne!(found[format!("{severity}s")], 0, "{object}");
+    for problem in found["problems"].as_array().unwrap() {
+        let [field, message, code, remedy] =
+            ["field", "message", "code", "remedy"].map(|it| problem[it].as_str().unwrap());
+        let line = format!("{field}: {message} [{code}]; {remedy}");
+        assert!(
+            problem["severity"] != severity || said.contains(&line),
+            "{line} in {said}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn what_validate_refuses_is_refused_at_apply_under_our_crds() {
+    admit(Options::api_server(BINARY)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs MILLWRIGHT_SHARED"]
+async fn what_validate_refuses_is_refused_at_apply_under_openshifts_crds() {
+    admit(Options {
+        crds: openshift_crds(),
+        ..Options::api_server(BINARY)
+    })
+    .await;
+}
+
+async fn admit(options: Options) {
+    let scene = Scene::start(Options {
+        controller: true,
+        ..options
+    })
+    .await;
+    let (bad, ami) = (
+        file_config("50-bad", "relative", "a"),
+        json!({"ami": {"id": "ami-1"}}),
+    );
+    scene.apply(&file_config("50-old", "relative", "a")).await;
+    scene.apply(&set("old", json!({}))).await;
+
+    let (mut process, url) =
+        listening(&scene, "webhook", &scene.dir().join("logs/webhook.log")).await;
+    let (validating, mutating) =
+        millwright_server::admission::configurations(&WebhookClientConfig {
+            url: Some(url),
+            ca_bundle: Some(ByteString(std::fs::read(scene.ca_certificate()).unwrap())),
+            service: None,
+        });
+    for mut configuration in [json!(mutating), json!(validating)] {
+        // On a busy machine, a late answer must not pass for none.
+        configuration["webhooks"][0]["timeoutSeconds"] = 30.into();
+        scene.apply(&configuration).await;
+    }
+    let refuses = || async { Ok(try_apply(&scene, &bad, "--dry-run=server").await.is_err()) };
+    scene
+        .wait("the API server to call the webhook", refuses)
+        .await
+        .unwrap();
+
+    let mut stray = set("s", ami.clone());
+    stray["spec"]["selector"]["matchLabels"]["a"] = "c".into();
+    let mut runtime = kubelet_config(Value::Null);
+    runtime["kind"] = "ContainerRuntimeConfig".into();
+    runtime["spec"] =
+        json!({"machineConfigPoolSelector": {}, "containerRuntimeConfig": {"logLevel": "loud"}});
+    for object in [
+        bad.clone(),
+        file_config("50-old", "also/relative", "a"),
+        kubelet_config(json!({"maxPods": "many"})),
+        runtime,
+        machine(
+            "m",
+            json!({"instanceTyp": "m5.large", "placement": {"region": "US East"}}),
+        ),
+        set("s", json!({"ami": {"arn": "a"}})),
+        stray,
+    ] {
+        assert_same_words(&scene, &object, "error", "").await;
+    }
+    let mut doubtful = file_config("50-mode", "/etc/a", "a");
+    doubtful["spec"]["config"]["storage"]["files"][0]["mode"] = 444.into();
+    assert_same_words(&scene, &doubtful, "warning", "--warnings-as-errors").await;
+    scene.kubectl("delete mc 50-mode").await;
+
+    // What is stored can still be labelled, scaled and deleted, and the controller still renders.
+    let before = scene.target().await;
+    scene.kubectl("label mc 50-old a=b").await;
+    scene.kubectl("delete mc 50-old").await;
+    scene
+        .kubectl(r#"patch machineset old --type=merge -p {"spec":{"replicas":0}}"#)
+        .await;
+    scene.apply(&file_config("50-good", "/etc/good", "a")).await;
+    let target = scene.rolled_out_from(&before).await;
+
+    // A role is unknown only if the cluster has no pool for it.
+    let mut infra = file_config("50-infra", "/etc/a", "a");
+    infra["metadata"]["labels"][keys::ROLE] = "infra".into();
+    let strictly = "--dry-run=server --warnings-as-errors";
+    assert!(
+        try_apply(&scene, &infra, strictly)
+            .await
+            .unwrap_err()
+            .contains("unknown-role")
+    );
+    scene.apply(&json!({"apiVersion": infra["apiVersion"], "kind": "MachineConfigPool", "metadata": {"name": "infra"},
+        "spec": {"machineConfigSelector": {"matchLabels": {keys::ROLE: "infra"}}}})).await;
+    let is_known = || async { Ok(try_apply(&scene, &infra, strictly).await.is_ok()) };
+    scene
+        .wait("the webhook to know the pool", is_known)
+        .await
+        .unwrap();
+    scene.kill_controller().await.unwrap();
+
+    scene.apply(&json!({"apiVersion": "config.openshift.io/v1", "kind": "Infrastructure", "metadata": {"name": "cluster"}, "spec": {}})).await;
+    let status = json!({"status": {"infrastructureName": "c-1", "platformStatus": {"type": "AWS", "aws": {"region": "eu-west-1"}}}});
+    let has_status = scene
+        .try_kubectl(
+            &[
+                "patch",
+                "infrastructure",
+                "cluster",
+                "--type=merge",
+                "--subresource=status",
+                "-p",
+                &status.to_string(),
+            ],
+            b"",
+        )
+        .await;
+    if has_status.is_err() {
+        scene
+            .kubectl(&format!(
+                "patch infrastructure cluster --type=merge -p {status}"
+            ))
+            .await;
+    }
+    let created = async |object: Value| -> Value {
+        serde_json::from_str(
+            &try_apply(&scene, &object, "--dry-run=server -o json")
+                .await
+                .unwrap(),
+        )
+        .unwrap()
+    };
+    let cluster = millwright_api::machine::keys::CLUSTER;
+    let labelled = || async {
+        Ok(created(machine("m", ami.clone())).await["metadata"]["labels"][cluster] == "c-1")
+    };
+    scene
+        .wait("the webhook to know the cluster", labelled)
+        .await
+        .unwrap();
+    let filled = created(machine("m", ami.clone())).await["spec"]["providerSpec"].take();
+    let value = &filled["value"];
+    assert!(value["instanceType"].as_str().unwrap().ends_with(".large"));
+    assert_eq!(
+        [
+            &value["placement"]["region"],
+            &value["userDataSecret"]["name"],
+            &value["credentialsSecret"]["name"]
+        ],
+        ["eu-west-1", "worker-user-data", "aws-cloud-credentials"]
+    );
+    assert_eq!(
+        created(set("s", ami.clone())).await["spec"]["template"]["spec"]["providerSpec"],
+        filled
+    );
+    let selector = r#"{"spec":{"selector":{"matchLabels":null}}}"#;
+    let changed = scene
+        .try_kubectl(
+            &["patch", "machineset", "old", "--type=merge", "-p", selector],
+            b"",
+        )
+        .await;
+    assert!(
+        changed
+            .unwrap_err()
+            .contains("spec.selector: cannot be changed")
+    );
+    scene.kubectl("delete infrastructure cluster").await;
+    scene.start_controller().await.unwrap();
+
+    process.kill().await.unwrap();
+    scene.apply(&machine("m", ami)).await;
+    scene.apply(&file_config("50-good", "/etc/good", "b")).await;
+    scene.rolled_out_from(&target).await;
+    scene.apply(&bad).await;
+    let degraded = |it: &millwright_api::MachineConfigPool| {
+        it.condition("RenderDegraded").is_some_and(|it| it.holds())
+    };
+    scene
+        .pool_when("worker", "the controller to refuse it", degraded)
+        .await;
+}

@@ -1,0 +1,251 @@
+//! Who gets a config, and what the credentials in it are good for.
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+use millwright_local::{MACHINE_NAMESPACE, Nodes, Options};
+use serde_json::{Value, json};
+
+use super::{client, listening, send};
+use crate::scene::{BINARY, Scene};
+
+async fn get(scene: &Scene, server: &str, authorization: Option<&str>) -> (u16, String) {
+    let request = client(scene).get(format!("{server}/config/worker"));
+    let request = authorization
+        .into_iter()
+        .fold(request, |request, it| request.header("Authorization", it));
+    send(request, Some("3.4.0")).await
+}
+
+/// The body, once a request with this token gets this status.
+async fn answered(scene: &Scene, server: &str, token: &str, status: u16) -> String {
+    let header = format!("Bearer {token}");
+    let has_it = || async { Ok(get(scene, server, Some(&header)).await.0 == status) };
+    scene.wait(&format!("a {status}"), has_it).await.unwrap();
+    get(scene, server, Some(&header)).await.1
+}
+
+async fn rotate(scene: &Scene, flags: &str) -> String {
+    let said = scene
+        .millwright(&format!("token rotate {flags}"))
+        .await
+        .unwrap();
+    let token = scene
+        .millwright("token print")
+        .await
+        .unwrap()
+        .trim()
+        .to_owned();
+    assert!(!said.contains(&token));
+    token
+}
+
+fn base64(text: &str) -> Vec<u8> {
+    serde_json::from_value::<ByteString>(text.into()).unwrap().0
+}
+
+#[tokio::test]
+async fn only_a_good_token_gets_a_config_and_its_credentials_are_short_lived() {
+    let scene = Scene::start(Options {
+        controller: true,
+        ..Options::api_server(BINARY)
+    })
+    .await;
+    let (log, account) = (
+        scene.dir().join("logs/own-server.log"),
+        "millwright-system/node-bootstrapper",
+    );
+    let api = scene
+        .kubectl("config view -o jsonpath={.clusters[0].cluster.server}")
+        .await;
+    let words = format!(
+        "server --bootstrap-account={account} --api-server={api} --api-ca=pki/ca.crt --bootstrap-token-ttl=20m"
+    );
+    let (_process, server) = listening(&scene, &words, &log).await;
+
+    // As after an upgrade: there is neither a token nor its namespace, nor yet the account.
+    answered(&scene, &server, "any", 401).await;
+    assert!(
+        scene
+            .millwright("token print")
+            .await
+            .unwrap_err()
+            .contains("there is no token")
+    );
+    let first = rotate(&scene, "--grace=1h").await;
+    assert!(
+        answered(&scene, &server, &first, 503)
+            .await
+            .contains("no bootstrap token")
+    );
+    scene
+        .kubectl("create serviceaccount -n millwright-system node-bootstrapper")
+        .await;
+    let config: Value =
+        serde_json::from_str(&answered(&scene, &server, &first, 200).await).unwrap();
+
+    let mut files = config["storage"]["files"].as_array().unwrap().iter();
+    let file = files
+        .find(|it| it["path"] == "/etc/kubernetes/kubeconfig")
+        .unwrap();
+    let kubeconfig = base64(
+        file["contents"]["source"]
+            .as_str()
+            .unwrap()
+            .split_once(',')
+            .unwrap()
+            .1,
+    );
+    std::fs::write(scene.dir().join("joining"), &kubeconfig).unwrap();
+    let user = scene
+        .kubectl(&format!(
+            "--kubeconfig={}/joining auth whoami",
+            scene.dir().display()
+        ))
+        .await;
+    assert!(user.contains("system:serviceaccount:millwright-system:node-bootstrapper"));
+    let kubeconfig: Value = serde_json::from_slice(&kubeconfig).unwrap();
+    let minted = kubeconfig["users"][0]["user"]["token"].as_str().unwrap();
+    let claims = minted
+        .split('.')
+        .nth(1)
+        .unwrap()
+        .replace('-', "+")
+        .replace('_', "/");
+    let padded = format!("{claims:=<0$}", claims.len().next_multiple_of(4));
+    let claims: Value = serde_json::from_slice(&base64(&padded)).unwrap();
+    assert_eq!(
+        claims["exp"].as_i64().unwrap() - claims["iat"].as_i64().unwrap(),
+        20 * 60
+    );
+
+    let wrong = [
+        "Bearer".into(),
+        format!("Bearer {}", &first[1..]),
+        format!("Bearer {first}0"),
+        format!("Bearer x{}", &first[1..]),
+        format!("Basic {first}"),
+        first.clone(),
+        format!("Bearer {minted}"),
+    ];
+    for header in wrong.iter().map(|it| Some(&**it)).chain([None; 40]) {
+        let refusal = (401, "a valid bearer token is required\n".into());
+        assert_eq!(get(&scene, &server, header).await, refusal);
+    }
+
+    let (second, third) = (
+        rotate(&scene, "--grace=1h").await,
+        rotate(&scene, "--grace=1h").await,
+    );
+    answered(&scene, &server, &third, 200).await;
+    for earlier in [&first, &second] {
+        assert_eq!(
+            get(&scene, &server, Some(&format!("bearer {earlier}")))
+                .await
+                .0,
+            200
+        );
+    }
+    let last = rotate(&scene, "--grace=0s").await;
+    answered(&scene, &server, &last, 200).await;
+    for earlier in [&first, &second, &third] {
+        assert_eq!(
+            get(&scene, &server, Some(&format!("Bearer {earlier}")))
+                .await
+                .0,
+            401
+        );
+    }
+
+    let logged = std::fs::read_to_string(&log).unwrap();
+    assert!(logged.matches("no config for").count() < 40, "{logged}");
+    for secret in [&first[1..], &second, &third, &last, minted] {
+        assert!(!logged.contains(secret));
+    }
+    let is_mint = |it: &&Value| {
+        it["objectRef"]["subresource"] == "token" && it["responseStatus"]["code"] == 201
+    };
+    assert_eq!(scene.requests().iter().filter(is_mint).count(), 1);
+
+    let (_process, open) = listening(
+        &scene,
+        "server --allow-anonymous",
+        &log.with_extension("open"),
+    )
+    .await;
+    answered(&scene, &open, "any", 200).await;
+    assert_eq!(get(&scene, &open, None).await.0, 200);
+}
+
+/// The pool's user data, once it holds this token.
+async fn user_data_with(scene: &Scene, token: &str) -> String {
+    let secrets = Api::<Secret>::namespaced(scene.client(), MACHINE_NAMESPACE);
+    let read = || async {
+        let secret = secrets.get_opt("worker-user-data-managed").await.unwrap()?;
+        String::from_utf8(secret.data?.remove("userData")?.0).ok()
+    };
+    let has_it = || async { Ok(read().await.is_some_and(|it| it.contains(token))) };
+    scene
+        .wait("the token to reach the user data", has_it)
+        .await
+        .unwrap();
+    read().await.unwrap()
+}
+
+#[tokio::test]
+async fn ignition_boots_with_the_token_from_before_a_rotation_and_not_without_one() {
+    let scene = Scene::start(Options::new(BINARY, Nodes::Real(0))).await;
+    let (first, target) = (scene.token().await.unwrap().unwrap(), scene.target().await);
+    let earlier = user_data_with(&scene, &first).await;
+    let second = rotate(&scene, "--grace=1h").await;
+    let later = user_data_with(&scene, &second).await;
+    assert!(!later.contains(&first));
+
+    let mut tokenless: Value = serde_json::from_str(&later).unwrap();
+    tokenless["ignition"]["config"]["merge"][0]["httpHeaders"] = json!([]);
+    scene
+        .launch("stranger", &tokenless.to_string())
+        .await
+        .unwrap();
+    let logs = || {
+        let files = std::fs::read_dir(scene.dir().join("logs")).unwrap();
+        String::from_iter(files.map(|it| {
+            String::from_utf8_lossy(&std::fs::read(it.unwrap().path()).unwrap()).into_owned()
+        }))
+    };
+    let mut polls = tokio::time::interval(std::time::Duration::from_millis(100));
+    let refused = async {
+        while !logs().contains("GET result: Unauthorized") {
+            polls.tick().await;
+        }
+    };
+    tokio::time::timeout(std::time::Duration::from_secs(300), refused)
+        .await
+        .unwrap();
+    scene.terminate("stranger").await.unwrap();
+
+    scene.launch("late", &earlier).await.unwrap();
+    let joined = || async { Ok(scene.api_nodes().await.len() == 1) };
+    scene.wait("the node to join", joined).await.unwrap();
+    assert_eq!(scene.target().await, target);
+
+    // A Secret that is spoilt takes no token out of the user data.
+    scene.kubectl(r#"patch secret -n millwright-system config-server-tokens -p {"stringData":{"token":"hunter2"}}"#).await;
+    let told = || async {
+        Ok(scene
+            .kubectl("get co machine-config -o yaml")
+            .await
+            .contains("data.token"))
+    };
+    scene.wait("the operator to say so", told).await.unwrap();
+    assert_eq!(user_data_with(&scene, "").await, later);
+    let shown = format!(
+        "{}{:?}{:?}",
+        logs(),
+        scene.millwright("doctor").await,
+        scene.millwright("status").await
+    );
+    for secret in [&first, &second, "hunter2"] {
+        assert!(!shown.contains(secret));
+    }
+}

@@ -1,0 +1,192 @@
+//! The admission webhook. It only tells people sooner what the controllers would find, so it may be
+//! down, and it never stands in the way of an object that is already stored.
+
+mod defaults;
+mod registration;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use futures::StreamExt;
+use kube::Client;
+use kube::api::DynamicObject;
+use kube::core::admission::{AdmissionResponse, AdmissionReview};
+use millwright_api::manifest::Document;
+use millwright_api::{Infrastructure, MachineConfigPool};
+use millwright_control::metrics;
+use millwright_control::watch::{self, Need};
+use millwright_inspect::Diagnostic;
+use millwright_plan::Cache;
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+pub use self::registration::configurations;
+use crate::Error;
+use crate::https::{Limits, Listener};
+use crate::identity::Identity;
+
+const VALIDATE: &str = "/validate";
+const MUTATE: &str = "/mutate";
+/// A review holds an object twice, and the API server takes none of more than 3 MiB.
+const MOST_BODY_BYTES: usize = 7 << 20;
+const LIMITS: Limits = Limits {
+    connections: 32,
+    greeting: Duration::from_secs(10),
+    // No API server waits longer.
+    whole: Duration::from_secs(30),
+};
+/// Reviews that are worked on at once. Each may unpack and render megabytes.
+const WORKERS: usize = 2;
+
+/// What `millwright validate` finds in these objects.
+pub type Check = fn(&[Document]) -> Vec<Diagnostic>;
+
+/// Where to listen, and as whom.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The address and port.
+    pub listen: SocketAddr,
+    /// The server's certificate chain, in PEM.
+    pub certificate: PathBuf,
+    /// Its key, in PEM.
+    pub key: PathBuf,
+    /// Whether the AWS provider has credentials of its own, so that no Secret is the default.
+    pub ambient_credentials: bool,
+}
+
+impl Options {
+    /// The options for a cluster whose providers have their default settings.
+    pub fn new(listen: SocketAddr, certificate: PathBuf, key: PathBuf) -> Self {
+        Self {
+            listen,
+            certificate,
+            key,
+            ambient_credentials: false,
+        }
+    }
+}
+
+struct Webhook {
+    check: Check,
+    ambient_credentials: bool,
+    pools: RwLock<Cache<MachineConfigPool>>,
+    infrastructures: RwLock<Cache<Infrastructure>>,
+    workers: Arc<Semaphore>,
+}
+
+type Request = kube::core::admission::AdmissionRequest<DynamicObject>;
+
+/// Answers the API server's reviews until it is dropped. None of them costs a request.
+pub async fn run(client: Client, options: Options, check: Check) -> Result<(), Error> {
+    let identity = Identity::load("webhook", options.certificate, options.key)?;
+    let listener = Listener::bind(options.listen, identity)?;
+    tracing::info!("serving https://{}", listener.address);
+    count(true, 0);
+    count(false, 0);
+    let webhook = Arc::new(Webhook {
+        check,
+        ambient_credentials: options.ambient_credentials,
+        pools: RwLock::default(),
+        infrastructures: RwLock::default(),
+        workers: Semaphore::new(WORKERS).into(),
+    });
+    let routes = Router::new()
+        .route("/healthz", get(()))
+        .route(
+            VALIDATE,
+            post(|it, body| review(it, body, Webhook::validate)),
+        )
+        .route(MUTATE, post(|it, body| review(it, body, Webhook::mutate)))
+        .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
+        .with_state(webhook.clone());
+    match tokio::join!(listener.serve(routes, LIMITS), webhook.follow(&client)) {}
+}
+
+fn count(is_allowed: bool, reviews: u64) {
+    let result = if is_allowed { "allowed" } else { "refused" };
+    let help = "Writes that the webhook has validated";
+    metrics::counter("millwright_admission_reviews", help, &[("result", result)]).inc_by(reviews);
+}
+
+/// What is no answer at all counts, to the API server, as the webhook being down.
+async fn review(
+    State(webhook): State<Arc<Webhook>>,
+    body: Bytes,
+    answer: fn(&Webhook, &Request) -> AdmissionResponse,
+) -> Response {
+    let turn = webhook.workers.clone().acquire_owned().await;
+    let work = move || {
+        let _turn = turn;
+        let review: AdmissionReview<DynamicObject> = serde_json::from_slice(&body).ok()?;
+        let response = answer(&webhook, &review.try_into().ok()?);
+        Some(json!(response.into_review()).to_string())
+    };
+    match tokio::task::spawn_blocking(work).await {
+        Ok(Some(body)) => ([(header::CONTENT_TYPE, "application/json")], body).into_response(),
+        Ok(None) => (StatusCode::BAD_REQUEST, "the body is no AdmissionReview\n").into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+impl Webhook {
+    async fn follow(&self, client: &Client) -> Infallible {
+        let mut pools = watch::all::<MachineConfigPool, _>(client, Need::Optional);
+        let mut infrastructures = watch::all::<Infrastructure, _>(client, Need::Optional);
+        loop {
+            tokio::select! {
+                Some(update) = pools.next() => {
+                    self.pools.write().unwrap_or_else(PoisonError::into_inner).observe(update)
+                }
+                Some(update) = infrastructures.next() => {
+                    let known = self.infrastructures.write();
+                    known.unwrap_or_else(PoisonError::into_inner).observe(update)
+                }
+            };
+        }
+    }
+
+    fn validate(&self, request: &Request) -> AdmissionResponse {
+        let pools = self.pools.read().unwrap_or_else(PoisonError::into_inner);
+        let outlines = Vec::from_iter(pools.iter().map(verdict::outline));
+        drop(pools);
+        let mut response = AdmissionResponse::from(request);
+        let Some(object) = &request.object else {
+            return response;
+        };
+        let stored = request.old_object.as_ref();
+        let verdict = verdict::of(object, stored, &outlines, self.check);
+        count(verdict.errors.is_empty(), 1);
+        response.warnings = Some(verdict.warnings);
+        match &verdict.errors[..] {
+            [] => response,
+            [only] => response.deny(only),
+            all => response.deny(format!("\n* {}", all.join("\n* "))),
+        }
+    }
+
+    fn mutate(&self, request: &Request) -> AdmissionResponse {
+        let response = AdmissionResponse::from(request);
+        let (Some(object), None) = (&request.object, &request.old_object) else {
+            return response;
+        };
+        let known = self.infrastructures.read();
+        let known = known.unwrap_or_else(PoisonError::into_inner);
+        let infrastructure = known.get(millwright_api::config::NAME);
+        let filled = defaults::of(object, infrastructure, self.ambient_credentials);
+        let patch = json_patch::diff(&json!(object), &json!(filled));
+        response.clone().with_patch(patch).unwrap_or(response)
+    }
+}

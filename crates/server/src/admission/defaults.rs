@@ -1,0 +1,34 @@
+//! What a new Machine or MachineSet gets for the fields that it leaves out.
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use millwright_api::Infrastructure;
+use millwright_api::machine::keys;
+
+pub(super) fn of(
+    object: &DynamicObject,
+    infrastructure: Option<&Infrastructure>,
+    ambient_credentials: bool,
+) -> DynamicObject {
+    let mut filled = object.clone();
+    let spec = match super::verdict::kind(object) {
+        "MachineSet" => "/spec/template/spec",
+        "Machine" => {
+            let status = infrastructure.and_then(|it| it.status.as_ref());
+            let cluster = status.and_then(|it| it.infrastructure_name.clone());
+            if let Some(cluster) = cluster.filter(|it| !it.is_empty()) {
+                let label = filled.labels_mut().entry(keys::CLUSTER.into());
+                label.or_insert(cluster);
+            }
+            "/spec"
+        }
+        _ => return filled,
+    };
+    let value = filled
+        .data
+        .pointer_mut(&format!("{spec}/providerSpec/value"));
+    if let Some(value) = value.filter(|it| it["kind"] == millwright_aws_spec::KIND) {
+        millwright_aws_spec::fill_in_defaults(value, infrastructure, ambient_credentials);
+    }
+    filled
+}

@@ -1,0 +1,104 @@
+//! What makes the API server ask the webhook, and carry on if it gets no answer.
+
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchCondition, MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations,
+    ValidatingWebhook, ValidatingWebhookConfiguration, WebhookClientConfig,
+};
+use kube::Resource;
+use kube::core::ObjectMeta;
+use millwright_api::machine::{Machine, MachineSet};
+use millwright_api::{ContainerRuntimeConfig, KubeletConfig, MachineConfig, keys};
+
+use super::{MUTATE, VALIDATE};
+
+/// Both webhooks together may hang for less than the 15 s that a controller gives a request.
+const TIMEOUT_SECONDS: i32 = 5;
+
+/// The two configurations, both named `millwright`, for a webhook at this Service or base URL.
+pub fn configurations(
+    base: &WebhookClientConfig,
+) -> (ValidatingWebhookConfiguration, MutatingWebhookConfiguration) {
+    let metadata = ObjectMeta {
+        name: Some("millwright".into()),
+        ..Default::default()
+    };
+    let writes = ["CREATE", "UPDATE"];
+    let validating = ValidatingWebhook {
+        name: "validate.millwright.dev".into(),
+        client_config: at(base, VALIDATE),
+        rules: Some(vec![
+            rule::<MachineConfig>(&writes),
+            rule::<KubeletConfig>(&writes),
+            rule::<ContainerRuntimeConfig>(&writes),
+            rule::<Machine>(&writes),
+            rule::<MachineSet>(&writes),
+        ]),
+        match_conditions: Some(conditions()),
+        admission_review_versions: vec!["v1".into()],
+        failure_policy: Some("Ignore".into()),
+        side_effects: "None".into(),
+        timeout_seconds: Some(TIMEOUT_SECONDS),
+        ..Default::default()
+    };
+    let mutating = MutatingWebhook {
+        name: "default.millwright.dev".into(),
+        client_config: at(base, MUTATE),
+        rules: Some(vec![
+            rule::<Machine>(&["CREATE"]),
+            rule::<MachineSet>(&["CREATE"]),
+        ]),
+        admission_review_versions: validating.admission_review_versions.clone(),
+        failure_policy: validating.failure_policy.clone(),
+        side_effects: validating.side_effects.clone(),
+        timeout_seconds: validating.timeout_seconds,
+        ..Default::default()
+    };
+    (
+        ValidatingWebhookConfiguration {
+            metadata: metadata.clone(),
+            webhooks: Some(vec![validating]),
+        },
+        MutatingWebhookConfiguration {
+            metadata,
+            webhooks: Some(vec![mutating]),
+        },
+    )
+}
+
+fn at(base: &WebhookClientConfig, path: &str) -> WebhookClientConfig {
+    let mut config = base.clone();
+    config.url = config
+        .url
+        .map(|it| format!("{}{path}", it.trim_end_matches('/')));
+    if let Some(service) = &mut config.service {
+        service.path = Some(path.into());
+    }
+    config
+}
+
+fn rule<K: Resource<DynamicType = ()>>(operations: &[&str]) -> RuleWithOperations {
+    RuleWithOperations {
+        api_groups: Some(vec![K::group(&()).into()]),
+        api_versions: Some(vec![K::version(&()).into()]),
+        resources: Some(vec![K::plural(&()).into()]),
+        operations: Some(operations.iter().map(|it| it.to_string()).collect()),
+        scope: Some("*".into()),
+    }
+}
+
+/// The webhook would let these pass. Unasked, it cannot slow them down either.
+fn conditions() -> Vec<MatchCondition> {
+    let changed = "oldObject == null || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec";
+    let generated = format!(
+        "request.kind.kind == 'MachineConfig' && has(object.metadata.annotations) && '{}' in object.metadata.annotations",
+        keys::GENERATED_BY
+    );
+    let condition = |name: &str, expression| MatchCondition {
+        name: name.into(),
+        expression,
+    };
+    vec![
+        condition("spec-changes", changed.into()),
+        condition("not-generated", format!("!({generated})")),
+    ]
+}
