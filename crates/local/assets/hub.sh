@@ -1,12 +1,13 @@
 #!/bin/sh
 # Furnishes the supervisor's own mount and network namespaces. Nothing here is seen by the host.
 set -eu
-debian=$1 image=$2 binary=$3 cgroups=$4 address=$5
+debian=$1 image=$2 binary=$3 cgroups=$4 address=$5 service=$6
 
 ip link set lo up
 # Without an address of its own, a bridge changes it as nodes come and go.
 ip link add br0 address 02:00:00:00:00:01 type bridge
 ip address add "$address/24" dev br0
+ip address add "$service/32" dev br0
 ip link set br0 up
 
 # On a hybrid host, systemd-nspawn is to see version 2 alone.

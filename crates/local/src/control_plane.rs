@@ -1,6 +1,6 @@
 //! The control plane's command lines and first objects. Paths are relative to the cluster's folder.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
@@ -23,6 +23,8 @@ const CONFIG_PORT: u16 = 21623;
 const USUAL_CONFIG_PORT: u16 = 22623;
 
 pub(crate) const SERVICE_NETWORK: &str = "10.214.0.0/24";
+/// The Service `kubernetes`, which is the one that real nodes and their pods can reach.
+pub(crate) const API_SERVICE: (Ipv4Addr, u16) = (Ipv4Addr::new(10, 214, 0, 1), 443);
 
 /// etcd has no authentication, so it listens only on sockets in the private folder. It wants their
 /// names to look like a host and a port.
@@ -85,7 +87,7 @@ impl Part {
             Self::ApiServer => format!(
                 "--etcd-servers=unix://{ETCD_SOCKET} --bind-address={address} --secure-port={API_PORT}
                  --advertise-address={address} --endpoint-reconciler-type=none
-                 --service-cluster-ip-range={SERVICE_NETWORK} --allow-privileged
+                 --service-cluster-ip-range={SERVICE_NETWORK} --allow-privileged --enable-aggregator-routing
                  --tls-cert-file=pki/server.crt --tls-private-key-file=pki/server.key
                  --client-ca-file=pki/ca.crt --enable-bootstrap-token-auth
                  --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction
@@ -166,7 +168,7 @@ impl Record {
     }
 }
 
-/// Lets new kubelets join with a token, and lets agents work with their kubelets' credentials.
+/// Lets new kubelets join with a token.
 pub(crate) async fn admit_nodes(
     client: &kube::Client,
     folder: &Folder,
@@ -191,33 +193,35 @@ pub(crate) async fn admit_nodes(
         user,
     )?;
 
-    let rule = |resource, verbs: &[&str]| json!({"apiGroups": ["machineconfiguration.openshift.io"], "resources": [resource], "verbs": verbs});
-    let rules = [
-        rule("machineconfigs", &["get"]),
-        rule("controllerconfigs", &["list", "watch"]),
-        rule("machineconfignodes", &["get", "create", "patch"]),
-        rule("machineconfignodes/status", &["patch"]),
-        json!({"apiGroups": ["operator.openshift.io"], "resources": ["machineconfigurations"], "verbs": ["get"]}),
-    ];
-    let role = json!({"metadata": {"name": "millwright-agent"}, "rules": rules});
-    create(&Api::<ClusterRole>::all(client.clone()), role).await?;
-
     for (group, role) in [
-        ("system:nodes", "millwright-agent"),
         ("system:bootstrappers", "system:node-bootstrapper"),
         (
             "system:bootstrappers",
             "system:certificates.k8s.io:certificatesigningrequests:nodeclient",
         ),
     ] {
-        let binding = json!({
-            "metadata": {"name": format!("millwright-local:{role}")},
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
-            "subjects": [{"kind": "Group", "name": group}],
-        });
-        create(&Api::<ClusterRoleBinding>::all(client.clone()), binding).await?;
+        grant(client, group, role).await?;
     }
     Ok(())
+}
+
+/// Lets agents work with their kubelets' credentials, by the rules that an install gives them.
+pub(crate) async fn admit_agents(client: &kube::Client) -> Result<()> {
+    let name = "millwright-local-agent";
+    let role = json!({"metadata": {"name": name}, "rules": millwright_install::agent_rules()});
+    create(&Api::<ClusterRole>::all(client.clone()), role).await?;
+    grant(client, "system:nodes", name).await
+}
+
+async fn grant(client: &kube::Client, group: &str, role: &str) -> Result<()> {
+    let binding = json!({
+        "metadata": {"name": format!("millwright-local:{role}")},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+        "subjects": [{"kind": "Group", "name": group}],
+    });
+    create(&Api::<ClusterRoleBinding>::all(client.clone()), binding)
+        .await
+        .map(drop)
 }
 
 /// Creates a namespace, unless it exists.

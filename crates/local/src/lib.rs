@@ -29,6 +29,7 @@ mod node;
 mod options;
 mod owner;
 mod pki;
+mod plain;
 mod process;
 mod progress;
 mod protocol;

@@ -83,12 +83,22 @@ impl Cluster {
             return Err(Error::Refused(why.into()));
         }
         self.token().await?;
-        let node = self.launch(name, &self.user_data("worker")?).await?;
+        self.join(name, &self.user_data("worker")?, Some("worker"))
+            .await
+    }
+
+    pub(crate) async fn join(
+        &self,
+        name: &str,
+        user_data: &str,
+        role: Option<&str>,
+    ) -> Result<Node<'_>> {
+        let node = self.launch(name, user_data).await?;
         let api = Api::<core::Node>::all(self.client());
         // A kubelet may not give itself a role.
-        let role = Patch::Merge(
-            json!({"metadata": {"labels": {millwright_api::keys::node_role("worker"): ""}}}),
-        );
+        let labels = role.map(|it| (millwright_api::keys::node_role(it), ""));
+        let role =
+            Patch::Merge(json!({"metadata": {"labels": serde_json::Value::from_iter(labels)}}));
         let label = || async {
             Ok(api
                 .patch(name, &Default::default(), &role)

@@ -11,6 +11,7 @@ use rcgen::{
 use serde_json::{Value, json};
 
 use crate::Result;
+use crate::control_plane::API_SERVICE;
 use crate::folder::{Folder, read, write};
 
 pub(crate) struct Authority {
@@ -60,7 +61,8 @@ impl Authority {
     }
 
     pub(crate) fn server(&self, address: Ipv4Addr) -> Result<Identity> {
-        let params = CertificateParams::new([address, Ipv4Addr::LOCALHOST].map(|a| a.to_string()))?;
+        let addresses = [address, Ipv4Addr::LOCALHOST, API_SERVICE.0];
+        let params = CertificateParams::new(addresses.map(|a| a.to_string()))?;
         self.issue(params, "server", ExtendedKeyUsagePurpose::ServerAuth)
     }
 

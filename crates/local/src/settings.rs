@@ -15,7 +15,8 @@ use crate::{Cluster, MACHINE_NAMESPACE, Result};
 const CONFIG: &str = "openshift-config";
 
 impl Cluster {
-    pub(crate) async fn create_settings(&self) -> Result<()> {
+    /// Gives a cluster that began without settings its own. A `root-ca` that it has stays.
+    pub async fn create_settings(&self) -> Result<()> {
         let client = self.client();
         for namespace in [CONFIG, "openshift-config-managed", MACHINE_NAMESPACE] {
             create_namespace(&client, namespace).await?;
@@ -43,11 +44,10 @@ impl Cluster {
         ] {
             let metadata = json!({"namespace": namespace, "name": name});
             let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {key: authority}});
-            create(
-                &Api::<ConfigMap>::namespaced(client.clone(), namespace),
-                map,
-            )
-            .await?;
+            let maps = Api::<ConfigMap>::namespaced(client.clone(), namespace);
+            if maps.get_opt(name).await?.is_none() {
+                create(&maps, map).await?;
+            }
         }
         Ok(())
     }

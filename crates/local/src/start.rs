@@ -91,6 +91,9 @@ impl Cluster {
 
     async fn start_controllers(&self, options: &Options) -> Result<()> {
         self.install(&options.crds).await?;
+        if !options.crds.is_empty() {
+            control_plane::admit_agents(&self.client()).await?;
+        }
         if options.settings && self.has_real_nodes() {
             self.create_settings().await?;
         }

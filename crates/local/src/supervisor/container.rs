@@ -11,6 +11,7 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::{Context, Stop, part_of};
+use crate::control_plane::API_SERVICE;
 use crate::error::At;
 use crate::folder::{Containers, Record, names_in, read, write};
 use crate::process::{self, CONFINED};
@@ -40,7 +41,8 @@ pub(super) async fn furnish(context: &Context, containers: &Containers) -> Resul
     script
         .arg(context.folder.binary())
         .arg(&containers.cgroup_mount)
-        .arg(context.record.address.to_string());
+        .arg(context.record.address.to_string())
+        .arg(API_SERVICE.0.to_string());
     process::output("preparing the cluster's namespaces", &mut script).await?;
     cgroup::claim(Path::new(CGROUPS), &containers.cgroup)
 }
@@ -107,10 +109,17 @@ impl Machine<'_> {
             format!("-netns {name} address add {address}/24 dev eth0"),
             format!("-netns {name} link set eth0 up"),
             format!("-netns {name} link set lo up"),
+            format!("-netns {name} route add {} dev eth0", API_SERVICE.0),
+            // For the API server's calls to a webhook, and its answers to pods.
+            format!("route replace {} via {address}", self.pod_network()),
         ] {
             ip(&args).await?;
         }
         Ok(())
+    }
+
+    fn pod_network(&self) -> String {
+        format!("10.215.{}.0/24", self.slot)
     }
 
     /// A command in the machine's cgroup and on its network.
@@ -151,8 +160,8 @@ impl Machine<'_> {
     async fn install(&self, user_data: &str) -> Result<()> {
         let network = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [{
             "type": "bridge",
-            "isGateway": true,
-            "ipam": {"type": "host-local", "subnet": format!("10.215.{}.0/24", self.slot), "dataDir": "/run/pod-addresses"},
+            "isDefaultGateway": true,
+            "ipam": {"type": "host-local", "subnet": self.pod_network(), "dataDir": "/run/pod-addresses"},
         }]});
         for (path, contents) in [
             ("user-data", user_data.into()),

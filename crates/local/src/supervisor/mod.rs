@@ -25,6 +25,7 @@ use tokio::process::Command;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
+use crate::control_plane::API_SERVICE;
 use crate::error::At;
 use crate::folder::{Folder, Record, write};
 use crate::protocol::{self, Request};
@@ -48,6 +49,12 @@ pub async fn supervise(dir: &Path) -> Result<()> {
         Some(containers) => Some(container::furnish(&context, containers).await?),
         None => None,
     };
+
+    if cgroup.is_some() {
+        let service = TcpListener::bind(API_SERVICE).await;
+        let service = service.at("listen on", API_SERVICE.0.to_string())?;
+        tokio::spawn(forward(service, record.api_server()));
+    }
 
     let tether = File::open(folder.tether()).at("open", folder.tether())?;
     let listener = protocol::listen(folder)?;
@@ -86,7 +93,7 @@ fn inherited_listener() -> Result<TcpListener> {
     adopt().at("listen on", "standard input")
 }
 
-/// Carries connections from the host to the API server.
+/// Carries connections from the host, or from pods, to the API server.
 async fn forward(listener: TcpListener, to: SocketAddr) {
     loop {
         let Ok((mut outside, _)) = listener.accept().await else {
