@@ -61,7 +61,8 @@ impl Workloads<'_> {
     }
 
     fn webhook(&self) -> Vec<Value> {
-        let args = vec!["webhook".into()];
+        let mut args = vec!["webhook".into()];
+        args.extend(self.ambient_credentials());
         let mut pod = self.serving("webhook", args, [9443, 8796], WEBHOOK_SECRET);
         self.place_centrally("webhook", &mut pod);
         let port = json!({"name": "https", "port": WEBHOOK_PORT, "targetPort": "https"});
@@ -129,11 +130,10 @@ impl Workloads<'_> {
     }
 
     fn aws(&self) -> Vec<Value> {
-        let ambient = self.options.aws_ambient_credentials;
-        let args = Vec::from_iter(ambient.then(|| "--ambient-credentials".into()));
+        let args = Vec::from_iter(self.ambient_credentials());
         let mut container = self.daemon(args, 8799);
         container["command"] = json!(["/usr/bin/millwright-aws"]);
-        if !ambient {
+        if !self.options.aws_ambient_credentials {
             // Else a Machine's Secret could borrow the node's identity, with `credential_source`.
             container["env"] = json!([{"name": "AWS_EC2_METADATA_DISABLED", "value": "true"}]);
         }
@@ -171,6 +171,11 @@ impl Workloads<'_> {
     fn listen(&self, flag: &str, port: u16) -> String {
         let any = if self.facts.ipv6 { "[::]" } else { "0.0.0.0" };
         format!("--{flag}={any}:{port}")
+    }
+
+    fn ambient_credentials(&self) -> Option<String> {
+        let is_chosen = self.options.aws_ambient_credentials;
+        is_chosen.then(|| "--ambient-credentials".into())
     }
 
     fn log_format(&self) -> Option<String> {

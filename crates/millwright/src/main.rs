@@ -7,6 +7,7 @@ mod daemon;
 mod demo;
 mod input;
 mod inspect;
+mod install;
 mod local;
 mod render;
 mod serve;
@@ -55,6 +56,18 @@ enum Command {
     #[command(subcommand)]
     #[command(after_help = "Example:\n  millwright node retry worker-0")]
     Node(steering::Node),
+    /// Put millwright on a cluster, or upgrade it
+    #[command(
+        after_help = "Example:\n  millwright install --image registry.example.com/millwright:0.1.0"
+    )]
+    Install(Box<install::Args>),
+    /// Take millwright off a cluster, and leave its nodes as they are
+    #[command(after_help = "Example:\n  millwright uninstall")]
+    Uninstall(install::uninstall::Args),
+    /// Put the agent's service on a machine, as the install's DaemonSet does
+    #[command(subcommand, hide = true)]
+    #[command(after_help = "Example:\n  millwright agent-service install --root /host")]
+    AgentService(install::service::Command),
     /// Print the CustomResourceDefinitions
     #[command(after_help = "Example:\n  millwright crds | kubectl apply -f -")]
     Crds,
@@ -102,6 +115,9 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Bootstrap(args) => bootstrap::run(args),
         Command::Rollout(command) => block_on(steering::rollout(command)),
         Command::Node(command) => block_on(steering::node(command)),
+        Command::Install(args) => block_on(install::run(*args)),
+        Command::Uninstall(args) => block_on(install::uninstall::run(args)),
+        Command::AgentService(command) => block_on(install::service::run(command)),
         Command::Crds => crds::run(),
         Command::Controller(args) => block_on(daemon::controller(args)),
         Command::Server(args) => block_on(serve::server(args)),

@@ -1,0 +1,203 @@
+//! `millwright install`. A run that finds everything as it is to be writes nothing.
+
+mod credentials;
+mod flags;
+mod objects;
+pub(crate) mod service;
+mod survey;
+pub(crate) mod uninstall;
+mod wait;
+
+use std::collections::BTreeSet;
+use std::io::Write;
+
+use anyhow::{Context, ensure};
+use jiff::SignedDuration;
+use kube::ResourceExt;
+use millwright_api::keys;
+use millwright_api::manifest::{printable, to_yaml};
+use millwright_control::daemon::duration;
+use millwright_install::object::{self, Id};
+use millwright_install::{Facts, Options, foundations, parts, readiness};
+use serde_json::Value;
+
+use self::objects::{Applied, Objects};
+use self::wait::Deadline;
+use crate::connection;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    connection: connection::Args,
+    /// Print the manifests, but for keys and tokens, and ask no cluster
+    #[arg(long)]
+    dry_run: bool,
+    /// How long to wait for the parts to be ready
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    timeout: SignedDuration,
+    /// Do not wait for the parts to be ready
+    #[arg(long)]
+    no_wait: bool,
+    /// Forget the choices of earlier runs, but for the image
+    #[arg(long)]
+    reset: bool,
+    #[command(flatten, next_help_heading = "Choices, which later runs keep")]
+    choices: flags::Choices,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    if args.dry_run {
+        return print(&args.choices.over(Options::default()));
+    }
+    let cluster = Objects::open(args.connection).await?;
+    let options = args.choices.over(earlier(&cluster, args.reset).await?);
+    let survey = survey::take(&cluster, &options).await?;
+    let deadline = Deadline::after(args.timeout);
+
+    let foundations = foundations(&options);
+    let mut changes = apply(&cluster, &foundations).await?;
+    established(&cluster, &foundations).await?;
+    let credentials = credentials::keep(&cluster, &options, &survey).await?;
+    changes += usize::from(credentials::create_tokens(&cluster).await?);
+    let wanted = [
+        credentials.objects,
+        parts(&options, &survey.facts),
+        credentials::webhooks(Some(&credentials.webhook_ca)),
+    ]
+    .concat();
+    changes += apply(&cluster, &wanted).await?;
+    changes += prune(&cluster, &wanted).await?;
+    if changes == 0 {
+        say("nothing to change");
+    }
+    for note in survey.notes.iter().chain(&credentials.notes) {
+        say(&format!("note: {note}"));
+    }
+    if args.no_wait {
+        return Ok(());
+    }
+    let outcome = deadline.wait(async || unready(&cluster, &wanted).await);
+    outcome
+        .await
+        .context("millwright is installed, but not ready; run this again to go on waiting")?;
+    say("millwright is ready; `millwright status` shows the pools");
+    Ok(())
+}
+
+/// Progress is worth no failure, so a reader that has left does not end the run halfway.
+fn say(line: &str) {
+    let _ = writeln!(std::io::stdout(), "{}", printable(line));
+}
+
+fn print(options: &Options) -> anyhow::Result<()> {
+    let mut facts = Facts::default();
+    facts.api_server.clone_from(&options.api_server);
+    let mut out = std::io::stdout().lock();
+    writeln!(
+        out,
+        "# The config server and the webhook also need keys, which `millwright install` makes."
+    )?;
+    let objects = [
+        foundations(options),
+        parts(options, &facts),
+        credentials::webhooks(None),
+    ];
+    for object in objects.concat() {
+        write!(out, "---\n{}", to_yaml(&object)?)?;
+    }
+    Ok(())
+}
+
+async fn earlier(cluster: &Objects, reset: bool) -> anyhow::Result<Options> {
+    let id = Options::record_id();
+    let Some(record) = cluster.get(&id).await? else {
+        return Ok(Options::default());
+    };
+    let stored = Options::from_record(&record).map_err(anyhow::Error::msg);
+    if !reset {
+        return stored.with_context(|| format!("cannot read {id}; --reset would replace it"));
+    }
+    let mut options = Options::default();
+    options.image = stored.ok().and_then(|it| it.image);
+    Ok(options)
+}
+
+/// Returns how many objects changed.
+async fn apply(cluster: &Objects, objects: &[Value]) -> anyhow::Result<usize> {
+    let mut changes = 0;
+    for object in objects {
+        let id = Id::of(object);
+        match cluster.apply(object).await? {
+            Applied::Changed(verb) => {
+                changes += 1;
+                say(&format!("{verb} {id}"));
+            }
+            Applied::Foreign if id.kind != "Namespace" => {
+                say(&format!("kept {id}, which is not millwright's"));
+            }
+            Applied::Foreign | Applied::Same => {}
+        }
+    }
+    Ok(changes)
+}
+
+async fn established(cluster: &Objects, objects: &[Value]) -> anyhow::Result<()> {
+    let crds = objects.iter().map(Id::of);
+    for id in crds.filter(|it| it.kind == "CustomResourceDefinition") {
+        let unserved = async || {
+            let crd = cluster.get(&id).await?.unwrap_or_default();
+            let mut conditions = crd["status"]["conditions"].as_array().into_iter().flatten();
+            let is_served =
+                conditions.any(|it| it["type"] == "Established" && it["status"] == "True");
+            Ok(Vec::from_iter(
+                (!is_served).then(|| format!("{id} to be served")),
+            ))
+        };
+        let deadline = Deadline::after(SignedDuration::from_mins(1));
+        deadline.wait(unserved).await?;
+    }
+    Ok(())
+}
+
+/// Removes what an earlier run made and this one does not want. Keys are kept, as machines trust them.
+async fn prune(cluster: &Objects, wanted: &[Value]) -> anyhow::Result<usize> {
+    let wanted: BTreeSet<_> = wanted.iter().map(Id::of).collect();
+    let kinds = object::REMOVABLE.into_iter();
+    let mut changes = 0;
+    for kind in kinds.filter(|it| !["Secret", "ConfigMap"].contains(&it.name)) {
+        for id in cluster.ours(kind).await? {
+            if !wanted.contains(&id) {
+                changes += usize::from(cluster.delete(&id).await?);
+            }
+        }
+    }
+    Ok(changes)
+}
+
+async fn unready(cluster: &Objects, wanted: &[Value]) -> anyhow::Result<Vec<String>> {
+    let pods = cluster.pods().await?;
+    let mut waits = Vec::new();
+    for id in wanted.iter().map(Id::of) {
+        if ["Deployment", "DaemonSet"].contains(&&*id.kind) {
+            let stored = cluster.get(&id).await?;
+            ensure!(stored.is_some(), "{id} has been deleted");
+            waits.extend(stored.and_then(|it| readiness::wait_of(&it, &pods)));
+        }
+    }
+    if !waits.is_empty() {
+        return Ok(waits);
+    }
+    let agents = pods
+        .iter()
+        .filter(|it| readiness::part_of(it) == Some("agent"));
+    let hosts: BTreeSet<_> = agents.filter_map(readiness::node_of).collect();
+    for node in cluster.nodes().await? {
+        let name = node.name_any();
+        if hosts.contains(&*name) && !node.annotations().contains_key(keys::CURRENT_CONFIG) {
+            waits.push(format!(
+                "node {name}: its agent has yet to report; see `journalctl -u millwright-agent` there"
+            ));
+        }
+    }
+    Ok(waits)
+}

@@ -1,0 +1,109 @@
+//! Keys, certificates and tokens. They go to the cluster and nowhere else.
+
+use anyhow::Context;
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::{ServiceReference, WebhookClientConfig};
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+use kube::api::PostParams;
+use millwright_api::keys::NAMESPACE;
+use millwright_control::client::request;
+use millwright_generate::Tokens;
+use millwright_install::certificates::{
+    Authority, CA_SECRET, SERVER_SECRET, WEBHOOK_SECRET, copy, entry,
+};
+use millwright_install::object::{Id, is_ours, ours};
+use millwright_install::{Options, WEBHOOK_PORT};
+use serde_json::{Value, json};
+
+use super::objects::Objects;
+use super::say;
+use super::survey::{OPENSHIFT, Survey};
+
+const WEBHOOK: &str = "millwright-webhook";
+
+pub(super) struct Credentials {
+    pub(super) objects: Vec<Value>,
+    pub(super) webhook_ca: String,
+    pub(super) notes: Vec<String>,
+}
+
+fn secret(name: &str) -> Id {
+    Id::new("Secret", Some(NAMESPACE), name)
+}
+
+pub(super) async fn keep(
+    cluster: &Objects,
+    options: &Options,
+    survey: &Survey,
+) -> anyhow::Result<Credentials> {
+    let now = Timestamp::now();
+    let ca = Authority::keep(cluster.get(&secret(CA_SECRET)).await?.as_ref(), now)
+        .with_context(|| format!("cannot use {}", secret(CA_SECRET)))?;
+    let serving = async |name, names| {
+        let stored = cluster.get(&secret(name)).await?;
+        anyhow::Ok(ca.serving(name, names, stored.as_ref(), now)?)
+    };
+    let names = [format!("{WEBHOOK}.{NAMESPACE}.svc")].into();
+    let webhook = serving(WEBHOOK_SECRET, &names).await?;
+    let mut it = Credentials {
+        webhook_ca: entry(&webhook, "ca.crt"),
+        objects: vec![ca.secret.clone(), webhook],
+        notes: Vec::new(),
+    };
+    if options.no_config_server {
+        return Ok(it);
+    }
+    // The user data of OpenShift's machines trusts this certificate, and none of ours.
+    let openshifts = Id::new("Secret", Some(OPENSHIFT), "machine-config-server-tls");
+    if let Some(theirs) = cluster.get(&openshifts).await? {
+        it.objects.push(copy(SERVER_SECRET, &theirs));
+        return Ok(it);
+    }
+    let server = serving(SERVER_SECRET, &survey.server_names).await?;
+    let (root_ca, is_issued_here) = (ca.root_ca(), entry(&server, "ca.crt") == ca.certificate);
+    let id = Id::of(&root_ca);
+    let foreign = cluster.get(&id).await?.filter(|it| !is_ours(it));
+    let trusted = foreign
+        .as_ref()
+        .and_then(|it| it["data"]["ca.crt"].as_str());
+    if is_issued_here && trusted.is_some_and(|it| !it.contains(ca.certificate.trim())) {
+        it.notes.push(format!(
+            "new machines will not trust the config server until {id} has the ca.crt of {}",
+            secret(SERVER_SECRET)
+        ));
+    }
+    it.objects.extend([server, root_ca]);
+    Ok(it)
+}
+
+/// Makes the config server's first token, unless there is one. Returns whether it did.
+pub(super) async fn create_tokens(cluster: &Objects) -> anyhow::Result<bool> {
+    let id = secret(Tokens::NAME);
+    if cluster.get(&id).await?.is_some() {
+        return Ok(false);
+    }
+    let secrets = Api::<Secret>::namespaced(cluster.client.clone(), NAMESPACE);
+    let fresh = millwright_server::tokens::fresh()?.to_secret();
+    let created = request(secrets.create(&PostParams::default(), &fresh)).await;
+    created.with_context(|| format!("cannot write {id}"))?;
+    say(&format!("created {id}"));
+    Ok(true)
+}
+
+/// What has the API server call the webhook.
+pub(super) fn webhooks(ca: Option<&str>) -> Vec<Value> {
+    let (validating, mutating) =
+        millwright_server::admission::configurations(&WebhookClientConfig {
+            service: Some(ServiceReference {
+                namespace: NAMESPACE.into(),
+                name: WEBHOOK.into(),
+                port: Some(WEBHOOK_PORT.into()),
+                path: None,
+            }),
+            ca_bundle: ca.map(|it| ByteString(it.into())),
+            url: None,
+        });
+    vec![ours(json!(validating)), ours(json!(mutating))]
+}

@@ -1,0 +1,101 @@
+//! The choices of an install, as flags. One that is not given stays as it was.
+
+use std::net::SocketAddr;
+
+use millwright_install::Options;
+use millwright_install::certificates::is_name;
+
+use super::survey::host_of;
+
+#[derive(clap::Args)]
+pub(super) struct Choices {
+    /// The image of every part [default: localhost/millwright:VERSION]
+    #[arg(long, value_name = "NAME", value_parser = image)]
+    image: Option<String>,
+    /// A Secret in millwright-system with which to pull the image
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    image_pull_secret: Option<String>,
+    /// The cloud on which to launch Machines [default: none]
+    #[arg(long, value_name = "NAME", value_parser = ["aws", "none"])]
+    provider: Option<String>,
+    /// Let the AWS provider use its pod's own AWS identity
+    #[arg(long)]
+    aws_ambient_credentials: bool,
+    /// Let the provider read Machines' Secrets here, as in openshift-machine-api; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    machine_namespace: Vec<String>,
+    /// Run no config server
+    #[arg(long)]
+    no_config_server: bool,
+    /// Let the config server answer machines whose user data has no token
+    #[arg(long)]
+    allow_anonymous: bool,
+    /// The API server as new machines reach it [default: what the cluster says]
+    #[arg(long, value_name = "URL", value_parser = url)]
+    api_server: Option<String>,
+    /// Another name or address for the config server's certificate; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    server_name: Vec<String>,
+    /// The kubelet's kubeconfig on each node [default: OpenShift's or kubeadm's]
+    #[arg(long, value_name = "FILE", value_parser = path)]
+    kubelet_kubeconfig: Option<String>,
+    /// Have each agent serve its health and metrics here, such as 0.0.0.0:8795
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    agent_status_listen: Option<SocketAddr>,
+    /// How every part writes its log [default: text]
+    #[arg(long, value_name = "FORMAT", value_parser = ["text", "json"])]
+    log_format: Option<String>,
+}
+
+impl Choices {
+    pub(super) fn over(self, mut it: Options) -> Options {
+        it.image = self.image.or(it.image);
+        it.image_pull_secret = self.image_pull_secret.or(it.image_pull_secret);
+        it.aws = self.provider.map_or(it.aws, |it| it == "aws");
+        it.aws_ambient_credentials |= self.aws_ambient_credentials;
+        it.machine_namespaces.extend(self.machine_namespace);
+        it.no_config_server |= self.no_config_server;
+        it.allow_anonymous |= self.allow_anonymous;
+        it.api_server = self.api_server.or(it.api_server);
+        it.server_names.extend(self.server_name);
+        it.kubelet_kubeconfig = self.kubelet_kubeconfig.or(it.kubelet_kubeconfig);
+        it.agent_status_listen = self.agent_status_listen.or(it.agent_status_listen);
+        it.json_logs = self.log_format.map_or(it.json_logs, |it| it == "json");
+        it
+    }
+}
+
+type Checked = Result<String, &'static str>;
+
+fn checked(text: &str, is_good: bool, complaint: &'static str) -> Checked {
+    is_good.then(|| text.into()).ok_or(complaint)
+}
+
+fn is_plain(text: &str, more: &str) -> bool {
+    let is_plain = |it: char| it.is_ascii_alphanumeric() || more.contains(it);
+    !text.is_empty() && text.chars().all(is_plain)
+}
+
+fn image(text: &str) -> Checked {
+    let complaint = "give a reference such as registry.example.com/millwright:1.0";
+    checked(text, is_plain(text, "/._-:@[]"), complaint)
+}
+
+fn name(text: &str) -> Checked {
+    let is_good = is_name(text) && text == text.to_lowercase();
+    checked(text, is_good, "use only a-z, 0-9, hyphens and dots")
+}
+
+fn url(text: &str) -> Checked {
+    let complaint = "give a URL such as https://api.example.com:6443";
+    checked(text, host_of(text).is_some(), complaint)
+}
+
+fn path(text: &str) -> Checked {
+    let is_good = text.starts_with('/') && is_plain(text, "/._-+@");
+    checked(
+        text,
+        is_good,
+        "give an absolute path of letters, digits and /._-+@",
+    )
+}

@@ -1,0 +1,186 @@
+//! Requests about the installed objects. A write goes only to an object that is ours.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
+use kube::{Api, Client};
+use millwright_api::keys::NAMESPACE;
+use millwright_control::client::{Connection, RequestError, request};
+use millwright_install::object::{self, Id, Kind};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::say;
+use crate::connection;
+
+/// Each request has a time limit, and a Node can be tens of kilobytes.
+const PAGE: u32 = 250;
+const ATTEMPTS: u32 = 30;
+const PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) struct Objects {
+    pub(super) client: Client,
+}
+
+pub(super) enum Applied {
+    /// With the verb that says how.
+    Changed(&'static str),
+    Same,
+    Foreign,
+}
+
+impl Objects {
+    pub(super) async fn open(connection: connection::Args) -> anyhow::Result<Self> {
+        let client = Connection::from(connection).connect().await?;
+        Ok(Self { client })
+    }
+
+    fn api(&self, kind: Kind, namespace: Option<&str>) -> Api<DynamicObject> {
+        let (group, version) = kind
+            .api_version
+            .split_once('/')
+            .unwrap_or(("", kind.api_version));
+        let resource = ApiResource {
+            group: group.into(),
+            version: version.into(),
+            api_version: kind.api_version.into(),
+            kind: kind.name.into(),
+            plural: kind.plural.into(),
+        };
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            None => Api::all_with(self.client.clone(), &resource),
+        }
+    }
+
+    fn api_of(&self, id: &Id) -> anyhow::Result<Api<DynamicObject>> {
+        let kind = Kind::named(&id.kind).with_context(|| format!("{id} is of no known kind"))?;
+        Ok(self.api(kind, id.namespace.as_deref()))
+    }
+
+    pub(super) async fn get(&self, id: &Id) -> anyhow::Result<Option<Value>> {
+        let api = self.api_of(id)?;
+        match patiently(|| api.get(&id.name)).await {
+            Ok(stored) => Ok(Some(json!(stored))),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error).with_context(|| format!("cannot read {id}")),
+        }
+    }
+
+    /// The API server stores nothing if that would change nothing.
+    pub(super) async fn apply(&self, wanted: &Value) -> anyhow::Result<Applied> {
+        let id = Id::of(wanted);
+        let before = self.get(&id).await?;
+        if let Some(stored) = &before {
+            if !object::may_replace(stored, wanted) {
+                return Ok(Applied::Foreign);
+            }
+            let is_going = !stored["metadata"]["deletionTimestamp"].is_null();
+            ensure!(
+                !is_going,
+                "{id} is being deleted; run this again once it has gone"
+            );
+        }
+        let params = PatchParams::apply("millwright-install").force();
+        let (api, patch) = (self.api_of(&id)?, Patch::Apply(wanted));
+        let after = patiently(|| api.patch(&id.name, &params, &patch)).await;
+        let after = json!(after.with_context(|| format!("cannot write {id}"))?);
+        Ok(match before.map(substance) {
+            None => Applied::Changed("created"),
+            Some(before) if before == substance(after) => Applied::Same,
+            Some(_) => Applied::Changed("updated"),
+        })
+    }
+
+    /// Applies a strategic merge patch.
+    pub(super) async fn patch(&self, id: &Id, patch: Value) -> anyhow::Result<()> {
+        let (params, patch) = (PatchParams::default(), Patch::Strategic(patch));
+        let reply = request(self.api_of(id)?.patch(&id.name, &params, &patch)).await;
+        reply
+            .map(drop)
+            .with_context(|| format!("cannot write {id}"))
+    }
+
+    /// Deletes the object and says so, if it is ours and not going already.
+    pub(super) async fn delete(&self, id: &Id) -> anyhow::Result<bool> {
+        let is_left =
+            |it: Value| object::is_ours(&it) && it["metadata"]["deletionTimestamp"].is_null();
+        if !self.get(id).await?.is_some_and(is_left) {
+            return Ok(false);
+        }
+        match request(
+            self.api_of(id)?
+                .delete(&id.name, &DeleteParams::background()),
+        )
+        .await
+        {
+            Ok(_) => say(&format!("deleted {id}")),
+            Err(error) if error.is_not_found() => {}
+            Err(error) => return Err(error).with_context(|| format!("cannot delete {id}")),
+        }
+        Ok(true)
+    }
+
+    /// The objects of a kind that have our mark, in all namespaces.
+    pub(super) async fn ours(&self, kind: Kind) -> anyhow::Result<Vec<Id>> {
+        let found = list(self.api(kind, None), object::SELECTOR, kind.plural).await?;
+        let id = |it: DynamicObject| {
+            let name = it.metadata.name.unwrap_or_default();
+            Id::new(kind.name, it.metadata.namespace.as_deref(), &name)
+        };
+        Ok(found.into_iter().map(id).collect())
+    }
+
+    pub(super) async fn nodes(&self) -> anyhow::Result<Vec<Node>> {
+        list(Api::all(self.client.clone()), "", "nodes").await
+    }
+
+    /// The pods of our parts.
+    pub(super) async fn pods(&self) -> anyhow::Result<Vec<Pod>> {
+        list(Api::namespaced(self.client.clone(), NAMESPACE), "", "pods").await
+    }
+}
+
+/// Makes a request again while the API server asks for that, as it does for each new kind.
+pub(super) async fn patiently<T, F>(call: impl Fn() -> F) -> Result<T, RequestError>
+where
+    F: Future<Output = kube::Result<T>>,
+{
+    for _ in 1..ATTEMPTS {
+        match request(call()).await {
+            Err(error) if error.code == Some(429) => tokio::time::sleep(PAUSE).await,
+            reply => return reply,
+        }
+    }
+    request(call()).await
+}
+
+/// A kind that the cluster lacks has no objects.
+pub(super) async fn list<K>(api: Api<K>, labels: &str, what: &str) -> anyhow::Result<Vec<K>>
+where
+    K: Clone + DeserializeOwned + std::fmt::Debug,
+{
+    let mut params = ListParams::default().labels(labels).limit(PAGE);
+    let mut all = Vec::new();
+    loop {
+        let page = match patiently(|| api.list(&params)).await {
+            Err(error) if error.is_not_found() => return Ok(all),
+            page => page.with_context(|| format!("cannot list {what}"))?,
+        };
+        all.extend(page.items);
+        params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(all);
+        }
+    }
+}
+
+/// An object without what moves when a controller reports on it.
+fn substance(mut object: Value) -> Value {
+    object["status"].take();
+    object["metadata"]["resourceVersion"].take();
+    object["metadata"]["managedFields"].take();
+    object
+}

@@ -1,0 +1,147 @@
+//! What the cluster is like, read before anything is written.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, ensure};
+use k8s_openapi::api::core::v1::Node;
+use kube::config::Kubeconfig;
+use kube::{Api, ResourceExt};
+use millwright_api::selector::Selector;
+use millwright_api::{Infrastructure, InfrastructureStatus, MachineConfigPool, config, keys};
+use millwright_control::client::request;
+use millwright_install::certificates::is_name;
+use millwright_install::object::Id;
+use millwright_install::{Facts, Options};
+
+use super::objects::{Objects, list, patiently};
+
+pub(super) const OPENSHIFT: &str = "openshift-machine-config-operator";
+/// The first with ValidatingAdmissionPolicies, on which the guards rest.
+const OLDEST_MINOR: u32 = 30;
+
+pub(super) struct Survey {
+    pub(super) facts: Facts,
+    /// The names by which machines reach the config server.
+    pub(super) server_names: BTreeSet<String>,
+    pub(super) notes: Vec<String>,
+}
+
+pub(super) async fn take(cluster: &Objects, options: &Options) -> anyhow::Result<Survey> {
+    check(cluster).await?;
+    let nodes = cluster.nodes().await?;
+    let leads = |node: &Node| {
+        let roles = ["control-plane", "master"].map(keys::node_role);
+        roles.iter().any(|it| node.labels().contains_key(it))
+    };
+    let service = Id::new("Service", Some("default"), "kubernetes");
+    let service = cluster.get(&service).await?.unwrap_or_default();
+    let infrastructure = infrastructure(cluster).await?;
+
+    let mut facts = Facts::default();
+    facts.hidden_control_plane = !nodes.iter().any(leads);
+    facts.ipv6 = service["spec"]["ipFamilies"][0] == "IPv6";
+    let urls = [
+        options.api_server.clone(),
+        infrastructure.api_server_internal_uri.clone(),
+        published_url(cluster).await?,
+    ];
+    let urls = Vec::from_iter(
+        urls.into_iter()
+            .flatten()
+            .filter(|it| host_of(it).is_some()),
+    );
+    facts.api_server = urls.first().cloned();
+
+    let mut server_names = options.server_names.clone();
+    server_names.extend(urls.iter().filter_map(|it| host_of(it)));
+    let platforms = infrastructure
+        .platform_status
+        .iter()
+        .flat_map(|it| it.other.values());
+    let addresses = platforms.filter_map(|it| it["apiServerInternalIPs"][0].as_str());
+    server_names.extend(addresses.filter(|it| is_name(it)).map(String::from));
+
+    let mut notes = Vec::from_iter(outsiders(cluster, &nodes).await?);
+    if facts.hidden_control_plane {
+        notes.push(
+            "no node has the role control-plane, so the controller runs on any node, and no config server runs"
+                .into(),
+        );
+    } else if facts.api_server.is_none() && !options.no_config_server {
+        notes.push(
+            "the cluster does not tell its API server's address; to boot new machines from the config server, give --api-server"
+                .into(),
+        );
+    }
+    Ok(Survey {
+        facts,
+        server_names,
+        notes,
+    })
+}
+
+async fn check(cluster: &Objects) -> anyhow::Result<()> {
+    let version = request(cluster.client.apiserver_version()).await?;
+    let minor = version.minor.trim_end_matches('+').parse();
+    ensure!(
+        minor.unwrap_or(OLDEST_MINOR) >= OLDEST_MINOR,
+        "millwright needs Kubernetes 1.{OLDEST_MINOR} or later, and this is 1.{}",
+        version.minor.escape_debug()
+    );
+    let id = Id::new("DaemonSet", Some(OPENSHIFT), "machine-config-daemon");
+    let daemon = cluster.get(&id).await?.unwrap_or_default();
+    let pods = ["currentNumberScheduled", "numberMisscheduled"];
+    ensure!(
+        !pods
+            .iter()
+            .any(|it| daemon["status"][it].as_u64() > Some(0)),
+        "{id} has pods, and two agents must not work on one node; docs/takeover.md says how to stop it"
+    );
+    Ok(())
+}
+
+async fn infrastructure(cluster: &Objects) -> anyhow::Result<InfrastructureStatus> {
+    let api = Api::<Infrastructure>::all(cluster.client.clone());
+    match patiently(|| api.get(config::NAME)).await {
+        Err(error) if error.is_not_found() => Ok(Default::default()),
+        found => Ok((found.context("cannot read the Infrastructure")?.status).unwrap_or_default()),
+    }
+}
+
+/// The URL that kubeadm publishes for joining nodes.
+async fn published_url(cluster: &Objects) -> anyhow::Result<Option<String>> {
+    let id = Id::new("ConfigMap", Some("kube-public"), "cluster-info");
+    let info = cluster.get(&id).await?.unwrap_or_default();
+    let text = info["data"]["kubeconfig"].as_str();
+    let file = text.and_then(|it| Kubeconfig::from_yaml(it).ok());
+    Ok(file.and_then(|it| it.clusters.into_iter().next()?.cluster?.server))
+}
+
+/// A note on the nodes that no pool will take. Pools that exist are never changed.
+async fn outsiders(cluster: &Objects, nodes: &[Node]) -> anyhow::Result<Option<String>> {
+    let api = Api::<MachineConfigPool>::all(cluster.client.clone());
+    let mut pools = list(api, "", "machineconfigpools").await?;
+    for name in MachineConfigPool::BUILT_IN {
+        if pools.iter().all(|it| it.name_any() != name) {
+            pools.push(MachineConfigPool::for_every_node(name));
+        }
+    }
+    let selectors = pools.iter().map(|it| it.spec.node_selector.as_ref());
+    let selectors: Vec<_> = selectors.flat_map(Selector::new).collect();
+    let is_out = |node: &&Node| !selectors.iter().any(|it| it.matches(node.labels()));
+    let out: Vec<_> = nodes.iter().filter(is_out).collect();
+    Ok(out.first().map(|first| {
+        format!(
+            "no pool selects {} of the nodes, such as {}; label them, or change a pool's nodeSelector",
+            out.len(),
+            first.name_any()
+        )
+    }))
+}
+
+/// The host of an HTTPS URL, if a certificate can be for it.
+pub(super) fn host_of(url: &str) -> Option<String> {
+    let url: http::Uri = url.parse().ok()?;
+    let host = url.host()?.trim_matches(['[', ']']);
+    (url.scheme_str() == Some("https") && is_name(host)).then(|| host.into())
+}

@@ -1,0 +1,58 @@
+//! Waiting in the open: each thing that is waited for is told, and every wait ends.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::bail;
+use jiff::SignedDuration;
+use millwright_api::manifest::printable;
+use tokio::time::Instant;
+
+use super::say;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A shorter wait is not worth a line.
+const QUIET: Duration = Duration::from_secs(1);
+/// Of many nodes, the first few tell the story.
+const MOST_LINES: usize = 10;
+
+#[derive(Clone, Copy)]
+pub(super) struct Deadline(Instant, SignedDuration);
+
+impl Deadline {
+    pub(super) fn after(limit: SignedDuration) -> Self {
+        Self(Instant::now(), limit)
+    }
+
+    /// Waits until `look` finds nothing to wait for. An error counts as something, since the API
+    /// server may be on a node that is rebooting.
+    pub(super) async fn wait(
+        self,
+        look: impl AsyncFn() -> anyhow::Result<Vec<String>>,
+    ) -> anyhow::Result<()> {
+        let (start, mut pause, mut told) = (Instant::now(), FIRST_PAUSE, BTreeSet::new());
+        loop {
+            let waits = look().await;
+            let waits = waits.unwrap_or_else(|error| vec![format!("the cluster: {error:#}")]);
+            if waits.is_empty() {
+                return Ok(());
+            }
+            if self.0.elapsed() >= self.1.unsigned_abs() {
+                let lines = Vec::from_iter(waits.iter().map(|it| printable(it)));
+                bail!(
+                    "after {:#}, still waiting for\n  {}",
+                    self.1,
+                    lines.join("\n  ")
+                );
+            }
+            for wait in waits.into_iter().take(MOST_LINES) {
+                if start.elapsed() > QUIET && told.insert(wait.clone()) {
+                    say(&format!("waiting for {wait}"));
+                }
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 3 / 2).min(LONGEST_PAUSE);
+        }
+    }
+}
