@@ -2,7 +2,7 @@
 
 use k8s_openapi::ByteString;
 use millwright_api::machine::keys;
-use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
+use rcgen::{Attribute, CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde_json::{Value, json};
 
 use super::stage::{Stage, object, says, spec};
@@ -74,8 +74,13 @@ async fn try_ask(
     params
         .distinguished_name
         .push(DnType::CommonName, format!("system:node:{node}"));
+    // An empty request for extensions, which sorts before the one with the names.
+    let decoy = name.starts_with("hidden").then(|| Attribute {
+        oid: &[1, 2, 840, 113_549, 1, 9, 14],
+        values: vec![0x31, 2, 0x30, 0],
+    });
     let pem = params
-        .serialize_request(&KeyPair::generate().unwrap())
+        .serialize_request_with_attributes(&KeyPair::generate().unwrap(), Vec::from_iter(decoy))
         .unwrap()
         .pem()
         .unwrap();
@@ -124,6 +129,14 @@ async fn admit(stage: &Stage) {
         &["i-0", "192.0.2.1"],
     )
     .await;
+    ask(
+        stage,
+        "hidden-name",
+        KUBELET,
+        "i-0",
+        &["kubernetes.default"],
+    )
+    .await;
     ask(stage, "others-name", KUBELET, "i-0", &["i-0", "i-1"]).await;
     ask(stage, "others-serving", OWN_BOOTSTRAPPER, "i-1", &["i-1"]).await;
     // From one kubelet for another, the API server does not even take the request.
@@ -152,6 +165,7 @@ async fn admit(stage: &Stage) {
         ("wrong-user", "mallory"),
         ("no-machine", "no Machine"),
         ("wrong-name", "kubernetes.default"),
+        ("hidden-name", "kubernetes.default"),
         ("wrong-account", "default:node-bootstrapper"),
         ("wrong-address", "192.0.2.1 is not an address"),
         ("others-name", "\"i-1\" is not an address"),

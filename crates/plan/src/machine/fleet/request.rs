@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use millwright_api::machine::keys;
 use x509_parser::prelude::{
-    FromDer, GeneralName, ParsedExtension, X509CertificationRequest, parse_x509_pem,
+    FromDer, GeneralName, ParsedCriAttribute, ParsedExtension, X509CertificationRequest,
+    parse_x509_pem,
 };
 
 use crate::Cached;
@@ -103,8 +104,15 @@ fn decode(pem: &[u8]) -> Result<Asks, &'static str> {
             .collect::<Result<_, _>>()?,
         ..Asks::default()
     };
-    for extension in request.requested_extensions().into_iter().flatten() {
-        match extension {
+    // The signer takes the extensions of every such attribute, not only of the first.
+    let requested = info
+        .iter_attributes()
+        .flat_map(|it| match it.parsed_attribute() {
+            ParsedCriAttribute::ExtensionRequest(it) => &it.extensions[..],
+            _ => &[],
+        });
+    for extension in requested {
+        match extension.parsed_extension() {
             ParsedExtension::SubjectAlternativeName(names) => {
                 names.general_names.iter().for_each(|it| asks.add(it))
             }
@@ -143,5 +151,28 @@ impl Cached for Csr {
 
     fn same(&self, other: &Self) -> bool {
         self.pending.is_none() && other.pending.is_none() || self == other
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{Attribute, CertificateParams, KeyPair};
+
+    use super::*;
+
+    #[test]
+    fn no_name_hides_behind_an_earlier_request_for_extensions() {
+        let empty = Attribute {
+            oid: &[1, 2, 840, 113_549, 1, 9, 14],
+            values: vec![0x31, 2, 0x30, 0],
+        };
+        let request = CertificateParams::new(["kubernetes.default".into()])
+            .unwrap()
+            .serialize_request_with_attributes(&KeyPair::generate().unwrap(), vec![empty])
+            .unwrap();
+        let (_, parsed) = X509CertificationRequest::from_der(request.der()).unwrap();
+        assert_eq!(parsed.requested_extensions().unwrap().count(), 0);
+        let asks = decode(request.pem().unwrap().as_bytes()).unwrap();
+        assert_eq!(asks.dns_names, ["kubernetes.default"]);
     }
 }
