@@ -181,8 +181,8 @@ async fn take<L: Loop>(
     (action, outcome)
 }
 
-/// A finding quotes users' text, which must not start a line of the log or steer a terminal.
-fn printable(text: &str) -> String {
+/// A message quotes users' text, which must not start a line of the log or steer a terminal.
+pub(crate) fn printable(text: &str) -> String {
     let mut line = String::new();
     for it in text.chars() {
         match it {

@@ -22,9 +22,9 @@ pub(crate) async fn publish(client: &Client, event: &Event) {
         about.name.as_deref().unwrap_or_default(),
     );
     if *warning {
-        tracing::warn!("{kind} {name}: {}", message.escape_debug());
+        tracing::warn!("{kind} {name}: {}", crate::drive::printable(message));
     } else {
-        tracing::info!("{kind} {name}: {message}");
+        tracing::info!("{kind} {name}: {}", crate::drive::printable(message));
     }
     let labels = [("kind", kind), ("reason", reason)];
     crate::metrics::counter("millwright_events", "Events that were told", &labels).inc();
