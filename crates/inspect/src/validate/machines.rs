@@ -19,6 +19,10 @@ pub(super) fn check(documents: &[Document], found: &mut Vec<Diagnostic>) {
         provider_spec(&machine.object, "spec", machine.document, found);
     }
     for set in decode::<MachineSet>(documents, found) {
+        if set.object.spec.replicas.is_some_and(i32::is_negative) {
+            let at = set.document.error("spec.replicas", "must not be negative");
+            found.push(Diagnostic::error("invalid-value", at));
+        }
         let template = set.object.spec.template;
         let own = [template.metadata.labels];
         // Without these, a set's manifest is a patch of one that exists.

@@ -5,13 +5,15 @@ use kube::api::DynamicObject;
 use millwright_api::Infrastructure;
 use millwright_api::machine::keys;
 
+use super::verdict::{is_of_a_set, kind};
+
 pub(super) fn of(
     object: &DynamicObject,
     infrastructure: Option<&Infrastructure>,
     ambient_credentials: bool,
 ) -> DynamicObject {
     let mut filled = object.clone();
-    let spec = match super::verdict::kind(object) {
+    let spec = match kind(object) {
         "MachineSet" => "/spec/template/spec",
         "Machine" => {
             let status = infrastructure.and_then(|it| it.status.as_ref());
@@ -19,6 +21,10 @@ pub(super) fn of(
             if let Some(cluster) = cluster.filter(|it| !it.is_empty()) {
                 let label = filled.labels_mut().entry(keys::CLUSTER.into());
                 label.or_insert(cluster);
+            }
+            // A set tells that its Machines keep failing by their being just like its template.
+            if is_of_a_set(object) {
+                return filled;
             }
             "/spec"
         }

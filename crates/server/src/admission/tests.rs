@@ -127,3 +127,13 @@ fn defaults_fill_only_what_is_unset_and_what_the_provider_would_take() {
         None
     );
 }
+
+#[test]
+fn a_sets_machine_stays_just_like_its_template() {
+    let owner = json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "MachineSet", "name": "s", "uid": "2"});
+    let mut changes = provider(json!({"cpuOptions": {}}));
+    changes["metadata"] = json!({"ownerReferences": [owner]});
+    let made = machine(changes);
+    assert_eq!(refused(&made, None), [""; 0]);
+    assert_eq!(defaults::of(&made, None, false), made);
+}

@@ -25,6 +25,11 @@ pub(super) fn kind(object: &DynamicObject) -> &str {
     object.types.as_ref().map_or("", |it| &it.kind)
 }
 
+pub(super) fn is_of_a_set(object: &DynamicObject) -> bool {
+    let mut owners = object.owner_references().iter();
+    kind(object) == "Machine" && owners.any(|it| it.kind == "MachineSet")
+}
+
 /// What tells whether a config reaches this pool.
 pub(super) fn outline(pool: &MachineConfigPool) -> Document {
     let mut outline = MachineConfigPool::new(&pool.name_any(), Default::default());
@@ -41,7 +46,10 @@ pub(super) fn of(
 ) -> Verdict {
     let is_generated =
         kind(object) == "MachineConfig" && object.annotations().contains_key(keys::GENERATED_BY);
-    if is_generated || stored.is_some_and(|it| it.data["spec"] == object.data["spec"]) {
+    // Its template has been judged, or was stored before anything could judge it.
+    let is_copied = stored.is_none() && is_of_a_set(object);
+    if is_generated || is_copied || stored.is_some_and(|it| it.data["spec"] == object.data["spec"])
+    {
         return Verdict::default();
     }
     let find = |object| {

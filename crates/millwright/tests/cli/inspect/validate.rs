@@ -117,6 +117,10 @@ fn what_bites_has_a_code_and_what_is_meant_has_none() {
         (vec![unit("[Service\n")], "invalid-unit"),
         (vec![set("a"), check("a", "40%")], ""),
         (vec![set("b")], "no-match"),
+        (
+            vec![machine_api("MachineSet", json!({"replicas": -1}))],
+            "invalid-value",
+        ),
         (vec![machine(json!({"kind": "Other"}))], ""),
         (vec![machine(json!({"ami": {"id": "a"}}))], "missing"),
         (vec![machine(json!({"kind": aws, "ami": {"id": "a"}}))], ""),

@@ -59,7 +59,7 @@ async fn only_a_good_token_gets_a_config_and_its_credentials_are_short_lived() {
         .kubectl("config view -o jsonpath={.clusters[0].cluster.server}")
         .await;
     let words = format!(
-        "server --bootstrap-account={account} --api-server={api} --api-ca=pki/ca.crt --bootstrap-token-ttl=20m"
+        "server --bootstrap-account={account} --api-server={api} --api-ca=pki/ca.crt --bootstrap-token-ttl=20m --status-listen=127.0.0.1:0"
     );
     let (_process, server) = listening(&scene, &words, &log).await;
 
@@ -162,6 +162,18 @@ async fn only_a_good_token_gets_a_config_and_its_credentials_are_short_lived() {
     for secret in [&first[1..], &second, &third, &last, minted] {
         assert!(!logged.contains(secret));
     }
+    let status = logged
+        .split_once("/metrics at ")
+        .unwrap()
+        .1
+        .lines()
+        .next()
+        .unwrap();
+    let (_, metrics) = send(client(&scene).get(format!("{status}/metrics")), None).await;
+    let refusals = metrics.split_once(r#"millwright_config_requests_total{code="401"} "#);
+    let refusals = refusals.unwrap().1.lines().next().unwrap();
+    assert!(refusals.parse::<usize>().unwrap() >= 50);
+    assert!(metrics.contains(r#"="config-server""#) && !metrics.contains(&last));
     let is_mint = |it: &&Value| {
         it["objectRef"]["subresource"] == "token" && it["responseStatus"]["code"] == 201
     };
