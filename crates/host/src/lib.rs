@@ -14,6 +14,7 @@ mod journal;
 mod ledger;
 mod node;
 mod os;
+mod proxy;
 mod selinux;
 mod service;
 mod state;

@@ -28,11 +28,13 @@ impl Tools for System {
             command: command.clone(),
             message,
         };
+        let proxy = crate::proxy::environment(argv.first().unwrap_or(&"")).map_err(failure)?;
         // Unlike a kill of the child, `timeout` also ends what the child has started.
         let output = Command::new("timeout")
             .args(["--kill-after=5", &limit.as_secs().max(1).to_string()])
             .args(argv)
             .env("LC_ALL", "C.UTF-8")
+            .envs(proxy)
             .stdin(Stdio::null())
             .output()
             .map_err(|error| failure(format!("timeout: {error}")))?;
@@ -54,7 +56,33 @@ impl Tools for System {
 /// The end of a program's output, where its error is, on one line.
 pub(crate) fn last_words(text: &str) -> String {
     let start = text.ceil_char_boundary(text.len().saturating_sub(LONGEST_COMPLAINT));
-    let lines = text[start..].lines().map(str::trim);
+    let (cut, mut end) = text.split_at(start);
+    if !cut.is_empty() && !cut.ends_with(char::is_whitespace) {
+        end = end
+            .split_once(char::is_whitespace)
+            .map_or(end, |(_, whole)| whole);
+    }
+    let lines = end.lines().map(str::trim);
     let lines: Vec<_> = lines.filter(|it| !it.is_empty()).map(one_line).collect();
-    lines.join(" | ")
+    let mark = if cut.is_empty() || lines.is_empty() {
+        ""
+    } else {
+        "… "
+    };
+    format!("{mark}{}", lines.join(" | "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_excerpt_begins_with_a_whole_word_and_shows_that_it_is_one() {
+        assert_eq!(last_words("one\n two \n"), "one | two");
+        for padding in 0..8 {
+            let excerpt = last_words(&format!("{}{}", "wörter ".repeat(200), "!".repeat(padding)));
+            assert!(excerpt.starts_with("… wörter wörter"), "{excerpt}");
+        }
+        assert!(last_words(&"x".repeat(900)).ends_with(&"x".repeat(LONGEST_COMPLAINT)));
+    }
 }
