@@ -9,6 +9,7 @@ mod input;
 mod inspect;
 mod install;
 mod local;
+mod monitoring;
 mod render;
 mod serve;
 mod steering;
@@ -71,6 +72,10 @@ enum Command {
     /// Print the CustomResourceDefinitions
     #[command(after_help = "Example:\n  millwright crds | kubectl apply -f -")]
     Crds,
+    /// Print the alerts for Prometheus, or the dashboard for Grafana
+    #[command(subcommand)]
+    #[command(after_help = "Example:\n  millwright monitoring operator | kubectl apply -f -")]
+    Monitoring(monitoring::Command),
     /// Render each pool, roll it out and drain its nodes
     #[command(after_help = "Example:\n  millwright controller --settle 10s")]
     Controller(daemon::ControllerArgs),
@@ -119,6 +124,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Uninstall(args) => block_on(install::uninstall::run(args)),
         Command::AgentService(command) => block_on(install::service::run(command)),
         Command::Crds => crds::run(),
+        Command::Monitoring(command) => monitoring::run(command),
         Command::Controller(args) => block_on(daemon::controller(args)),
         Command::Server(args) => block_on(serve::server(args)),
         Command::Token(command) => block_on(token::run(command)),

@@ -6,6 +6,7 @@ mod balancers;
 mod cloud;
 mod contract;
 mod crashes;
+mod election;
 mod gate;
 mod instances;
 mod launches;

@@ -141,3 +141,31 @@ impl<P: Dialect> Dialect for Guarded<P> {
         self.0.status(machine, instance)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::time::Duration;
+
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_call_goes_no_further_once_the_fence_has_closed_and_may_have_taken_effect() {
+        let guarded = Guarded((), Fence::until(Instant::now() + Duration::from_secs(3600)));
+        let requests = Cell::new(0);
+        let call = async || {
+            requests.set(requests.get() + 1);
+            guarded.1.close_at(Instant::now());
+            tokio::task::yield_now().await;
+            requests.set(requests.get() + 1);
+            Ok(())
+        };
+        for _ in 0..2 {
+            let answer = guarded.make("launch", call()).await;
+            assert!(matches!(answer, Err(Error::Passing(Reason::NoAnswer, _))));
+            assert_eq!(requests.get(), 1);
+        }
+    }
+}

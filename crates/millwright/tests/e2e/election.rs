@@ -151,3 +151,42 @@ async fn a_missing_right_shows_in_readiness_until_it_is_given() {
     );
     scene.probe().await;
 }
+
+#[tokio::test]
+#[ignore = "a benchmark"]
+async fn benchmark_handover() {
+    let scene = Scene::start(Options::api_server(BINARY)).await;
+    let users = Vec::from_iter((0..=10).map(|it| format!("copy-{it}")));
+    let mut leader = Program::start(&scene, &users[0], "controller").await;
+    let mut times = Vec::new();
+    for user in &users[1..] {
+        scene.probe().await;
+        let successor = Program::start(&scene, user, "controller").await;
+        successor.logs("holds the lease").await;
+        let start = jiff::Timestamp::now();
+        leader.signal(Signal::TERM);
+        leader.child.wait().await.unwrap();
+        successor.logs("leading").await;
+        let path =
+            "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/millwright-controller";
+        let is_taking = |it: &Value| {
+            it["impersonatedUser"]["username"] == **user
+                && it["responseStatus"]["code"] == 200
+                && it["requestURI"].as_str().unwrap().starts_with(path)
+        };
+        let taken = || scene.requests().into_iter().find(is_taking);
+        scene
+            .wait("the audit log", || async { Ok(taken().is_some()) })
+            .await
+            .unwrap();
+        let end: jiff::Timestamp = taken().unwrap()["stageTimestamp"]
+            .as_str()
+            .unwrap()
+            .parse()
+            .unwrap();
+        times.push(end.duration_since(start).as_millis());
+        leader = successor;
+    }
+    times.sort_unstable();
+    println!("from SIGTERM until the successor's lease is stored, in ms: {times:?}");
+}

@@ -10,6 +10,7 @@ mod install;
 mod kubelet;
 mod local;
 mod machines;
+mod monitoring;
 mod program;
 mod rollout;
 mod safety;

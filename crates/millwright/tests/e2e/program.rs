@@ -13,8 +13,15 @@ pub(crate) struct Program<'a> {
     scene: &'a Scene,
     user: &'a str,
     log: PathBuf,
-    url: String,
+    pub(crate) url: String,
     pub(crate) child: Child,
+}
+
+/// The status and the page at a plain HTTP address.
+pub(crate) async fn get(url: &str) -> (u16, String) {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    let response = client.build().unwrap().get(url).send().await.unwrap();
+    (response.status().as_u16(), response.text().await.unwrap())
 }
 
 impl<'a> Program<'a> {
@@ -95,17 +102,7 @@ impl<'a> Program<'a> {
     }
 
     pub(crate) async fn get(&self, path: &str) -> (u16, String) {
-        let client = reqwest::Client::builder()
-            .no_proxy()
-            .tls_certs_only([])
-            .build()
-            .unwrap();
-        let response = client
-            .get(format!("{}{path}", self.url))
-            .send()
-            .await
-            .unwrap();
-        (response.status().as_u16(), response.text().await.unwrap())
+        get(&format!("{}{path}", self.url)).await
     }
 
     /// The status and the page at a path, once that passes the test.
