@@ -142,6 +142,11 @@ impl Elector {
         self.lease().filter(is_other)
     }
 
+    /// Whether somebody else's claim has yet to lapse.
+    pub fn must_wait(&self, now: Duration) -> bool {
+        now < self.free_at
+    }
+
     /// Takes in a list, which is believed even when it is older, as after etcd has been restored.
     pub fn listed(&mut self, lease: Option<Lease>, now: Duration) {
         let (new, old) = (lease.as_ref(), self.lease());

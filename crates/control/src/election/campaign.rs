@@ -78,7 +78,7 @@ impl<'a> Campaign<'a> {
             self.elector.stand_by(reasons.join("\n"));
             let now = self.board.now();
             let step = self.elector.plan(now, Timestamp::now());
-            self.announce(is_leaving, matches!(step, Step::Wait(_)));
+            self.announce(is_leaving);
             let wake = match step {
                 Step::Write(lease) => {
                     self.write(*lease, is_leaving).await;
@@ -135,7 +135,7 @@ impl<'a> Campaign<'a> {
         }
     }
 
-    fn announce(&mut self, is_leaving: bool, is_waiting: bool) {
+    fn announce(&mut self, is_leaving: bool) {
         let (term, title) = (self.elector.term(self.board.now()), &self.sight.title);
         let before = *self.board.term.borrow();
         if before != term {
@@ -153,14 +153,17 @@ impl<'a> Campaign<'a> {
                 tracing::info!("leading, as {} in the lease {title}", self.identity);
             }
         }
+        let is_waiting = self.elector.must_wait(self.board.now());
+        if is_waiting {
+            // It is somebody else's turn, so a write that failed before is no longer wanted.
+            self.writable.pass();
+        }
         let other = self
             .elector
             .other()
             .filter(|_| is_waiting)
             .map(|it| it.holder.clone());
         if let Some(holder) = other.as_ref().filter(|_| other != self.followed) {
-            // Somebody else's turn has come, so a write that failed before is no longer wanted.
-            self.writable.pass();
             tracing::info!("waiting: {} holds the lease {title}", holder.escape_debug());
         }
         if other.is_some() || term.is_some() {

@@ -121,9 +121,26 @@ async fn a_missing_right_shows_in_readiness_until_it_is_given() {
     assert!(status == 503 && page.contains("forbidden"), "{page}");
     assert_eq!(ours.get("/healthz").await.0, 200);
 
-    // A lease of OpenShift's that cannot be read is not taken for absent.
-    let mut own = rule("leases", &["list", "watch", "create", "update"]);
+    // A standby that could not take a lapsed lease is well again once its holder is back.
+    let hold = async |seconds| {
+        let mut lease = openshifts_lease("another", seconds);
+        lease["metadata"] = json!({"name": "millwright-controller", "namespace": "kube-system"});
+        scene.apply(&lease).await;
+    };
+    hold(1).await;
+    let mut own = rule("leases", &["list", "watch"]);
     own["resourceNames"] = json!(["millwright-controller"]);
+    allow(json!([own])).await;
+    ours.shows("/readyz", "write-lease").await;
+    hold(3600).await;
+    ours.when("/readyz", "no failed write", |it| {
+        !it.contains("write-lease")
+    })
+    .await;
+    hold(1).await;
+
+    // A lease of OpenShift's that cannot be read is not taken for absent.
+    own["verbs"] = json!(["list", "watch", "update"]);
     allow(json!([own])).await;
     ours.shows("/metrics", LEADS).await;
     ours.shows("/metrics", "millwright_standing_by{duty=\"configs\"} 1")
