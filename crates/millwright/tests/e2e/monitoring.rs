@@ -190,6 +190,7 @@ async fn make_trouble(scene: &Scene) {
     );
     let mut settings = ControllerConfig::new(ControllerConfig::NAME, Default::default());
     settings.spec.root_ca_data.0 = fs::read(scene.ca_certificate()).unwrap();
+    settings.spec.kube_api_server_serving_ca_data = settings.spec.root_ca_data.clone();
     let api = kube::Api::all(scene.client());
     api.create(&Default::default(), &settings).await.unwrap();
     let selector = json!({"matchLabels": {"set": "a"}});
