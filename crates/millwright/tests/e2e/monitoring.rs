@@ -225,6 +225,12 @@ async fn make_trouble(scene: &Scene) {
     scene
         .apply(&json!({"apiVersion": "v1", "kind": "List", "items": items}))
         .await;
+    let phase = json!({"status": {"phase": "Deleting"}});
+    scene
+        .kubectl(&format!(
+            "patch machine held --subresource=status --type=merge -p {phase}"
+        ))
+        .await;
     scene.kubectl("delete machine held --wait=false").await;
 }
 
