@@ -99,9 +99,11 @@ async fn quiet() {
         )
     };
     assert_eq!(writes(start), [""; 0]);
-    assert_eq!(
-        Vec::from_iter(logged(&scene).into_iter().filter(|it| !before.contains(it))),
-        [""; 0]
+    // The restarted controller says that it has taken the lease, and that is all.
+    let said = Vec::from_iter(logged(&scene).into_iter().filter(|it| !before.contains(it)));
+    assert!(
+        matches!(&said[..], [line] if line.contains("INFO leading, as ")),
+        "{said:#?}"
     );
 
     let boots = scene.boot_ids();
