@@ -4,6 +4,7 @@
 mod admission;
 mod controller;
 mod crds;
+mod deployed;
 mod election;
 mod inspect;
 mod install;
