@@ -77,7 +77,7 @@ fn controller() -> Vec<Value> {
         rule(CONFIGURATION, "machineconfigs", "list watch create update delete", ""),
         rule(CONFIGURATION, "controllerconfigs", "list watch create update", ""),
         // It takes OpenShift's finalizers off those that are deleted.
-        rule(CONFIGURATION, "kubeletconfigs containerruntimeconfigs", "list watch patch", ""),
+        rule(CONFIGURATION, "kubeletconfigs containerruntimeconfigs", "list watch update", ""),
         rule(CONFIGURATION, statuses, "update", ""),
         rule("millwright.dev", "rolloutpolicies", WATCH, ""),
         rule(OPERATOR, "machineconfigurations imagecontentsourcepolicies", WATCH, ""),

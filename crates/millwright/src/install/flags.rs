@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use millwright_api::keys::NAMESPACE;
 use millwright_install::Options;
 use millwright_install::certificates::is_name;
 
@@ -22,7 +23,7 @@ pub(super) struct Choices {
     #[arg(long)]
     aws_ambient_credentials: bool,
     /// Let the provider read Machines' Secrets here, as in openshift-machine-api; may be repeated
-    #[arg(long, value_name = "NAME", value_parser = name)]
+    #[arg(long, value_name = "NAME", value_parser = namespace)]
     machine_namespace: Vec<String>,
     /// Run no config server
     #[arg(long)]
@@ -86,6 +87,22 @@ fn name(text: &str) -> Checked {
     checked(text, is_good, "use only a-z, 0-9, hyphens and dots")
 }
 
+fn namespace(text: &str) -> Checked {
+    let system = [
+        "kube-system",
+        NAMESPACE,
+        "openshift-config",
+        "openshift-config-managed",
+    ];
+    checked(
+        text,
+        !system.contains(&text),
+        "the provider must not have all Secrets of this namespace",
+    )?;
+    let is_good = name(text).is_ok() && is_plain(text, "-");
+    checked(text, is_good, "use only a-z, 0-9 and hyphens")
+}
+
 fn url(text: &str) -> Checked {
     let complaint = "give a URL such as https://api.example.com:6443";
     checked(text, host_of(text).is_some(), complaint)
@@ -98,4 +115,35 @@ fn path(text: &str) -> Checked {
         is_good,
         "give an absolute path of letters, digits and /._-+@",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_could_not_work_is_refused() {
+        type Check = fn(&str) -> Checked;
+        let cases: [(Check, &str, &[&str]); 5] = [
+            (image, "r.example.com:5000/a@sha256:0f", &["", "a b", "a\n"]),
+            (name, "fd00::1", &["", "A", "a..b", "*.a"]),
+            (namespace, "team-a", &["a.b", "kube-system"]),
+            (
+                url,
+                "https://[fd00::1]:6443",
+                &["http://a", "a:6443", "https://"],
+            ),
+            (
+                path,
+                "/etc/k3s/kubelet.conf",
+                &["etc/a", "/a b", "/%h", "/$A"],
+            ),
+        ];
+        for (check, good, bad) in cases {
+            assert_eq!(check(good).as_deref(), Ok(good));
+            for text in bad {
+                assert!(check(text).is_err(), "{text:?}");
+            }
+        }
+    }
 }

@@ -69,7 +69,8 @@ async fn the_webhook_answers(site: &Site) {
 
 async fn the_controller_sees_its_own_node_through_a_reboot(site: &Site) {
     let boot = site.node(CONTROL).boot_id().unwrap();
-    let names = async || Vec::from_iter(site.pods("controller").await.iter().map(|it| it.name_any()));
+    let names =
+        async || Vec::from_iter(site.pods("controller").await.iter().map(|it| it.name_any()));
     let replicas = names().await;
     let before = site.pool_when("master", "a target", is_settled).await;
     let mut config = file_config("50-master", "/etc/greeting", "hello");

@@ -96,7 +96,10 @@ async fn without_their_crds_machines_cost_nothing_and_each_kind_works_once_it_is
         ours.iter().all(|it| !log.contains(&it.spec.names.plural)),
         "{log}"
     );
-    let is_ours = |it: &&Value| it["user"]["username"] == "millwright-controller";
+    let is_ours = |it: &&Value| {
+        let user = &it["user"]["username"];
+        user == "millwright-controller" || user == "millwright-provider"
+    };
     assert!(
         stage
             .requests()

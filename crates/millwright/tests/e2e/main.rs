@@ -13,6 +13,7 @@ mod local;
 mod machines;
 mod monitoring;
 mod program;
+mod rights;
 mod rollout;
 mod safety;
 mod scaling;

@@ -12,6 +12,7 @@ impl Scene {
     pub(crate) fn assert_within_the_roles(&self) {
         let mut options = Options::default();
         options.aws = true;
+        options.machine_namespaces.insert("default".into());
         let objects = parts(&options, &Facts::default());
         let (mut checked, mut refused) = (0, BTreeSet::new());
         for request in self.requests() {
@@ -24,7 +25,9 @@ impl Scene {
             let (verb, target) = (&request["verb"], &request["objectRef"]);
             let mut roles = objects.iter().filter(|it| it["metadata"]["name"] == part);
             checked += 1;
-            if !target.is_null() && !roles.any(|it| allows(it, verb, target)) {
+            // Anybody may use discovery, and a remediator brings the rights to its own kinds.
+            let is_free = target.is_null() || target["apiGroup"] == "example.com";
+            if !is_free && !roles.any(|it| allows(it, verb, target)) {
                 refused.insert(format!("{part} {verb} {}", request["requestURI"]));
             }
         }

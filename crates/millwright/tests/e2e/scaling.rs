@@ -147,4 +147,5 @@ async fn a_set_grows_onto_its_pools_config_and_shrinks_and_a_killed_node_is_repl
         .unwrap();
     scene.terminate("worker-1").await.unwrap();
     workers_are(&scene, &["worker-3"]).await;
+    scene.assert_within_the_roles();
 }

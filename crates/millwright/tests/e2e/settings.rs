@@ -239,6 +239,7 @@ async fn first_render_is_whole_and_bad_input_keeps_it(options: Options) {
                 || (it["objectRef"]["name"].is_null() && it["verb"] != "create"))
     };
     assert_eq!(scene.requests().iter().find(is_broad), None);
+    scene.assert_within_the_roles();
 }
 
 #[tokio::test]

@@ -105,6 +105,7 @@ async fn take_over(crds: Vec<CustomResourceDefinition>) {
 
     carry_on(&scene).await;
     hold_a_disagreement(&scene).await;
+    scene.assert_within_the_roles();
 }
 
 /// The first changes keep the release's OS, and use the daemon's originals.

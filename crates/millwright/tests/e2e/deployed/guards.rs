@@ -144,5 +144,9 @@ pub(super) async fn hold(site: &Site) {
             "{name} {patch}"
         );
     }
+    // A real kubelet still gets through them all.
+    let late = site.add_plain_node("late", None, "/etc/kubernetes/kubelet.conf");
+    late.await.unwrap();
+    site.remove_node("late").await.unwrap();
     site.kubectl("delete mcp gpu").await;
 }

@@ -40,10 +40,12 @@ pub(super) async fn mark_the_pull_secret(site: &Site) {
 pub(super) async fn use_aws_keys(site: &Site) {
     // The Deployment gets its endpoint before the install gives it an account, and so any pod.
     let printed = site
-        .run(&format!("install --dry-run --provider aws --image {IMAGE}"))
+        .output(&format!("install --dry-run --provider aws --image {IMAGE}"))
         .await;
     let documents = manifest::read("printed", printed.as_bytes()).unwrap();
-    let is_it = |it: &&Document| it.kind() == Some("Deployment") && it.value()["metadata"]["name"] == "millwright-aws";
+    let is_it = |it: &&Document| {
+        it.kind() == Some("Deployment") && it.value()["metadata"]["name"] == "millwright-aws"
+    };
     let mut deployment = documents.iter().find(is_it).unwrap().value().clone();
     let containers = deployment["spec"]["template"]["spec"]["containers"]
         .as_array_mut()

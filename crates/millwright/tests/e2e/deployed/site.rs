@@ -82,10 +82,7 @@ impl Site {
             .millwright(words)
             .await
             .unwrap_or_else(|it| panic!("{words}: {it}"));
-        println!(
-            "$ millwright {words}\n{}",
-            &said[said.ceil_char_boundary(said.len().saturating_sub(2000))..]
-        );
+        println!("$ millwright {words}\n{said}");
         self.note(words, &said);
         said
     }

@@ -31,6 +31,7 @@ async fn live(mut stage: Stage) {
     mend(&stage).await;
     rest(&mut stage).await;
     shrink(&stage).await;
+    stage.assert_within_the_roles();
 }
 
 async fn grow(stage: &Stage) {

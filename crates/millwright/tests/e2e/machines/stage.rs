@@ -56,10 +56,10 @@ impl Stage {
         stage
     }
 
-    /// It runs as the controller's user, so that the audit log counts its writes as ours.
+    /// It runs as the provider's user, so that the audit log counts its writes as ours.
     pub(super) async fn restart_provider(&mut self) {
         self.provider.shutdown().await;
-        let kubeconfig = Some(self.dir().join("pki/millwright-controller.kubeconfig"));
+        let kubeconfig = Some(self.dir().join("pki/millwright-provider.kubeconfig"));
         let client = Connection {
             kubeconfig,
             context: None,
