@@ -21,8 +21,6 @@ pub use self::workloads::{WEBHOOK_PORT, agent_removal};
 
 /// The namespace of Machines, unless others are given too.
 pub const MACHINE_NAMESPACE: &str = "openshift-machine-api";
-/// The Leases in `kube-system` that the parts make for themselves.
-pub const LEASES: [&str; 2] = ["millwright-controller", "millwright-aws"];
 
 /// What must be there before anything else: namespaces and CRDs.
 pub fn foundations(options: &Options) -> Vec<Value> {

@@ -1,6 +1,7 @@
 //! What each part may do. No rule has a wildcard, and only a Role names Secrets.
 
 use millwright_api::keys::NAMESPACE;
+use millwright_api::lease;
 use serde_json::{Value, json};
 
 use crate::object::named;
@@ -66,8 +67,7 @@ fn controller() -> Vec<Value> {
                     infrastructures networks nodes proxies clusteroperators";
     let statuses = "controllerconfigs/status kubeletconfigs/status containerruntimeconfigs/status";
     let signers = "kubernetes.io/kube-apiserver-client-kubelet kubernetes.io/kubelet-serving";
-    let rivals = "machine-config machine-config-controller cluster-api-provider-machineset-leader
-                  cluster-api-provider-healthcheck-leader cluster-api-provider-nodelink-leader";
+    let rivals = [lease::CONFIGS.leases, lease::FLEET.leases].concat().join(" ");
     let operators = "machine-config machine-api";
     let cluster = vec![
         rule(CONFIGURATION, "machineconfigpools", "list watch create patch", ""),
@@ -97,13 +97,13 @@ fn controller() -> Vec<Value> {
         rule(CERTIFICATES, "certificatesigningrequests", "list watch patch", ""),
         rule(CERTIFICATES, "certificatesigningrequests/approval", "patch", ""),
         rule(CERTIFICATES, "signers", "approve", signers),
-        rule(COORDINATION, "leases", WATCH, rivals),
+        rule(COORDINATION, "leases", WATCH, &rivals),
         rule("events.k8s.io", "events", "create", ""),
         watch_crds(),
     ];
     let system = vec![
         rule(CORE, "configmaps", WATCH, "root-ca cluster-config-v1"),
-        rule(COORDINATION, "leases", "list watch create update", crate::LEASES[0]),
+        rule(COORDINATION, "leases", "list watch create update", lease::CONTROLLER),
     ];
     let config = vec![
         rule(CORE, "secrets", WATCH, "pull-secret"),
@@ -194,17 +194,17 @@ fn aws(options: &Options) -> Vec<Value> {
         rule(CORE, "pods", "list", ""),
         rule(CORE, "pods/eviction", "create", ""),
         rule(CORE, "namespaces", WATCH, "kube-system"),
-        rule(COORDINATION, "leases", WATCH, "cluster-api-provider-aws-leader"),
+        rule(COORDINATION, "leases", WATCH, &lease::EC2.leases.join(" ")),
         rule("events.k8s.io", "events", "create", ""),
         watch_crds(),
     ];
-    let lease = rule(COORDINATION, "leases", "list watch create update", crate::LEASES[1]);
+    let own = rule(COORDINATION, "leases", "list watch create update", lease::AWS);
     // A Machine may name any Secret of its namespace.
     let secrets = |namespace| part.may(Some(namespace), vec![rule(CORE, "secrets", WATCH, "")]);
     [
         vec![part.account()],
         part.may(None, cluster),
-        part.may(Some("kube-system"), vec![lease]),
+        part.may(Some(lease::NAMESPACE), vec![own]),
         part.may(Some(MANAGED), vec![rule(CORE, "configmaps", WATCH, "kube-cloud-config")]),
         options.all_machine_namespaces().into_iter().flat_map(secrets).collect(),
     ]

@@ -9,12 +9,13 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use millwright_api::keys::NAMESPACE;
+use millwright_api::lease;
 use millwright_api::machine::{self, Machine};
 use millwright_control::client::request;
 use millwright_control::daemon::duration;
 use millwright_install::object::{Id, REMOVABLE, is_ours};
 use millwright_install::release::{self, Step};
-use millwright_install::{LEASES, agent_removal, readiness};
+use millwright_install::{agent_removal, readiness};
 use serde_json::Value;
 
 use super::objects::{Objects, list};
@@ -117,8 +118,8 @@ impl Run {
                 .collect())
         })
         .await?;
-        let leases = Api::<Lease>::namespaced(self.cluster.client.clone(), "kube-system");
-        for name in LEASES {
+        let leases = Api::<Lease>::namespaced(self.cluster.client.clone(), lease::NAMESPACE);
+        for name in [lease::CONTROLLER, lease::AWS] {
             match request(leases.delete(name, &DeleteParams::default())).await {
                 Err(error) if error.is_not_found() => {}
                 reply => drop(reply.with_context(|| format!("cannot delete the Lease {name}"))?),
