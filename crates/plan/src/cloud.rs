@@ -49,6 +49,12 @@ pub trait Dialect {
     fn status(&self, machine: &Machine, instance: &Instance) -> Value;
 }
 
+impl fmt::Debug for dyn Dialect + Send + Sync {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.kind())
+    }
+}
+
 /// A place that one call can search. Machines with equal accounts share their calls.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Account {

@@ -60,7 +60,11 @@ impl Turn<'_> {
     fn drain(&mut self, node: &Node) -> bool {
         let request = format!("drain-{}", node.desired());
         if node.get(keys::DESIRED_DRAIN) == request {
-            return !node.request_open();
+            // Somebody has lifted the cordon, so pods may be back. A new drain follows the release.
+            if !node.request_open() && !node.unschedulable {
+                self.edit(node, &released(node, state(WORKING, "")));
+            }
+            return !node.request_open() && node.unschedulable;
         }
         // While an uncordon is open, the answer to the drain before it could pass for a new one.
         if node.wants_drain() || !node.request_open() {

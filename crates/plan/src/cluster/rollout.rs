@@ -74,7 +74,15 @@ pub(super) fn plan(
     sort(&mut queue, target, policy, draft);
 
     let others_waiting = queue.iter().any(|node| node.get(keys::SKIPPED) != target);
+    let mut spare = budget.saturating_sub(held.iter().filter(|it| !is_idle(it, target)).count());
     for node in held.iter().filter(|node| can_turn(node)) {
+        if is_idle(node, target) {
+            let Some(fewer) = spare.checked_sub(1) else {
+                recall(node, draft);
+                continue;
+            };
+            spare = fewer;
+        }
         let in_hand = has_begun(node) || node.current() == target;
         if node.desired() == target {
             if !in_hand && others_waiting && policy.drain_ends_in(AfterDeadline::Skip, node, draft)
@@ -90,7 +98,7 @@ pub(super) fn plan(
             recall(node, draft);
         }
     }
-    rescue(pool, &held, budget, draft);
+    rescue(pool, &held, budget, &mut gate, draft);
     queue.iter().for_each(|node| recall(node, draft));
     if held
         .iter()
@@ -104,7 +112,7 @@ pub(super) fn plan(
     }
     soak.map(Hold::Soak).or(gate
         .barred_until()
-        .filter(|_| held.is_empty())
+        .filter(|_| held.len() < budget)
         .map(Hold::Window))
 }
 
@@ -117,9 +125,22 @@ fn ails_in_service(node: &Node, target: &str) -> bool {
         && ![node.desired(), node.current()].contains(&target)
 }
 
+/// Whether the node is not done, and yet serves and is being sent nowhere, as when somebody has
+/// removed one of its annotations. It may never have been given the place that it holds.
+fn is_idle(node: &Node, target: &str) -> bool {
+    let stays = ["", node.desired()].contains(&node.current()) && node.desired() != target;
+    stays && can_turn(node) && node.in_service() && !node.wants_drain()
+}
+
 /// On the way back to a config that the pool has run, tells nodes that finished a later one and
 /// then lost their kubelet. They are out of service already, and no more than the budget are told.
-fn rescue(pool: &MachineConfigPool, held: &[&Node], budget: usize, draft: &mut Draft) {
+fn rescue(
+    pool: &MachineConfigPool,
+    held: &[&Node],
+    budget: usize,
+    gate: &mut Gate,
+    draft: &mut Draft,
+) {
     let Some(target) = pool.target().filter(|_| canary::is_proven(pool)) else {
         return;
     };
@@ -127,6 +148,8 @@ fn rescue(pool: &MachineConfigPool, held: &[&Node], budget: usize, draft: &mut D
     let stranded = held
         .iter()
         .filter(|node| node.done() && !node.kubelet_ready() && node.desired() != target);
+    // One that a closed window bars would be recalled by the next plan.
+    let stranded = stranded.filter(|node| !gate.bars(node));
     for node in stranded.take(budget.saturating_sub(updating)) {
         tell(node, target, draft);
     }

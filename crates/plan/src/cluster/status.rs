@@ -72,6 +72,19 @@ pub(super) fn plan(
     if status == before || (draft.wants(&edited) && draft.snapshot.failure(&edited).is_none()) {
         return;
     }
+    // After a restart, nothing is known of a blocked drain until each eviction has been tried again.
+    let was_blocked = before
+        .conditions
+        .iter()
+        .any(|it| it.message.contains(wait::UNDRAINABLE));
+    if was_blocked
+        && members
+            .nodes
+            .iter()
+            .any(|it| wait::is_untried(it, draft.snapshot))
+    {
+        return;
+    }
     let last = draft.snapshot.reported.get(&pool.key()).copied();
     let last = last.filter(|it| *it <= draft.now && gist(&status) == gist(&before));
     if last.is_none_or(|it| draft.reached(later(it, PACE))) {

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use millwright_api::history;
 use millwright_api::{MachineConfig, MachineConfigPool, PoolConfiguration, keys};
@@ -18,12 +18,15 @@ use super::{Action, Event, PoolEdit, Snapshot, Subject, pin, takeover};
 use crate::settings::Closed;
 use crate::{Cached, Node};
 
+/// How long a new controller may take to learn what a pool renders to, before it says that it waits.
+const START: SignedDuration = SignedDuration::from_secs(10);
+
 #[derive(Debug, PartialEq)]
 pub(super) enum State {
     /// The inputs have just changed, and more may follow. Holds the end of a wait that is long
     /// enough to be worth telling.
     Settling(Option<Timestamp>),
-    /// The target is being written; the rest of the pool is planned once it has been.
+    /// The target is being written or found out; the rest of the pool is planned once it has been.
     Moving,
     /// The target is what the inputs render to. Holds the renderer's warnings.
     Current(Vec<String>),
@@ -47,11 +50,11 @@ pub(super) fn plan(
         return State::Settling(None);
     };
     let effect = |name: &str| snapshot.configs.get(name).and_then(|it| it.effect());
-    let unchanged = || {
-        inputs
-            .render(pool)
-            .as_ref()
-            .is_ok_and(|it| pool.target().and_then(effect) == Some(&it.effect))
+    let unchanged = || match inputs.render(pool) {
+        Ok(rendered) => pool.target().and_then(effect) == Some(&rendered.effect),
+        Err(_) => pool
+            .condition("RenderDegraded")
+            .is_some_and(|it| it.holds()),
     };
     let settle = policy.settle(snapshot);
     // A restart is no change, so it holds up no rollout.
@@ -59,6 +62,14 @@ pub(super) fn plan(
     let gate = snapshot.gate.as_ref();
     let closed = gate.and_then(|it| it.closed_to(pool, &snapshot.configs, |it| draft.reached(it)));
     let is_ready = settled && closed.is_none();
+    // What the last controller said of the pool stands until this one knows better.
+    let is_starting = inputs.as_found && !is_ready && pool.condition("Updated").is_some();
+    if is_starting
+        && !matches!(closed, Some(Closed::Because(_)))
+        && !draft.reached(inputs.settled(START))
+    {
+        return State::Moving;
+    }
     if let Some(state) = pin::follow(pool, is_ready.then(|| inputs.render(pool)), draft) {
         return state;
     }

@@ -19,6 +19,9 @@ const REBOOT_DEADLINE: SignedDuration = SignedDuration::from_mins(30);
 
 pub(super) const DRAIN_BLOCKED: &str = "DrainBlocked";
 
+/// What is said of a node whose drain is blocked.
+pub(super) const UNDRAINABLE: &str = "cannot be drained";
+
 /// What a node waits for.
 #[non_exhaustive]
 pub struct Wait {
@@ -118,7 +121,7 @@ fn drain(node: &Node, snapshot: &Snapshot) -> (&'static str, String) {
     if let Some(error) = snapshot.failure(&Subject::Pods(node.name().into())) {
         return (
             DRAIN_BLOCKED,
-            format!("cannot be drained: its pods cannot be listed: {error}"),
+            format!("{UNDRAINABLE}: its pods cannot be listed: {error}"),
         );
     }
     let pods = snapshot
@@ -133,7 +136,7 @@ fn drain(node: &Node, snapshot: &Snapshot) -> (&'static str, String) {
     match pods.first() {
         _ if !refusals.is_empty() => (
             DRAIN_BLOCKED,
-            format!("cannot be drained: {}", summary(&refusals, 3)),
+            format!("{UNDRAINABLE}: {}", summary(&refusals, 3)),
         ),
         Some(pod) => (
             "Draining",
@@ -141,6 +144,19 @@ fn drain(node: &Node, snapshot: &Snapshot) -> (&'static str, String) {
         ),
         None => ("Draining", "is being drained".into()),
     }
+}
+
+/// Whether the node's drain has a request to make that has not been answered yet, either way.
+pub(super) fn is_untried(node: &Node, snapshot: &Snapshot) -> bool {
+    let is_new = |subject| snapshot.failure(&subject).is_none();
+    super::drain::under_way(node)
+        && !node.get(keys::CORDON).is_empty()
+        && match snapshot.drains.get(node.name()) {
+            None => is_new(Subject::Pods(node.name().into())),
+            Some(drain) => drain
+                .evictable()
+                .any(|it| is_new(Subject::Pod(it.to_string()))),
+        }
 }
 
 /// The first few messages, and how many more there are.

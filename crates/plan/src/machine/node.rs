@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
+use millwright_api::NodePolicy;
 use millwright_api::keys::node_role;
 use millwright_api::machine::{Machine, keys};
 
 use super::objects::key;
 use super::{Kind, Target};
 use crate::Cached;
+use crate::node::{REBOOTING, WORKING};
 
 /// The parts of a Node that are read for its Machine.
 #[derive(Clone, Debug, PartialEq)]
@@ -72,6 +74,14 @@ impl Node {
 
     pub(super) fn ready_since(&self) -> Option<Timestamp> {
         self.since("Ready", "True")
+    }
+
+    /// If its agent is in the middle of an update, how long that has before it is taken back.
+    pub(super) fn trial(&self) -> Option<SignedDuration> {
+        use millwright_api::keys::{NODE_POLICY, POST_CONFIG_ACTION, STATE};
+        let get = |key| self.annotations.get(key).map_or("", String::as_str);
+        let policy = || serde_json::from_str::<NodePolicy>(get(NODE_POLICY)).unwrap_or_default();
+        (get(STATE) == WORKING || get(POST_CONFIG_ACTION) == REBOOTING).then(|| policy().deadline())
     }
 
     pub(super) fn is_control_plane(&self) -> bool {

@@ -30,6 +30,7 @@ pub(super) struct Reading {
     is_blind: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Known {
     pub(super) inputs: Inputs,
     pub(super) generated: Arc<Generated>,

@@ -24,7 +24,7 @@ pub(super) type Objects<K> = Cache<Whole<K>>;
 
 /// The cluster as the settings planner sees it.
 // It has no `Debug`, which would print the pull secret.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Snapshot {
     pub(super) infrastructures: Objects<Infrastructure>,
     pub(super) networks: Objects<Network>,

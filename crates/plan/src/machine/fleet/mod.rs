@@ -4,6 +4,7 @@
 
 mod backoff;
 mod csr;
+mod doubt;
 mod gauges;
 mod health;
 mod link;
@@ -53,6 +54,7 @@ pub struct Fleet {
     csrs: Cache<Csr>,
     /// By Machine key: whether we last made its request for remediation, or withdrew it.
     requested: BTreeMap<String, bool>,
+    doubt: doubt::Doubt,
     /// Whether there has ever been an object of the Machine API.
     in_use: bool,
 }
@@ -85,6 +87,7 @@ impl Planner for Fleet {
             Observation::Csr(update) => self.csrs.observe(*update),
             other => self.objects.observe(other),
         };
+        self.doubt.observe(&self.objects);
         let Objects { machines, sets, .. } = &self.objects;
         self.requested.retain(|key, _| machines.contains(key));
         self.in_use |= machines.iter().next().is_some()
@@ -114,7 +117,7 @@ impl Planner for Fleet {
             }
             let holds = self.checks.is_complete().then_some(&holds);
             for set in objects.sets.iter() {
-                set::plan(set, objects, holds, &mut draft);
+                set::plan(set, objects, &self.doubt, holds, &mut draft);
             }
         }
         for machine in objects.machines.iter() {
@@ -133,6 +136,8 @@ impl Planner for Fleet {
 
     fn record(&mut self, action: &Action, outcome: Outcome, now: Timestamp) -> Option<String> {
         let news = self.objects.record(action, &outcome, now);
+        self.doubt.record(action, &outcome, now);
+        self.doubt.observe(&self.objects);
         if let (Action::Remediate(it) | Action::Withdraw(it), Outcome::Done) = (action, &outcome) {
             let made = matches!(action, Action::Remediate(_));
             self.requested.insert(key(&it.metadata), made);

@@ -7,6 +7,7 @@ use millwright_api::selector::Selector;
 use serde_json::json;
 
 use super::backoff::Holds;
+use super::doubt::Doubt;
 use super::unclaimed::no_kind;
 use crate::machine::draft::{Draft, difference};
 use crate::machine::ledger::Subject;
@@ -21,7 +22,13 @@ const EVENT: &str = "ReconcileError";
 const BACK_OFF: &str = "BackOff";
 
 /// `holds` is `None` while the health checks are not known.
-pub(super) fn plan(set: &MachineSet, objects: &Objects, holds: Option<&Holds>, draft: &mut Draft) {
+pub(super) fn plan(
+    set: &MachineSet,
+    objects: &Objects,
+    doubt: &Doubt,
+    holds: Option<&Holds>,
+    draft: &mut Draft,
+) {
     if set.metadata.deletion_timestamp.is_some() {
         return;
     }
@@ -57,6 +64,7 @@ pub(super) fn plan(set: &MachineSet, objects: &Objects, holds: Option<&Holds>, d
             set,
             members,
             replicas.saturating_sub(unreadable),
+            doubt,
             &mut report,
             draft,
         );
@@ -168,6 +176,7 @@ fn resize(
     set: &MachineSet,
     mut members: Vec<&Machine>,
     replicas: usize,
+    doubt: &Doubt,
     report: &mut Report,
     draft: &mut Draft,
 ) {
@@ -182,8 +191,15 @@ fn resize(
             .for_each(|it| adopt(set, it, report, draft));
     }
     if members.len() < replicas {
-        let error = draft.error(&Subject::Create(uid(&set.metadata).into()));
-        let burst = if error.is_some() { 1 } else { BURST };
+        let create = Subject::Create(uid(&set.metadata).into());
+        let burst = match draft.error(&create) {
+            _ if !doubt.allows(&create, draft) => 0,
+            Some(_) => 1,
+            None => BURST,
+        };
+        let error = draft
+            .error(&create)
+            .or_else(|| draft.error(&Subject::Machines).filter(|_| burst == 0));
         for _ in 0..burst.min(replicas - members.len()) {
             draft.act(
                 Action::Create(report.target.clone(), Box::new(set.machine())),
@@ -210,7 +226,13 @@ fn resize(
         return;
     }
     let policy = set.spec.delete_policy.unwrap_or_default();
-    members.sort_by_key(|it| rank(it, policy));
+    // A deletion that got no answer may have landed, so it is repeated before another is made.
+    let is_certain = |it: &Machine| {
+        draft
+            .error(&Subject::Delete(uid(&it.metadata).into()))
+            .is_none()
+    };
+    members.sort_by_cached_key(|it| (is_certain(it), rank(it, policy)));
     for machine in &members[..members.len() - replicas] {
         let action = Action::Delete(Target::new(Kind::Machine, &machine.metadata));
         let name = name(&machine.metadata);

@@ -124,7 +124,12 @@ impl<'a> Rules<'a> {
                 continue;
             };
             let state = format!("{}={}", condition.type_, condition.status);
-            if draft.reached(later(since, *timeout)) {
+            // To replace a node that is trying a config would hide that the config is bad, and hand
+            // it to the next node. It gets its rollback deadline, and the time for a second reboot.
+            let timeout = node
+                .trial()
+                .map_or(*timeout, |it| timeout.saturating_mul(2).saturating_add(it));
+            if draft.reached(later(since, timeout)) {
                 return Verdict::Broken(format!("its Node {name} has had {state} for {timeout:#}"));
             }
             verdict = Verdict::Suspect(format!("its Node {name} has {state}"));

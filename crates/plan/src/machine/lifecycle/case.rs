@@ -67,6 +67,8 @@ impl<'a> Case<'a> {
 
     /// Makes the Machine ours, before anything else is done for it.
     pub(super) fn claim(&mut self, pass: &Pass) {
+        // Until the claim is stored, the fleet would put its own wait back at once.
+        self.report.keep(WAITING);
         let meta = &mut self.next.metadata;
         meta.finalizers
             .get_or_insert_default()

@@ -8,7 +8,7 @@ use millwright_api::machine::keys;
 
 use super::case::{INSTANCE_EXISTS, INSTANCE_MISSING};
 use super::memory::is_alive;
-use super::{Case, Pass, Scope, Sight, drain};
+use super::{Case, Pass, Scope, Sight, absence, drain};
 use crate::cloud::{Instance, State};
 use crate::machine::ledger::Subject;
 use crate::machine::node::provider_id;
@@ -78,8 +78,9 @@ fn is_gone(case: &mut Case, sight: &Sight, pass: &mut Pass) -> bool {
 fn node<'a>(case: &Case, sight: &Sight, pass: &Pass<'a>) -> Option<&'a Node> {
     let objects = &pass.snapshot.objects;
     let unlinked = || {
-        let id = provider_id(case.machine)
-            .filter(|_| matches!(sight, Sight::Present(_) | Sight::Gone))?;
+        // The ID may be one that has only just been learnt, and is not stored yet.
+        let id =
+            provider_id(&case.next).filter(|_| matches!(sight, Sight::Present(_) | Sight::Gone))?;
         objects
             .nodes
             .iter()
@@ -205,7 +206,9 @@ pub(super) fn terminate(scope: &Scope, id: &str, pass: &mut Pass) {
 
 /// Returns whether the Node is gone.
 fn remove(case: &mut Case, node: Option<&Node>, pass: &mut Pass) -> bool {
-    let Some(node) = node else { return true };
+    let Some(node) = node else {
+        return absence::is_sure(case, pass);
+    };
     let action = Action::Delete(node.target.clone());
     if let Some(error) = pass.draft.error(&action.subject()) {
         case.report.hold(

@@ -2,11 +2,11 @@
 //! was read after the cordon, and once done it is never begun again.
 
 use jiff::Timestamp;
-use millwright_api::machine::keys;
+use millwright_api::machine::{MachineCondition, keys};
 use serde_json::json;
 
 use super::snapshot::is_retiring;
-use super::{Case, Pass};
+use super::{Case, Pass, absence};
 use crate::machine::ledger::Subject;
 use crate::machine::objects::{annotation, key};
 use crate::machine::report::{WAITING, summary};
@@ -16,6 +16,7 @@ use crate::retry::later;
 const DRAINED: &str = "Drained";
 const DRAINING: &str = "Draining";
 const BLOCKED: &str = "DrainBlocked";
+const NO_NODE: &str = "there is no Node to drain";
 
 /// What a drain waits for, and whether it is more than time.
 struct Wait {
@@ -25,7 +26,13 @@ struct Wait {
 
 /// Takes the drain a step further. Returns whether the Machine is stored as drained.
 pub(super) fn is_done(case: &mut Case, node: Option<&Node>, gone: bool, pass: &mut Pass) -> bool {
-    if case.machine.condition(DRAINED).is_some_and(|it| it.holds()) {
+    // A Node can still join while a hook holds its instance.
+    let has_joined = |it: &MachineCondition| it.message == NO_NODE && node.is_some() && !gone;
+    if case
+        .machine
+        .condition(DRAINED)
+        .is_some_and(|it| it.holds() && !has_joined(it))
+    {
         return true;
     }
     let excluded = annotation(&case.machine.metadata, keys::EXCLUDE_DRAINING).is_some();
@@ -43,7 +50,8 @@ pub(super) fn is_done(case: &mut Case, node: Option<&Node>, gone: bool, pass: &m
         return false;
     }
     match node {
-        None => finish(case, false, "DrainSkipped", "there is no Node to drain"),
+        None if !gone && !absence::is_sure(case, pass) => {}
+        None => finish(case, false, "DrainSkipped", NO_NODE),
         Some(_) if excluded => finish(
             case,
             false,

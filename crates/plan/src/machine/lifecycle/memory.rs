@@ -66,6 +66,8 @@ pub(super) struct Memory {
     pub(super) strays: BTreeMap<String, Timestamp>,
     /// The UIDs of all Machines as the API server itself listed them, and when.
     pub(super) census: Option<(Timestamp, BTreeSet<String>)>,
+    /// The UIDs of linked Nodes that the API server itself has said are gone.
+    pub(super) lost_nodes: BTreeSet<String>,
     /// By MachineSet UID: the provider spec that was sized up, and the answer.
     pub(super) capacities: BTreeMap<String, (Value, Option<Capacity>)>,
 }

@@ -3,6 +3,7 @@
 //! A phase follows from what is known now, so a Machine recovers once its cause for failing is
 //! gone. No Machine ever gets a second instance.
 
+mod absence;
 mod case;
 mod delete;
 mod drain;

@@ -31,6 +31,7 @@ pub enum Secret {
 }
 
 /// The planner for the Machines of one provider.
+#[derive(Clone, Debug)]
 pub struct Lifecycle {
     pub(super) dialect: Arc<dyn Dialect + Send + Sync>,
     pub(super) settings: Settings,
@@ -180,6 +181,14 @@ impl Planner for Lifecycle {
                 if matches!(call.1, Call::Survey(..)) {
                     super::sweep::take_stock(self, now);
                 }
+            }
+            (Action::Patch(node, ..), Outcome::Stale)
+                if node.version.resource_version.is_empty() =>
+            {
+                self.memory.lost_nodes.insert(node.version.uid.clone());
+            }
+            (Action::Delete(node), Outcome::Done) => {
+                self.memory.lost_nodes.insert(node.version.uid.clone());
             }
             (Action::ListMachines, Outcome::Uids(uids)) => self.memory.census = Some((began, uids)),
             (Action::ListPods(node), Outcome::Pods(pods)) => {

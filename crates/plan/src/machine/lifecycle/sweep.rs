@@ -42,6 +42,9 @@ pub(super) fn take_stock(snapshot: &mut Lifecycle, now: Timestamp) {
         .values()
         .filter_map(|it| it.instance.clone());
     snapshot.memory.retain(&uids.collect(), &ids.collect());
+    let linked = objects.machines.iter().filter_map(super::absence::linked);
+    let linked = BTreeSet::from_iter(linked.map(|it| it.version.uid));
+    snapshot.memory.lost_nodes.retain(|it| linked.contains(it));
 }
 
 fn strays(snapshot: &Lifecycle) -> BTreeMap<&String, &Scope> {
