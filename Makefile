@@ -1,5 +1,5 @@
 # Both targets install what they need on first use; docs/local-cluster.md says what that is.
-.PHONY: demo test lint dist fuzz bench
+.PHONY: demo test lint dist fuzz bench soak
 
 # Pass flags to the demo with ARGS, as in: make demo ARGS=--keep
 demo:
@@ -19,6 +19,12 @@ lint:
 bench:
 	cargo rustc --locked --release --package millwright --bin millwright -- -C target-feature=+crt-static
 	cargo run --locked --release --package millwright-bench -- --binary "$${CARGO_TARGET_DIR:-target}/release/millwright" $(ARGS)
+
+# Choose other seeds with ARGS, as in: make soak ARGS='1000000 --from 100000 --jobs 8'
+soak:
+	cargo run --locked --release --package millwright-sim -- seeds $(or $(ARGS),100000 --jobs $$(nproc))
+	cargo run --locked --release --package millwright-sim -- search
+	cargo run --locked --release --package millwright-sim -- flaws
 
 dist:
 	scripts/dist

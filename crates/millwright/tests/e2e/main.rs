@@ -11,6 +11,7 @@ mod install;
 mod kubelet;
 mod local;
 mod machines;
+mod model;
 mod monitoring;
 mod program;
 mod rights;

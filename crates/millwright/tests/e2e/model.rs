@@ -1,0 +1,330 @@
+//! Keeps the simulator's API server honest: whole runs of it, faults included, are sent request by
+//! request to a real one, which must give the same answers and end with the same objects.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kube::Api;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, EvictParams, GroupVersionKind, Patch};
+use millwright_local::Options;
+use millwright_plan::machine::Part;
+use millwright_sim::api::{Answer, GUARDED, Kind, Object, Refusal, Request};
+use millwright_sim::{Edit, Move, Story, seed};
+use serde_json::{Value, json};
+
+use crate::scene::{BINARY, Scene};
+
+/// What the runs must show between them, or they prove too little.
+const WANTED: [&str; 12] = [
+    "a create of what exists",
+    "a stale write",
+    "a stale write of a status",
+    "a write to what is gone",
+    "a write that changes nothing",
+    "a write of a status",
+    "a deletion with a stale precondition",
+    "a deletion that a finalizer holds",
+    "the removal of the last finalizer",
+    "an eviction",
+    "an eviction that a budget refuses",
+    "a generated config",
+];
+
+/// What an exchange of the model's is an example of.
+fn feature(
+    request: &Request,
+    answer: &Answer,
+    versions: &mut BTreeSet<String>,
+) -> Option<&'static str> {
+    let stored = answer.as_ref().ok().and_then(Option::as_ref);
+    let is_new = stored.is_some_and(|it| versions.insert(it.meta("resourceVersion").into()));
+    let index = match (request, answer) {
+        (Request::Create(..), Err(Refusal::Conflict)) => 0,
+        (Request::Patch(_, _, Part::Object, _), Err(Refusal::Conflict)) => 1,
+        (Request::Patch(..), Err(Refusal::Conflict)) => 2,
+        (Request::Patch(..), Err(Refusal::NotFound)) => 3,
+        (Request::Patch(..), Ok(Some(it)))
+            if it.is_deleting()
+                && it.kind == Kind::Machine
+                && it.json["metadata"]["finalizers"].is_null() =>
+        {
+            8
+        }
+        (Request::Patch(..), Ok(_)) if !is_new => 4,
+        (Request::Patch(_, _, Part::Status, _), Ok(_)) => 5,
+        (Request::Delete(..), Err(Refusal::Conflict)) => 6,
+        (Request::Delete(Kind::Machine, ..), Ok(Some(_))) => 7,
+        (Request::Evict(..), Ok(_)) => 9,
+        (Request::Evict(..), Err(Refusal::Guarded)) => 10,
+        (Request::Create(Kind::ControllerConfig, _), Ok(_)) => 11,
+        _ => return None,
+    };
+    Some(WANTED[index])
+}
+
+/// The first seeds that each show something new. One that a lax CRD would be needed for is skipped.
+fn stories() -> Vec<(u64, Story)> {
+    let (mut missing, mut chosen) = (BTreeSet::from(WANTED), Vec::new());
+    for number in 0..300 {
+        let story = seed::story(number);
+        if story
+            .moves
+            .iter()
+            .any(|it| matches!(it, Move::Edit(Edit::Garble(..))))
+        {
+            continue;
+        }
+        let (before, mut versions) = (missing.len(), BTreeSet::new());
+        for (request, answer) in story.transcript().0 {
+            feature(&request, &answer, &mut versions).map(|it| missing.remove(it));
+        }
+        chosen.extend((missing.len() < before).then_some((number, story)));
+        if missing.is_empty() {
+            return chosen;
+        }
+    }
+    panic!("no seed shows {missing:?}");
+}
+
+/// A real API server, and the UIDs and versions that it has given in place of the model's.
+struct Replay<'a> {
+    scene: &'a Scene,
+    real: BTreeMap<String, String>,
+    /// The model's names are unique within a kind, so its requests give no namespace.
+    namespaces: BTreeMap<(Kind, String), String>,
+}
+
+impl Replay<'_> {
+    fn api(&self, kind: Kind, name: &str) -> Api<DynamicObject> {
+        let (group, version) = kind.api_version().rsplit_once('/').unwrap_or(("", "v1"));
+        let resource =
+            ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &format!("{kind:?}")));
+        match self.namespaces.get(&(kind, name.into())) {
+            Some(namespace) => Api::namespaced_with(self.scene.client(), namespace, &resource),
+            None => Api::all_with(self.scene.client(), &resource),
+        }
+    }
+
+    /// With the real server's value in each field that holds a UID or a version.
+    fn translated(&self, value: &Value) -> Value {
+        let field = |(key, value): (&String, &Value)| {
+            let real = value.as_str().and_then(|it| self.real.get(it));
+            let real = real.filter(|_| key == "uid" || key == "resourceVersion");
+            (
+                key.clone(),
+                real.map_or_else(|| self.translated(value), |it| json!(it)),
+            )
+        };
+        match value {
+            Value::Object(fields) => fields.iter().map(field).collect(),
+            Value::Array(items) => items.iter().map(|it| self.translated(it)).collect(),
+            other => other.clone(),
+        }
+    }
+
+    fn whole(&self, kind: Kind, object: &Value) -> DynamicObject {
+        let mut object = self.translated(object);
+        (object["apiVersion"], object["kind"]) =
+            (json!(kind.api_version()), json!(format!("{kind:?}")));
+        serde_json::from_value(object).unwrap()
+    }
+
+    /// `name` is the one that the model made up, if the request asks for that.
+    async fn send(
+        &mut self,
+        request: &Request,
+        name: Option<&str>,
+    ) -> kube::Result<Option<DynamicObject>> {
+        let (post, params) = Default::default();
+        Ok(Some(match request {
+            Request::Create(kind, object) => {
+                let mut object = self.whole(*kind, object);
+                let name = object
+                    .metadata
+                    .name
+                    .get_or_insert_with(|| name.unwrap().into())
+                    .clone();
+                self.namespaces.extend(
+                    object
+                        .metadata
+                        .namespace
+                        .clone()
+                        .map(|it| ((*kind, name.clone()), it)),
+                );
+                self.api(*kind, &name).create(&post, &object).await?
+            }
+            Request::Replace(kind, part, object) => {
+                let (name, object) = (
+                    object["metadata"]["name"].as_str().unwrap(),
+                    self.whole(*kind, object),
+                );
+                match part {
+                    Part::Object => self.api(*kind, name).replace(name, &post, &object).await?,
+                    _ => {
+                        self.api(*kind, name)
+                            .replace_status(name, &post, &object)
+                            .await?
+                    }
+                }
+            }
+            Request::Patch(kind, name, part, patch) => {
+                let (api, patch) = (self.api(*kind, name), Patch::Merge(self.translated(patch)));
+                match part {
+                    Part::Object => api.patch(name, &params, &patch).await?,
+                    _ => api.patch_status(name, &params, &patch).await?,
+                }
+            }
+            Request::Delete(kind, name, options) => {
+                let api = self.api(*kind, name);
+                api.delete(name, &self.options(options)).await?;
+                return api.get_opt(name).await;
+            }
+            Request::Evict(name, uid) => {
+                let params = EvictParams {
+                    delete_options: Some(self.options(&json!({"preconditions": {"uid": uid}}))),
+                    ..Default::default()
+                };
+                Api::<k8s_openapi::api::core::v1::Pod>::namespaced(self.scene.client(), "shop")
+                    .evict(name, &params)
+                    .await?;
+                return self.api(Kind::Pod, name).get_opt(name).await;
+            }
+        }))
+    }
+
+    fn options(&self, options: &Value) -> DeleteParams {
+        let options = self.translated(options);
+        let text = |field| options["preconditions"][field].as_str().map(String::from);
+        DeleteParams {
+            grace_period_seconds: options["gracePeriodSeconds"].as_u64().map(|it| it as u32),
+            preconditions: Some(kube::api::Preconditions {
+                uid: text("uid"),
+                resource_version: text("resourceVersion"),
+            }),
+            ..Default::default()
+        }
+    }
+
+    /// The two servers must agree on the object, and on whether its UID and its version are new.
+    #[track_caller]
+    fn compare(&mut self, model: &Object, real: &DynamicObject, context: &str) {
+        let real = json!(real);
+        for field in ["uid", "resourceVersion"] {
+            let value = real["metadata"][field].as_str().unwrap();
+            let is_new = !self.real.values().any(|it| it == value);
+            let known = self.real.insert(model.meta(field).into(), value.into());
+            assert_eq!(
+                known.as_deref(),
+                (!is_new).then_some(value),
+                "{field} after {context}"
+            );
+        }
+        let ours = essence(model.kind, &self.translated(&model.json));
+        assert_eq!(
+            ours,
+            essence(model.kind, &real),
+            "the model (left) differs after {context}"
+        );
+    }
+
+    async fn run(&mut self, number: u64, story: &Story) -> usize {
+        let (transcript, end) = story.transcript();
+        for (request, answer) in &transcript {
+            let context = format!("seed {number}: {request:?}");
+            let name = answer
+                .as_ref()
+                .ok()
+                .and_then(|it| Some(it.as_ref()?.name()));
+            match (answer, self.send(request, name).await) {
+                (Ok(Some(model)), Ok(Some(real))) => self.compare(model, &real, &context),
+                (Ok(None), Ok(None)) => {}
+                (Err(refusal), Err(kube::Error::Api(status))) if status.code == code(*refusal) => {}
+                (model, real) => {
+                    panic!("{context}\nthe model: {model:?}\nthe API server: {real:?}")
+                }
+            }
+        }
+        for model in end.api.all() {
+            let (api, name) = (self.api(model.kind, model.name()), model.name());
+            self.compare(
+                model,
+                &api.get(name).await.unwrap(),
+                &format!("seed {number}"),
+            );
+            let release = Patch::Merge(json!({"metadata": {"finalizers": null}}));
+            api.delete(name, &DeleteParams::default().grace_period(0))
+                .await
+                .unwrap();
+            let _ = api.patch(name, &Default::default(), &release).await;
+        }
+        transcript.len()
+    }
+}
+
+fn code(refusal: Refusal) -> u16 {
+    match refusal {
+        Refusal::Quota | Refusal::Silence => 403,
+        Refusal::NotFound => 404,
+        Refusal::Conflict => 409,
+        Refusal::Guarded => 429,
+    }
+}
+
+/// All of an object but the server's clock, and what Kubernetes fills in on pods and Nodes that no
+/// planner reads.
+fn essence(kind: Kind, object: &Value) -> Value {
+    let (meta, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
+    let mut essence = match kind {
+        Kind::Pod => json!({"node": spec["nodeName"], "runs": status["phase"] == "Running"}),
+        Kind::Node => {
+            let ready = &status["conditions"][0];
+            json!({"spec": spec, "boot": status["nodeInfo"]["bootID"], "ready": [ready["status"], ready["lastTransitionTime"]]})
+        }
+        _ => {
+            json!({"spec": spec, "status": status, "data": object["data"], "generation": meta["generation"]})
+        }
+    };
+    for field in [
+        "name",
+        "labels",
+        "annotations",
+        "finalizers",
+        "ownerReferences",
+    ] {
+        essence[field] = meta[field].clone();
+    }
+    essence["deleting"] = json!(!meta["deletionTimestamp"].is_null());
+    essence
+}
+
+#[tokio::test]
+async fn a_real_api_server_answers_as_the_simulators_does() {
+    let scene = Scene::start(Options::api_server(BINARY)).await;
+    for namespace in ["shop", "api", "openshift-config"] {
+        scene
+            .kubectl(&format!("create namespace {namespace}"))
+            .await;
+    }
+    scene.kubectl("-n shop create serviceaccount default").await;
+    scene
+        .kubectl(&format!(
+            "-n shop create pdb web --selector={GUARDED} --max-unavailable=0"
+        ))
+        .await;
+    let status = json!({"status": {"observedGeneration": 1, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1, "disruptionsAllowed": 0}});
+    scene
+        .kubectl(&format!(
+            "-n shop patch pdb web --subresource=status --type=merge -p {status}"
+        ))
+        .await;
+    for (number, story) in stories() {
+        let mut replay = Replay {
+            scene: &scene,
+            real: BTreeMap::new(),
+            namespaces: BTreeMap::new(),
+        };
+        println!(
+            "seed {number}: {} requests",
+            replay.run(number, &story).await
+        );
+    }
+}

@@ -1,0 +1,157 @@
+//! A set's size, and a health check's limit.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use millwright_api::machine::Machine;
+use millwright_plan::machine::{Action, Step};
+
+use super::Facts;
+use super::rollout::share;
+use crate::api::{Kind, Object, Transition, text};
+use crate::{Actor, Fate, Promise, World};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Fleet {
+    /// By UID.
+    sets: BTreeMap<String, Set>,
+    /// The Machines that have been unhealthy all along, and at any time.
+    unhealthy: BTreeSet<String>,
+    suspects: BTreeSet<String>,
+    max_unhealthy: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Set {
+    least: usize,
+    most: usize,
+    /// The Machines that it has had at any time, but for those that it has deleted itself.
+    members: BTreeSet<String>,
+}
+
+impl Facts for Fleet {
+    fn weaken(&mut self, by: &Self) {
+        for (uid, set) in &by.sets {
+            let known = self.sets.entry(uid.clone()).or_insert_with(|| set.clone());
+            (known.least, known.most) = (known.least.min(set.least), known.most.max(set.most));
+            known.members.extend(set.members.iter().cloned());
+        }
+        self.unhealthy.retain(|it| by.unhealthy.contains(it));
+        self.suspects.extend(by.suspects.iter().cloned());
+        self.max_unhealthy = self.max_unhealthy.max(by.max_unhealthy);
+    }
+}
+
+impl Fleet {
+    pub(super) fn of(world: &World) -> Self {
+        let mut facts = Self::default();
+        for set in world.api.list(Kind::MachineSet) {
+            let size = share(&set.json["spec"]["replicas"], 0).unwrap_or_default();
+            let members = world
+                .members(set.meta("uid"))
+                .map(|it| it.name().into())
+                .collect();
+            let (least, most) = (size, size);
+            facts.sets.insert(
+                set.meta("uid").into(),
+                Set {
+                    least,
+                    most,
+                    members,
+                },
+            );
+        }
+        for check in world.api.list(Kind::MachineHealthCheck) {
+            let machines = world.api.list(Kind::Machine);
+            let limit = share(&check.json["spec"]["maxUnhealthy"], machines.len());
+            facts.max_unhealthy = facts.max_unhealthy.max(limit.unwrap_or_default());
+            let unhealthy =
+                machines.filter(|it| it.decoded::<Machine>().is_some() && !world.is_healthy(it));
+            facts.unhealthy = unhealthy.map(|it| it.name().into()).collect();
+        }
+        facts.suspects.clone_from(&facts.unhealthy);
+        facts
+    }
+}
+
+impl World {
+    /// The Machines of the set with this UID that are not being deleted.
+    pub(crate) fn members<'a>(&'a self, set: &'a str) -> impl Iterator<Item = &'a Object> {
+        let machines = self.api.list(Kind::Machine).map(|it| &**it);
+        machines.filter(move |it| it.owner() == set && !it.is_deleting())
+    }
+
+    fn is_healthy(&self, machine: &Object) -> bool {
+        let status = &machine.json["status"];
+        let node = self.api.get(Kind::Node, text(&status["nodeRef"]["name"]));
+        let is_heard = node.is_some_and(|it| it.condition("Ready")["status"] != "Unknown");
+        is_heard && status["phase"] != "Failed" && !machine.is_deleting()
+    }
+
+    pub(super) fn audit_machine(&mut self, actor: Actor, transition: &Transition) {
+        let machine = &transition.after;
+        if actor != Actor::Fleet {
+            return;
+        }
+        if transition.before.is_none() {
+            self.tally.count("machines", "created by a set");
+            let most = self
+                .audit
+                .fleet
+                .known
+                .sets
+                .get(machine.owner())
+                .map_or(0, |it| it.most);
+            let count = self.members(machine.owner()).count();
+            if count > most {
+                self.violate(
+                    Promise::Budget,
+                    format!("a set of {most} has made Machine number {count}"),
+                );
+            }
+        } else if (transition.is_gone || machine.is_deleting())
+            && let Some(set) = self.audit.fleet.known.sets.get_mut(machine.owner())
+        {
+            set.members.remove(machine.name());
+        }
+    }
+
+    /// Judges a deletion by the reason that the fleet gives for it.
+    pub(crate) fn audit_machines_step(&mut self, step: &Step, fate: Fate) {
+        let (Action::Delete(target), Some(event)) = (&step.action, step.events.first()) else {
+            return;
+        };
+        let name = &target.version.name;
+        let machine = self
+            .api
+            .get(Kind::Machine, name)
+            .filter(|it| !it.is_deleting());
+        let Some(machine) = machine.filter(|_| fate != Fate::RequestLost && !self.is_down) else {
+            return;
+        };
+        let known = &self.audit.fleet.known;
+        let how = if event.reason == "MachineDeleted" {
+            self.tally.count("machines", "replaced by a health check");
+            let (unhealthy, limit) = (&known.unhealthy, known.max_unhealthy);
+            if !known.suspects.contains(name) {
+                format!("a health check deletes {name}, which is healthy")
+            } else if unhealthy.len() > limit {
+                format!(
+                    "a health check deletes {name} while {unhealthy:?} are unhealthy, and allows {limit}"
+                )
+            } else {
+                return;
+            }
+        } else {
+            self.tally.count("machines", "deleted by a set");
+            let set = known.sets.get(machine.owner());
+            let Some(set) = set.filter(|it| it.members.len() <= it.least) else {
+                return;
+            };
+            format!(
+                "a set of {} deletes {name}, one of {:?}",
+                set.least, set.members
+            )
+        };
+        self.violate(Promise::Budget, how);
+    }
+}

@@ -1,0 +1,117 @@
+//! A Machine has one instance, keeps it until it is deleted, and then leaves nothing behind.
+
+use millwright_plan::machine::{Call, Outcome};
+
+use crate::api::{Kind, Object, Transition};
+use crate::{Actor, Promise, World};
+
+impl World {
+    /// The cloud has launched or terminated an instance.
+    pub(crate) fn audit_cloud(&mut self, call: &Call) {
+        let servers = &self.cloud.servers;
+        match call {
+            Call::Launch(_, launch) => {
+                let uid = launch.machine.metadata.uid.as_deref().unwrap_or_default();
+                let own = servers
+                    .iter()
+                    .filter(|it| it.is_alive() && it.owner() == uid);
+                let ids = Vec::from_iter(own.map(|it| &it.instance.id));
+                if ids.len() > 1 {
+                    self.violate(
+                        Promise::OneInstance,
+                        format!("{uid} has the instances {ids:?}"),
+                    );
+                }
+            }
+            Call::Terminate(id) => {
+                let has_it = |it: &&std::rc::Rc<Object>| {
+                    it.json["spec"]["providerID"] == format!("toy://{id}")
+                };
+                let Some(machine) = self.api.list(Kind::Machine).find(has_it).cloned() else {
+                    return self.tally.count(
+                        "machines",
+                        "instance ended before it was recorded, or swept",
+                    );
+                };
+                let may_skip = machine.condition("Drained")["reason"] == "DrainTimedOut"
+                    || machine.condition("Drained")["message"] == "there is no Node to drain"
+                        && !self.was_known(&machine, id);
+                if !machine.is_deleting() {
+                    self.violate(
+                        Promise::OneInstance,
+                        format!("{id} is terminated under Machine {}", machine.name()),
+                    );
+                } else if let Some(fault) = self
+                    .undrained(id, jiff::Timestamp::MAX)
+                    .filter(|_| !may_skip)
+                {
+                    self.violate(Promise::Drained, format!("{id} is terminated with {fault}"));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the Node was the Machine's when its drain was due.
+    fn was_known(&self, machine: &Object, node: &str) -> bool {
+        let node = self.api.get(Kind::Node, node);
+        node.is_some_and(|it| {
+            self.audit.due_drains.contains(it.meta("uid")) && machine.is_deleting()
+        })
+    }
+
+    pub(crate) fn audit_reply(&mut self, call: &Call, outcome: &Outcome, is_awaited: bool) {
+        let is_stray = !is_awaited && matches!(call, Call::Attach(..));
+        if (is_stray || matches!(outcome, Outcome::Failed(_))) && !self.audit.has_lost_cloud {
+            self.audit.has_lost_cloud = true;
+        }
+    }
+
+    /// Judges the removal of a Machine's finalizer.
+    pub(super) fn audit_release(&mut self, actor: Actor, transition: &Transition) {
+        let is_held = |it: &Object| !it.json["metadata"]["finalizers"].is_null();
+        let (machine, uid) = (&transition.after, transition.after.meta("uid"));
+        let before = transition.before.as_deref();
+        if machine.is_deleting() && before.is_some_and(|it| !it.is_deleting()) {
+            let node = machine.json["status"]["nodeRef"]["uid"].as_str();
+            self.audit.due_drains.extend(node.map(String::from));
+        }
+        if !before.is_some_and(is_held) || (is_held(machine) && !transition.is_gone) {
+            return;
+        }
+        if actor == Actor::User {
+            self.audit.abandoned.insert(uid.into());
+            return;
+        }
+        self.tally.count("machines", "deletion finished");
+        let left = |server: &crate::cloud::Server| {
+            let id = &server.instance.id;
+            let node = self.api.get(Kind::Node, id).map(|it| it.meta("uid"));
+            let is_linked = |uid: &str| machine.json["status"]["nodeRef"]["uid"] == uid;
+            // An instance can join and vanish before the cloud has ever shown it.
+            let is_named = machine.json["spec"]["providerID"] == server.instance.provider_id;
+            if server.is_alive() {
+                Some(format!("instance {id}"))
+            } else if node
+                .is_some_and(|it| is_linked(it) || (is_named && !self.audit.newcomers.contains(it)))
+            {
+                Some(format!("Node {id}"))
+            } else {
+                let is_attached = self.cloud.attached.contains(id) && !self.audit.has_lost_cloud;
+                is_attached.then(|| format!("{id} in its load balancer"))
+            }
+        };
+        if let Some(left) = self
+            .cloud
+            .servers
+            .iter()
+            .filter(|it| it.owner() == uid)
+            .find_map(left)
+        {
+            self.violate(
+                Promise::NoLeak,
+                format!("Machine {} is gone, and leaves {left}", machine.name()),
+            );
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The promises that hold at every step, judged by what is true in the model.
+//!
+//! No program can act on what its watches have yet to deliver. So a loop is held to what has been
+//! true all the time since it last had no news outstanding, and to everything that it has done
+//! itself, whether or not it heard the reply.
+
+mod drain;
+mod fleet;
+mod instances;
+mod rollout;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use crate::api::{Kind, Transition};
+use crate::{Actor, World};
+
+/// Something that is never to be untrue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Promise {
+    /// `maxUnavailable`, `replicas`, `maxUnhealthy` and disruption budgets hold.
+    Budget,
+    /// A Machine has one instance at most, and keeps it until it is deleted.
+    OneInstance,
+    /// No config in use is collected.
+    ConfigKept,
+    /// No node is rebooted or terminated with its pods on it.
+    Drained,
+    /// A kubelet runs with the default of what nobody has set.
+    Unset,
+    /// With no new fault or edit, the writes end, and a restart makes no more.
+    Rest,
+    /// Everything reaches what it should be, unless something outside millwright is in the way.
+    Converges,
+    /// Whatever has not says why.
+    NoSilentWait,
+    /// Nothing is left behind.
+    NoLeak,
+}
+
+impl fmt::Display for Promise {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Budget => "a budget is exceeded",
+            Self::OneInstance => "a Machine does not have its one instance",
+            Self::ConfigKept => "a config in use is collected",
+            Self::Drained => "a node goes down undrained",
+            Self::Unset => "a setting that nobody chose is changed",
+            Self::Rest => "the writes do not end",
+            Self::Converges => "the world does not converge",
+            Self::NoSilentWait => "a wait is silent",
+            Self::NoLeak => "something has leaked",
+        })
+    }
+}
+
+/// A broken promise.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Violation {
+    /// Which.
+    pub promise: Promise,
+    /// In what way.
+    pub how: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.promise, self.how)
+    }
+}
+
+/// Facts that can be weakened to what two states have in common.
+trait Facts: Clone + PartialEq {
+    fn weaken(&mut self, by: &Self);
+}
+
+/// What is true now, and what a loop has had the chance to know.
+#[derive(Clone, Debug, Default)]
+struct Window<F> {
+    present: F,
+    known: F,
+}
+
+impl<F: Facts> Window<F> {
+    fn update(&mut self, present: F) {
+        self.known.weaken(&present);
+        self.present = present;
+    }
+
+    fn is_closed(&self) -> bool {
+        self.known == self.present
+    }
+
+    fn close(&mut self) {
+        self.known.clone_from(&self.present);
+    }
+}
+
+/// What the audit remembers.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Audit {
+    pools: Window<rollout::Pools>,
+    fleet: Window<fleet::Fleet>,
+    /// The UIDs of the Nodes that the provider has yet to hear of.
+    newcomers: BTreeSet<String>,
+    /// The UIDs of the Nodes that were linked to their Machine when it was deleted.
+    due_drains: BTreeSet<String>,
+    grants: rollout::Grants,
+    /// The nodes that a rollout has cordoned.
+    cordoned: BTreeSet<String>,
+    /// The nodes whose drain a user has undone, or may have.
+    meddled: BTreeSet<String>,
+    /// The nodes whose cordon is a user's to lift.
+    pub(crate) held_by_user: BTreeSet<String>,
+    /// The UIDs of the Machines whose finalizer a user has removed.
+    pub(crate) abandoned: BTreeSet<String>,
+    /// Whether the cloud has ever been beyond reach, after which a load balancer may be given up on.
+    has_lost_cloud: bool,
+}
+
+impl World {
+    /// A loop has heard all of its news.
+    pub(crate) fn audit_caught_up(&mut self, actor: Actor) {
+        match actor {
+            Actor::Pools if !self.audit.pools.is_closed() => self.audit.pools.close(),
+            Actor::Fleet if !self.audit.fleet.is_closed() => self.audit.fleet.close(),
+            Actor::Provider if !self.audit.newcomers.is_empty() => self.audit.newcomers.clear(),
+            Actor::Agent(index) => self.audit_agent_caught_up(index),
+            _ => {}
+        }
+    }
+
+    /// Somebody has changed an object.
+    pub(crate) fn audit_write(&mut self, actor: Actor, transition: &Transition) {
+        let kind = transition.after.kind;
+        match kind {
+            Kind::Node => {
+                self.audit_meddling(actor, transition);
+                self.audit_node(actor, transition);
+                if transition.before.is_none() && self.processes.contains_key(&Actor::Provider) {
+                    self.audit
+                        .newcomers
+                        .insert(transition.after.meta("uid").into());
+                }
+            }
+            Kind::MachineConfig if actor == Actor::Pools && transition.is_gone => {
+                self.audit_collection(transition.after.name());
+            }
+            Kind::Machine => {
+                self.audit_release(actor, transition);
+                self.audit_machine(actor, transition);
+            }
+            Kind::Secret if transition.is_gone => self.audit.has_lost_cloud = true,
+            _ => {}
+        }
+        if matches!(
+            kind,
+            Kind::Node | Kind::MachineConfigPool | Kind::RolloutPolicy
+        ) {
+            let present = rollout::Pools::of(self);
+            if present != self.audit.pools.present {
+                self.audit.pools.update(present);
+            }
+        }
+        let has_checks = self.api.list(Kind::MachineHealthCheck).len() > 0;
+        if matches!(
+            kind,
+            Kind::Machine | Kind::MachineSet | Kind::MachineHealthCheck
+        ) || (kind == Kind::Node && has_checks)
+        {
+            let present = fleet::Fleet::of(self);
+            if present != self.audit.fleet.present {
+                self.audit.fleet.update(present);
+            }
+        }
+    }
+}

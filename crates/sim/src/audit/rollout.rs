@@ -1,0 +1,220 @@
+//! A pool's budget, and the configs that are in use.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use millwright_api::history::Pin;
+use millwright_api::{MachineConfigPool, keys, rendered_for};
+use millwright_plan::Node;
+use millwright_plan::cluster::Action;
+use serde_json::Value;
+
+use super::Facts;
+use crate::api::{Kind, Object, Transition, text};
+use crate::{Actor, Promise, World};
+
+/// By node: the pool that has told it to update, and the budget that the pool had then.
+pub(super) type Grants = BTreeMap<String, (String, usize)>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Pools {
+    budgets: BTreeMap<String, usize>,
+    /// Each node that cannot take pods, with its pool.
+    out: BTreeSet<(&'static str, String)>,
+    in_use: BTreeSet<String>,
+    /// Whether a policy lets a drain delete pods.
+    may_force: bool,
+}
+
+impl Facts for Pools {
+    fn weaken(&mut self, by: &Self) {
+        for (pool, budget) in &by.budgets {
+            let known = self.budgets.entry(pool.clone()).or_default();
+            *known = (*known).max(*budget);
+        }
+        self.out.retain(|it| by.out.contains(it));
+        self.in_use.retain(|it| by.in_use.contains(it));
+        self.may_force |= by.may_force;
+    }
+}
+
+impl Pools {
+    pub(super) fn of(world: &World) -> Self {
+        let mut facts = Self::default();
+        for pool in world.api.list(Kind::MachineConfigPool) {
+            facts.budgets.insert(pool.name().into(), world.budget(pool));
+            if let Some(pool) = pool.decoded::<MachineConfigPool>() {
+                let named = [pool.target(), pool.reached()].into_iter().flatten();
+                facts.in_use.extend(named.map(String::from));
+                facts
+                    .in_use
+                    .extend(Pin::of(&pool).ok().flatten().map(|it| it.config));
+            }
+        }
+        for node in world.nodes().filter(|_| !facts.budgets.is_empty()) {
+            facts
+                .in_use
+                .extend([node.current(), node.desired()].map(String::from));
+            if let Some(pool) = world.pool_of(&node).filter(|_| !node.in_service()) {
+                facts.out.insert((pool, node.name().into()));
+            }
+        }
+        let mut policies = world.api.list(Kind::RolloutPolicy);
+        facts.may_force = policies.any(|it| it.json["spec"]["drain"]["afterDeadline"] == "Force");
+        facts
+    }
+}
+
+/// A number, or a percentage of the total that is rounded down.
+pub(super) fn share(limit: &Value, total: usize) -> Option<usize> {
+    let percent = || text(limit).strip_suffix('%')?.parse::<usize>().ok();
+    let count = limit.as_u64().and_then(|it| it.try_into().ok());
+    count.or_else(|| Some(percent()? * total / 100))
+}
+
+impl World {
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = std::rc::Rc<Node>> {
+        let nodes = self.api.list(Kind::Node);
+        nodes.filter_map(|it| it.view::<k8s_openapi::api::core::v1::Node, Node>())
+    }
+
+    /// The model's pools each select the role of their name.
+    pub(crate) fn pool_of(&self, node: &Node) -> Option<&'static str> {
+        let roles = || {
+            node.labels
+                .keys()
+                .filter_map(|it| it.strip_prefix("node-role.kubernetes.io/"))
+        };
+        let exists = |pool| self.api.get(Kind::MachineConfigPool, pool).is_some();
+        ["master", "infra", "worker"]
+            .into_iter()
+            .find(|pool| roles().any(|it| it == *pool) && exists(pool))
+    }
+
+    pub(crate) fn budget(&self, pool: &Object) -> usize {
+        let limit = &pool.json["spec"]["maxUnavailable"];
+        let members = self
+            .nodes()
+            .filter(|it| self.pool_of(it) == Some(pool.name()));
+        let total = if limit.is_string() {
+            members.count()
+        } else {
+            0
+        };
+        share(limit, total).unwrap_or(1).max(1)
+    }
+
+    pub(crate) fn audit_pools_action(&mut self, action: &Action) {
+        if let Action::DeletePod(_, pod) = action
+            && !self.audit.pools.known.may_force
+        {
+            self.violate(
+                Promise::Budget,
+                format!("pod {pod} is deleted, and no policy allows that"),
+            );
+        }
+    }
+
+    pub(super) fn audit_node(&mut self, actor: Actor, transition: &Transition) {
+        let view = |it: &Object| it.view::<k8s_openapi::api::core::v1::Node, Node>();
+        let Some((before, after)) = transition
+            .before
+            .as_deref()
+            .and_then(view)
+            .zip(view(&transition.after))
+        else {
+            return;
+        };
+        let name = after.name();
+        // A user who moves a node or rewrites its annotations takes it off the pool's account.
+        let is_moved = (&before.labels, &before.annotations) != (&after.labels, &after.annotations);
+        if transition.is_gone
+            || (actor == Actor::User
+                && is_moved
+                && before.get(keys::RETRY) == after.get(keys::RETRY))
+        {
+            self.audit.grants.remove(name);
+        }
+        if (transition.is_gone || !after.unschedulable) && self.audit.cordoned.contains(name) {
+            self.audit.cordoned.remove(name);
+        }
+        if actor == Actor::Pools {
+            if before.desired() != after.desired() && after.desired() != after.current() {
+                self.audit_telling(&before, after.desired());
+            }
+            if after.unschedulable && !before.unschedulable {
+                self.audit.cordoned.insert(name.into());
+                self.audit_disrupted(name);
+            }
+        }
+    }
+
+    fn audit_telling(&mut self, node: &Node, config: &str) {
+        let (name, pool) = (node.name(), rendered_for(config).unwrap_or_default());
+        let known = &self.audit.pools.known;
+        let budget = known.budgets.get(pool).copied().unwrap_or(1);
+        let others = known.out.iter().filter(|it| it.0 == pool && it.1 != name);
+        let others = Vec::from_iter(others.map(|it| it.1.clone()));
+        if node.done() && node.in_service() && others.len() >= budget {
+            let how = format!(
+                "{name} is told to update while {others:?} are out of service, and pool {pool} allows {budget}"
+            );
+            self.violate(Promise::Budget, how);
+        }
+        let earlier = self
+            .audit
+            .grants
+            .get(name)
+            .filter(|it| it.0 == pool && !node.done());
+        // To tell a node that is out for reasons of its own, or of another pool's, takes no new place.
+        match earlier
+            .map(|it| it.1.max(budget))
+            .or((node.done() && node.in_service()).then_some(budget))
+        {
+            Some(budget) => self.audit.grants.insert(name.into(), (pool.into(), budget)),
+            None => self.audit.grants.remove(name),
+        };
+    }
+
+    /// Counts the nodes of this one's pool that a rollout has cordoned, or whose machine is between
+    /// two configs.
+    pub(super) fn audit_disrupted(&mut self, node: &str) {
+        let Some((pool, _)) = self.audit.grants.get(node) else {
+            return;
+        };
+        let is_disrupted = |name: &String| {
+            let disk = self
+                .hosts
+                .iter()
+                .find(|it| it.name == *name)
+                .map(|it| &it.disk);
+            let is_changing = disk.is_some_and(|it| it.reboot_owed || it.record.trial.is_some());
+            is_changing || self.audit.cordoned.contains(name)
+        };
+        let grants = self.audit.grants.iter();
+        let out = Vec::from_iter(grants.filter(|(name, it)| it.0 == *pool && is_disrupted(name)));
+        let budget = out.iter().map(|(_, it)| it.1).max().unwrap_or_default();
+        if out.len() > budget {
+            let names = Vec::from_iter(out.iter().map(|it| it.0));
+            let how =
+                format!("{names:?} are being updated at once, and pool {pool} allows {budget}");
+            self.violate(Promise::Budget, how);
+        }
+    }
+
+    pub(super) fn audit_collection(&mut self, config: &str) {
+        let mut told = self
+            .nodes()
+            .filter(|it| self.audit.grants.contains_key(it.name()));
+        let is_told = told.any(|it| [it.current(), it.desired()].contains(&config));
+        drop(told);
+        let is_target =
+            |it: &std::rc::Rc<Object>| it.json["spec"]["configuration"]["name"] == config;
+        if is_told
+            || self.audit.pools.known.in_use.contains(config)
+            || self.api.list(Kind::MachineConfigPool).any(is_target)
+        {
+            self.violate(Promise::ConfigKept, format!("{config} is deleted"));
+        }
+        self.tally.count("nodes", "old config collected");
+    }
+}

@@ -1,0 +1,214 @@
+//! A cloud in memory, whose answers lag and whose tokens hold within one region only.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::NodeAddress;
+use millwright_api::Infrastructure;
+use millwright_api::machine::Machine;
+use millwright_plan::cloud::{
+    Access, Account, CLUSTER_TAG, Capacity, Dialect, Error, Instance, Invalid, Launch, MACHINE_TAG,
+    Reason, State,
+};
+use millwright_plan::machine::{Call, Outcome};
+use serde_json::{Value, json};
+
+/// How long an instance takes to start, and to end.
+pub(crate) const STARTING: SignedDuration = SignedDuration::from_secs(20);
+const ENDING: SignedDuration = SignedDuration::from_secs(10);
+
+/// Reads provider specs of the kind `Toy`, which have a `region` and a `size` that is not `odd`.
+pub(crate) struct Toy;
+
+impl Dialect for Toy {
+    fn kind(&self) -> &str {
+        "Toy"
+    }
+
+    fn account(&self, machine: &Machine, _: Option<&Infrastructure>) -> Result<Account, Invalid> {
+        let region = machine.spec.provider_spec.value["region"].as_str();
+        let missing = || Invalid::new("region", "is missing");
+        Ok(Account {
+            region: region.ok_or_else(missing)?.into(),
+            credentials: Some("credentials".into()),
+        })
+    }
+
+    fn check(
+        &self,
+        machine: &Machine,
+        _: Option<&Infrastructure>,
+    ) -> Result<Option<String>, Invalid> {
+        match machine.spec.provider_spec.value["size"].as_str() {
+            Some("odd") => Err(Invalid::new("size", "is odd")),
+            _ => Ok(Some("user-data".into())),
+        }
+    }
+
+    fn instance_id(&self, machine: &Machine) -> Option<String> {
+        let id = machine.spec.provider_id.as_ref()?;
+        id.strip_prefix("toy://").map(Into::into)
+    }
+
+    fn status(&self, _: &Machine, instance: &Instance) -> Value {
+        json!({"instanceId": instance.id, "instanceState": instance.state.as_str()})
+    }
+}
+
+/// An instance as it really is.
+#[derive(Clone, Debug)]
+pub struct Server {
+    pub(crate) instance: Instance,
+    pub(crate) region: String,
+    ended: Option<Timestamp>,
+    /// Whether the cloud has forgotten it.
+    pub vanished: bool,
+}
+
+impl Server {
+    /// Whether it costs money.
+    pub fn is_alive(&self) -> bool {
+        self.ended.is_none() && !self.vanished
+    }
+
+    /// The UID of the Machine that it was launched for.
+    pub(crate) fn owner(&self) -> &str {
+        let tag = self.instance.tags.get(MACHINE_TAG);
+        tag.map_or("", String::as_str)
+    }
+
+    fn state(&self, now: Timestamp) -> State {
+        match self.ended {
+            Some(ended) if ended + ENDING <= now => State::Terminated,
+            Some(_) => State::ShuttingDown,
+            None if self.instance.launched + STARTING <= now => State::Running,
+            None => State::Pending,
+        }
+    }
+
+    fn described(&self, now: Timestamp) -> Instance {
+        Instance {
+            state: self.state(now),
+            ..self.instance.clone()
+        }
+    }
+}
+
+/// The cloud. No region answers to the name `nowhere`.
+#[derive(Clone, Debug, Default)]
+pub struct Cloud {
+    /// Every instance that there has ever been, in the order of their launch.
+    pub servers: Vec<Server>,
+    /// Seconds before a new instance shows.
+    pub lag: i64,
+    /// Whether a terminated instance stops showing at once.
+    pub forgetful: bool,
+    /// The calls that fail, by name, and how.
+    pub faults: Vec<(&'static str, Error)>,
+    /// The instances that are in a load balancer.
+    pub attached: BTreeSet<String>,
+}
+
+/// An error that may pass.
+pub fn passing(reason: Reason) -> Error {
+    Error::Passing(reason, format!("the cloud says {reason:?}"))
+}
+
+/// What a provider's method for this call is named.
+pub(crate) fn name(call: &Call) -> &'static str {
+    match call {
+        Call::Survey(..) => "find",
+        Call::Launch(..) => "launch",
+        Call::Attach(..) => "attach",
+        Call::Detach(..) => "detach",
+        Call::Terminate(_) => "terminate",
+        Call::Capacity(..) => "capacity",
+    }
+}
+
+impl Cloud {
+    /// How many instances cost money.
+    pub fn alive(&self) -> usize {
+        self.servers.iter().filter(|it| it.is_alive()).count()
+    }
+
+    /// Launches an instance, unless the token has done so in this region.
+    pub(crate) fn launch(&mut self, region: &str, launch: &Launch, now: Timestamp) -> Instance {
+        let is_earlier = |it: &&Server| it.instance.token == launch.token && it.region == region;
+        if let Some(earlier) = self.servers.iter().find(is_earlier) {
+            return earlier.described(now);
+        }
+        let (number, id) = (self.servers.len(), format!("i-{}", self.servers.len()));
+        let address = |type_: &str, address| NodeAddress {
+            type_: type_.into(),
+            address,
+        };
+        let instance = Instance {
+            provider_id: format!("toy://{id}"),
+            token: launch.token.clone(),
+            tags: launch.tags.clone(),
+            launched: now,
+            zone: "a".into(),
+            addresses: vec![
+                address("InternalIP", format!("10.0.0.{number}")),
+                address("InternalDNS", id.clone()),
+            ],
+            id,
+            ..Instance::default()
+        };
+        self.servers.push(Server {
+            instance: instance.clone(),
+            region: region.into(),
+            ended: None,
+            vanished: false,
+        });
+        instance
+    }
+
+    fn shows(&self, server: &Server, region: &str, now: Timestamp) -> bool {
+        let is_forgotten = self.forgetful && server.state(now) == State::Terminated;
+        let has_appeared = server.instance.launched + SignedDuration::from_secs(self.lag) <= now;
+        server.region == region && has_appeared && !server.vanished && !is_forgotten
+    }
+
+    pub(crate) fn answer(&mut self, access: &Access, call: &Call, now: Timestamp) -> Outcome {
+        if let Some((_, error)) = self.faults.iter().find(|it| it.0 == name(call)) {
+            return Outcome::Failed(error.clone());
+        }
+        if access.region == "nowhere" {
+            return Outcome::Failed(passing(Reason::NoAnswer));
+        }
+        let is_shown = |it: &Server| self.shows(it, &access.region, now);
+        match call {
+            Call::Survey(_, cluster, ids) => {
+                let is_asked = |it: &Instance| {
+                    it.tags.get(CLUSTER_TAG) == Some(cluster) || ids.contains(&it.id)
+                };
+                let found = self.servers.iter();
+                let found = found.filter(|it| is_shown(it) && is_asked(&it.instance));
+                return Outcome::Instances(found.map(|it| it.described(now)).collect());
+            }
+            Call::Launch(_, launch) => {
+                return Outcome::Instances(vec![self.launch(&access.region, launch, now)]);
+            }
+            Call::Attach(_, instance) => drop(self.attached.insert(instance.id.clone())),
+            Call::Detach(_, instance) => drop(self.attached.remove(&instance.id)),
+            // An instance that does not show yet is not found, which counts as success.
+            Call::Terminate(id) => {
+                let is_it = |it: &Server| it.instance.id == *id && is_shown(it);
+                if let Some(index) = self.servers.iter().position(is_it) {
+                    self.servers[index].ended.get_or_insert(now);
+                }
+            }
+            Call::Capacity(..) => {
+                return Outcome::Capacity(Some(Capacity {
+                    cpus: 4,
+                    memory_mib: 8192,
+                    gpus: 0,
+                    architecture: "arm64".into(),
+                }));
+            }
+        }
+        Outcome::Done
+    }
+}

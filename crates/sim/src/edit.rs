@@ -1,0 +1,330 @@
+//! What users do. An object is chosen by its place in its kind's list, modulo how many there are, so
+//! an edit means something in any state.
+
+use millwright_api::history::{self, Pin};
+use millwright_api::{MachineConfigPool, keys};
+use serde_json::{Value, json};
+
+use crate::api::{GUARDED, Kind, Request, merge};
+use crate::manifests::{self, provider_spec};
+use crate::{Actor, World};
+
+/// What no field of its kind can be, for each kind that can be made not to decode.
+const GARBLED: &str = "garbled";
+pub(crate) const GARBLES: [(Kind, &str); 6] = [
+    (Kind::MachineConfig, "fips"),
+    (Kind::MachineConfigPool, "paused"),
+    (Kind::RolloutPolicy, "settle"),
+    (Kind::KubeletConfig, "logLevel"),
+    (Kind::Machine, "taints"),
+    (Kind::MachineSet, "minReadySeconds"),
+];
+/// The contents of a config that a user has overwritten.
+pub(crate) const TAMPERED: &str = "tampered";
+
+/// What a MachineConfig asks for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Change {
+    /// A file with these contents, at the cost of a drain and a reboot.
+    File(&'static str),
+    /// One that costs only the reload of a unit.
+    Reload(&'static str),
+    /// A new OS image, and a file.
+    Os(&'static str),
+    /// Something that cannot be rendered.
+    Invalid,
+}
+
+/// Something that a user does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Edit {
+    /// Applies the worker MachineConfig of this name.
+    Config(&'static str, Change),
+    /// Deletes an object.
+    Delete(Kind, usize),
+    /// Deletes the worker pool's target.
+    DeleteTarget,
+    /// Overwrites the spec of a MachineConfig, whoever made it.
+    Tamper(usize),
+    /// Stores something that does not decode, as a lax CRD allows.
+    Garble(Kind, usize),
+    /// Mends all that does not decode.
+    Ungarble,
+    /// Patches the worker pool's spec with this JSON.
+    Pool(&'static str),
+    /// Gives the worker pool a RolloutPolicy with this spec, as JSON.
+    Policy(&'static str),
+    /// `millwright rollout undo worker`.
+    Undo,
+    /// `millwright node retry`.
+    Retry(usize),
+    /// Cordons or uncordons a node.
+    Cordon(usize, bool),
+    /// Removes an annotation from a node.
+    Erase(usize, &'static str),
+    /// Moves a node to the pool `infra`, which is created if need be, or back.
+    Infra(usize, bool),
+    /// Puts a pod under a disruption budget that lets none go.
+    Guard(usize),
+    /// Frees every pod from its budget.
+    Unguard,
+    /// Edits a managed file on a machine.
+    Drift(usize),
+    /// Adds a machine. If so marked, it was installed with a config that the cluster does not have.
+    Join(bool),
+    /// Applies a KubeletConfig with this `maxPods`.
+    MaxPods(u16),
+    /// Applies a pull secret with this text.
+    PullSecret(&'static str),
+    /// Applies the MachineSet with this size.
+    Scale(usize),
+    /// Creates a Machine that belongs to no set.
+    AddMachine,
+    /// Patches a Machine's provider spec with this JSON.
+    Respec(usize, &'static str),
+    /// Gives a Machine the lifecycle hook of this name.
+    Hook(usize, &'static str),
+    /// Removes every hook.
+    Unhook,
+    /// Removes a Machine's finalizer.
+    Abandon(usize),
+    /// Creates the Secrets that Machines need.
+    Secrets,
+    /// Applies a health check with this `maxUnhealthy`.
+    HealthCheck(u8),
+}
+
+impl Edit {
+    fn group(self) -> &'static str {
+        match self {
+            Self::Config(..) => "MachineConfig",
+            Self::Delete(..) | Self::DeleteTarget => "deletion of any object",
+            Self::Tamper(_) | Self::Erase(..) | Self::Abandon(_) | Self::Drift(_) => {
+                "change of what is millwright's"
+            }
+            Self::Garble(..) | Self::Ungarble => "object that does not decode",
+            Self::Pool(_) | Self::Policy(_) | Self::Undo | Self::Retry(_) => {
+                "pool, policy, undo or retry"
+            }
+            Self::Cordon(..) | Self::Infra(..) | Self::Join(_) => "node",
+            Self::Guard(_) | Self::Unguard => "disruption budget",
+            Self::MaxPods(_) | Self::PullSecret(_) => "cluster setting",
+            _ => "Machine API",
+        }
+    }
+}
+
+fn parsed(json: &str) -> Value {
+    serde_json::from_str(json).unwrap_or_default()
+}
+
+fn annotations(annotations: Value) -> Value {
+    json!({"metadata": {"annotations": annotations}})
+}
+
+fn config(name: &str, change: Change) -> Value {
+    match change {
+        Change::File(contents) => manifests::config(name, "worker", contents),
+        Change::Reload(contents) => {
+            manifests::with_file(name, "worker", "/etc/containers/policy.json", contents)
+        }
+        Change::Invalid => manifests::with_file(name, "worker", "relative", ""),
+        Change::Os(contents) => {
+            let mut config = manifests::config(name, "worker", contents);
+            config["spec"]["osImageURL"] = json!(format!("example.com/{contents}"));
+            config
+        }
+    }
+}
+
+impl World {
+    fn nth(&self, kind: Kind, place: usize) -> Option<String> {
+        let mut all = self.api.list(kind);
+        Some(all.nth(place.checked_rem(all.len())?)?.name().into())
+    }
+
+    fn patch_nth(&mut self, kind: Kind, place: usize, patch: Value) -> Option<()> {
+        self.patch(kind, &self.nth(kind, place)?, patch)
+            .ok()
+            .map(drop)
+    }
+
+    fn patch_each(&mut self, kind: Kind, pointer: &str, test: fn(&Value) -> bool, patch: &Value) {
+        let found = self
+            .api
+            .list(kind)
+            .filter(|it| it.json.pointer(pointer).is_some_and(test));
+        for name in Vec::from_iter(found.map(|it| it.name().to_owned())) {
+            let _ = self.patch(kind, &name, patch.clone());
+        }
+    }
+
+    /// Creates an object or, if it exists, patches it, as `kubectl apply` does.
+    fn upsert(&mut self, kind: Kind, object: Value) -> Option<()> {
+        let name = crate::api::text(&object["metadata"]["name"]).to_owned();
+        let answer = match self.api.get(kind, &name) {
+            Some(_) => self.patch(kind, &name, object),
+            None => self.ask(Request::Create(kind, object)),
+        };
+        answer.ok().map(drop)
+    }
+
+    /// Makes an edit. One that has no object to act on does nothing.
+    pub fn edit(&mut self, edit: Edit) {
+        let is_on_disk = matches!(edit, Edit::Drift(_) | Edit::Join(_));
+        let writes = self.api.changes();
+        if self.try_edit(edit).is_some() && (is_on_disk || writes != self.api.changes()) {
+            self.tally.count("edits", edit.group());
+        }
+    }
+
+    fn try_edit(&mut self, edit: Edit) -> Option<()> {
+        let worker = |world: &Self| {
+            world
+                .api
+                .get(Kind::MachineConfigPool, "worker")?
+                .decoded::<MachineConfigPool>()
+        };
+        match edit {
+            Edit::Config(name, change) => {
+                drop(self.apply(Kind::MachineConfig, config(name, change)))
+            }
+            Edit::Delete(kind, place) => drop(self.delete(kind, &self.nth(kind, place)?)),
+            Edit::DeleteTarget => drop(self.delete(Kind::MachineConfig, worker(self)?.target()?)),
+            Edit::Tamper(place) => {
+                let spec = manifests::config(TAMPERED, "", TAMPERED)["spec"].take();
+                self.patch_nth(Kind::MachineConfig, place, json!({"spec": spec}))?;
+            }
+            Edit::Garble(kind, place) => {
+                let field = GARBLES.iter().find(|it| it.0 == kind)?.1;
+                self.patch_nth(kind, place, json!({"spec": {field: GARBLED}}))?;
+            }
+            Edit::Ungarble => {
+                for (kind, field) in GARBLES {
+                    self.patch_each(
+                        kind,
+                        &format!("/spec/{field}"),
+                        |it| it == GARBLED,
+                        &json!({"spec": {field: null}}),
+                    );
+                }
+            }
+            Edit::Pool(spec) => drop(self.patch(
+                Kind::MachineConfigPool,
+                "worker",
+                json!({"spec": parsed(spec)}),
+            )),
+            Edit::Policy(spec) => drop(self.apply(
+                Kind::RolloutPolicy,
+                json!({"metadata": {"name": "worker"}, "spec": parsed(spec)}),
+            )),
+            Edit::Undo => {
+                let pin = Pin {
+                    config: history::previous(&*worker(self)?)?,
+                    instead_of: None,
+                };
+                let _ = self.patch(
+                    Kind::MachineConfigPool,
+                    "worker",
+                    annotations(json!({keys::PIN: pin.annotation()})),
+                );
+            }
+            Edit::Retry(node) => self.patch_nth(
+                Kind::Node,
+                node,
+                annotations(json!({keys::RETRY: self.now})),
+            )?,
+            Edit::Cordon(node, is) => {
+                self.patch_nth(Kind::Node, node, json!({"spec": {"unschedulable": is}}))?
+            }
+            Edit::Erase(node, key) => {
+                self.patch_nth(Kind::Node, node, annotations(json!({key: null})))?
+            }
+            Edit::Infra(node, is) => {
+                if is && self.api.get(Kind::MachineConfigPool, "infra").is_none() {
+                    self.upsert(
+                        Kind::MachineConfigPool,
+                        json!(MachineConfigPool::built_in("infra")),
+                    );
+                }
+                let labels = json!({keys::node_role("infra"): is.then_some("")});
+                self.patch_nth(Kind::Node, node, json!({"metadata": {"labels": labels}}))?;
+            }
+            Edit::Guard(pod) => self.patch_nth(
+                Kind::Pod,
+                pod,
+                json!({"metadata": {"labels": {GUARDED: ""}}}),
+            )?,
+            Edit::Unguard => self.patch_each(
+                Kind::Pod,
+                "/metadata/labels",
+                |_| true,
+                &json!({"metadata": {"labels": null}}),
+            ),
+            Edit::Drift(host) => {
+                let index = host.checked_rem(self.hosts.len())?;
+                self.narrate_act(Actor::User, || format!("edits a file on host {index}"));
+                self.host_mut(index).edit_by_hand("/etc/a");
+            }
+            Edit::Join(is_stranger) => self.join(is_stranger),
+            Edit::MaxPods(count) => {
+                let pools = json!({"matchLabels": {"pools.operator.machineconfiguration.openshift.io/worker": ""}});
+                let spec = json!({"machineConfigPoolSelector": pools, "kubeletConfig": {"maxPods": count}});
+                self.upsert(
+                    Kind::KubeletConfig,
+                    json!({"metadata": {"name": "pods"}, "spec": spec}),
+                )?;
+            }
+            Edit::PullSecret(text) => self.upsert(Kind::Secret, manifests::pull_secret(text))?,
+            Edit::Scale(size) => self.upsert(Kind::MachineSet, manifests::set(size))?,
+            Edit::AddMachine => {
+                drop(self.ask(Request::Create(Kind::Machine, manifests::machine("m"))))
+            }
+            Edit::Respec(machine, spec) => {
+                self.patch_nth(Kind::Machine, machine, provider_spec(parsed(spec)))?
+            }
+            Edit::Hook(machine, hook) => {
+                let hooks = json!({hook: [{"name": "quorum", "owner": "etcd"}]});
+                self.patch_nth(
+                    Kind::Machine,
+                    machine,
+                    json!({"spec": {"lifecycleHooks": hooks}}),
+                )?;
+            }
+            Edit::Unhook => self.patch_each(
+                Kind::Machine,
+                "/spec/lifecycleHooks",
+                |_| true,
+                &json!({"spec": {"lifecycleHooks": null}}),
+            ),
+            Edit::Abandon(machine) => self.patch_nth(
+                Kind::Machine,
+                machine,
+                json!({"metadata": {"finalizers": null}}),
+            )?,
+            Edit::Secrets => {
+                for name in ["credentials", "user-data"] {
+                    if self.api.get(Kind::Secret, name).is_none() {
+                        self.upsert(Kind::Secret, manifests::secret(name));
+                    }
+                }
+            }
+            Edit::HealthCheck(limit) => {
+                let mut check = manifests::health_check();
+                merge(&mut check, &json!({"spec": {"maxUnhealthy": limit}}));
+                self.upsert(Kind::MachineHealthCheck, check)?;
+            }
+        }
+        Some(())
+    }
+
+    fn join(&mut self, is_stranger: bool) {
+        let index = self.hosts.len();
+        self.narrate_act(Actor::User, || format!("installs n{index}"));
+        self.add_host(&format!("n{index}"));
+        if is_stranger {
+            let config = format!("rendered-worker-{}", "0".repeat(32));
+            self.hosts[index].install(&config, Default::default());
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Planners that are wrong on purpose, to show that the audit can fail. Each is the shipped planner,
+//! with what it hears or what it asks for distorted on the way.
+
+use std::rc::Rc;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Taint;
+use millwright_api::{MachineConfig, keys, rendered_for};
+use millwright_plan::cloud::Access;
+use millwright_plan::machine::{Call, Outcome};
+use millwright_plan::{NodeEdit, Version, agent, cluster, machine, settings};
+use serde_json::json;
+
+use crate::api::{Kind, Object, merge};
+use crate::cloud::Cloud;
+use crate::process::{SettingsTask, Task};
+use crate::{Actor, Promise, World};
+
+const RESYNC: SignedDuration = SignedDuration::from_mins(35);
+
+/// A way for a planner to be wrong. The first five are failures that OpenShift's have had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Flaw {
+    /// An unchanged pull secret changes every 35 minutes.
+    RestlessPullSecret,
+    /// An agent does nothing until the cluster has the config that it was installed with.
+    StrandedInstall,
+    /// A kubelet's default is written out, and nodes report 30 times as often.
+    WrittenDefault,
+    /// A Machine whose Secret is missing says nothing.
+    SilentSecret,
+    /// A Machine whose instance has vanished keeps its finalizer.
+    UndeletableMachine,
+    /// A pool updates one node more than it may.
+    Overdraft,
+    /// A set makes one Machine more than it should.
+    Surplus,
+    /// A health check ignores `maxUnhealthy`.
+    Purge,
+    /// Each attempt at a launch has a token of its own.
+    FreshToken,
+    /// Every rendered config but the targets is collected.
+    EagerCollector,
+    /// A drain sees no pods.
+    SkippedDrain,
+    /// An instance is taken for gone as soon as it is out of its load balancer.
+    ForgottenInstance,
+    /// A taint is put back as often as it is taken off.
+    Flapping,
+}
+
+impl Flaw {
+    /// The promise that it is to be caught by.
+    pub fn breaks(self) -> Promise {
+        match self {
+            Self::RestlessPullSecret | Self::Flapping => Promise::Rest,
+            Self::StrandedInstall | Self::UndeletableMachine => Promise::Converges,
+            Self::WrittenDefault => Promise::Unset,
+            Self::SilentSecret => Promise::NoSilentWait,
+            Self::Overdraft | Self::Surplus | Self::Purge => Promise::Budget,
+            Self::FreshToken => Promise::OneInstance,
+            Self::EagerCollector => Promise::ConfigKept,
+            Self::SkippedDrain => Promise::Drained,
+            Self::ForgottenInstance => Promise::NoLeak,
+        }
+    }
+
+    pub(crate) fn misread(self, actor: Actor, object: &mut Rc<Object>) {
+        let more = |field: &str| object.json["spec"][field].as_i64().unwrap_or(1) + 1;
+        let spec = match (self, actor, object.kind) {
+            (Self::WrittenDefault, Actor::Settings, Kind::KubeletConfig) => {
+                json!({"kubeletConfig": {"nodeStatusReportFrequency": "10s"}})
+            }
+            (Self::Overdraft, Actor::Pools, Kind::MachineConfigPool) => {
+                json!({"maxUnavailable": more("maxUnavailable")})
+            }
+            (Self::Surplus, Actor::Fleet, Kind::MachineSet) => {
+                json!({"replicas": more("replicas")})
+            }
+            (Self::Purge, Actor::Fleet, Kind::MachineHealthCheck) => json!({"maxUnhealthy": null}),
+            _ => return,
+        };
+        let mut json = object.json.clone();
+        merge(&mut json["spec"], &spec);
+        *object = Object::new(object.kind, json);
+    }
+
+    pub(crate) fn misplan(
+        self,
+        world: &World,
+        actor: Actor,
+        tasks: &mut Vec<Task>,
+        wake: &mut Option<Timestamp>,
+    ) {
+        let pools = |action| {
+            Task::Pools(cluster::Step {
+                action,
+                event: None,
+            })
+        };
+        match (self, actor) {
+            (Self::RestlessPullSecret, Actor::Settings) => tasks.extend(resync(world, wake)),
+            (Self::StrandedInstall, Actor::Agent(index)) => {
+                let installed = world.hosts[index].disk.config.as_deref();
+                if installed.is_some_and(|it| world.effect(it).is_none()) {
+                    tasks.retain(|it| !matches!(it, Task::Agent(agent::Action::Check(_))));
+                }
+            }
+            (Self::SilentSecret, Actor::Provider) => {
+                tasks.retain(|it| !patch(it).contains("SecretMissing"))
+            }
+            (Self::UndeletableMachine, Actor::Provider)
+                if world.cloud.servers.iter().any(|it| it.vanished) =>
+            {
+                tasks.retain(|it| !patch(it).contains(r#""finalizers":[]"#));
+            }
+            (Self::EagerCollector, Actor::Pools) if tasks.is_empty() => {
+                let is_target = |name: &str| {
+                    let mut pools = world.api.list(Kind::MachineConfigPool);
+                    pools.any(|it| it.json["spec"]["configuration"]["name"] == name)
+                };
+                let configs = world.api.list(Kind::MachineConfig);
+                let old =
+                    configs.filter(|it| rendered_for(it.name()).is_some() && !is_target(it.name()));
+                let old = old
+                    .filter_map(|it| Some(Version::from(&it.decoded::<MachineConfig>()?.metadata)));
+                tasks.extend(old.map(cluster::Action::DeleteConfig).map(pools));
+            }
+            (Self::Flapping, Actor::Pools) if tasks.is_empty() => {
+                let mut edit = NodeEdit::default();
+                edit.taints = Some(vec![Taint {
+                    key: keys::UPDATE_TAINT.into(),
+                    effect: "PreferNoSchedule".into(),
+                    ..Taint::default()
+                }]);
+                let node = world.nodes().next().filter(|it| it.taints.is_empty());
+                tasks.extend(
+                    node.map(|it| pools(cluster::Action::EditNode(it.version.clone(), edit))),
+                );
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn miscall(
+        self,
+        cloud: &mut Cloud,
+        access: &Access,
+        call: &Call,
+        now: Timestamp,
+    ) -> Outcome {
+        let mut call = call.clone();
+        match (self, &mut call) {
+            (Self::FreshToken, Call::Launch(_, launch)) => launch.token += &now.to_string(),
+            (Self::ForgottenInstance, Call::Terminate(_)) => return Outcome::Done,
+            _ => {}
+        }
+        let mut outcome = cloud.answer(access, &call, now);
+        if let (Self::ForgottenInstance, Call::Survey(..), Outcome::Instances(found)) =
+            (self, &call, &mut outcome)
+        {
+            let is_new = |launched| now.duration_since(launched) < SignedDuration::from_mins(5);
+            found.retain(|it| cloud.attached.contains(&it.id) || is_new(it.launched));
+        }
+        outcome
+    }
+}
+
+/// The body of a patch of the Machine API, or nothing.
+fn patch(task: &Task) -> String {
+    match task {
+        Task::Machines(machine::Step {
+            action: machine::Action::Patch(_, _, body),
+            ..
+        }) => body.to_string(),
+        _ => String::new(),
+    }
+}
+
+/// Stores the config that holds the pull secret again, if that was last done 35 minutes ago.
+fn resync(world: &World, wake: &mut Option<Timestamp>) -> Option<Task> {
+    const SYNCED: &str = "example.com/synced";
+    let stored = world.api.get(Kind::MachineConfig, "00-worker")?;
+    let last = stored
+        .annotation(SYNCED)
+        .parse()
+        .unwrap_or(crate::world::START);
+    if last + RESYNC > world.now {
+        *wake = wake.iter().copied().chain([last + RESYNC]).min();
+        return None;
+    }
+    let mut config = MachineConfig::clone(&*stored.decoded()?);
+    let annotations = config.metadata.annotations.get_or_insert_default();
+    annotations.insert(SYNCED.into(), world.now.to_string());
+    let action = settings::Action {
+        verb: settings::Verb::Store,
+        object: settings::Object::Config(config.into()),
+    };
+    Some(Task::Settings(SettingsTask(settings::Step {
+        action,
+        event: None,
+    })))
+}

@@ -1,0 +1,241 @@
+//! A machine: its disk, its boots, and what each of the agent's steps does to them.
+//!
+//! Each step is whole or not at all, as the real journal makes it. The contents of a file say what
+//! a config does to the machine: `refused` fails the check, `crash` fails a unit, `slow` keeps one
+//! starting, `kubelet` keeps the kubelet from starting, and `offline` cuts the network.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use jiff::Timestamp;
+use millwright_api::DisruptionPolicies;
+use millwright_plan::Node;
+use millwright_plan::agent::{self, Action, Cost, Drift, Health, Job, Outcome};
+use millwright_render::Effect;
+use millwright_render::effect::{Entry, Kind};
+
+/// Whether a machine runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Power {
+    /// It will at this time.
+    Booting(Timestamp),
+    On,
+    /// It never will again.
+    Off,
+}
+
+/// What the cluster has been told of a kubelet.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Standing {
+    /// It has yet to speak in this boot.
+    New,
+    Ready,
+    /// It has said nothing since then.
+    Silent(Timestamp),
+    /// Its Node says that it is silent.
+    Lost,
+}
+
+/// A machine.
+#[derive(Clone, Debug)]
+pub struct Host {
+    /// The name of its Node.
+    pub name: String,
+    /// What the agent finds on it.
+    pub disk: agent::Machine,
+    /// How often it has booted, after the first time.
+    pub reboots: usize,
+    /// What fails here: `stage`, `apply`, `reboot`, `finalize` and `job`; `kubelet` for one that does
+    /// not come back, `offline` for an API server out of reach, and `repair` for one that is undone.
+    pub faults: BTreeSet<&'static str>,
+    /// What changes cost, if not what they do by default.
+    pub policies: Option<DisruptionPolicies>,
+    /// What systemd has been told.
+    pub jobs: Vec<Job>,
+    /// How often drift has been repaired.
+    pub repairs: usize,
+    /// The running OS deployment, and the one that boots next.
+    pub deployments: [String; 2],
+    /// Its place among the cloud's servers, if it is one.
+    pub(crate) server: Option<usize>,
+    pub(crate) power: Power,
+    pub(crate) standing: Standing,
+    /// Whether the kubelet has yet to register, as it does once in each boot.
+    pub(crate) is_unregistered: bool,
+    pub(crate) has_kubelet: bool,
+    /// Whether it first booted with a config that others fail on. Then it never fails on one.
+    pub(crate) is_hardy: bool,
+    /// What is on the disk.
+    pub(crate) effect: Rc<Effect>,
+    checked: Rc<Effect>,
+    previous: (Option<String>, Rc<Effect>),
+}
+
+/// Whether one of the files has these contents.
+pub(crate) fn holds(effect: &Effect, text: &str) -> bool {
+    let is_it = |it: &Entry| matches!(&it.kind, Kind::File { contents, .. } if contents.0 == text.as_bytes());
+    effect.paths.values().any(is_it)
+}
+
+/// Whether a machine refuses it or fails on it.
+pub(crate) fn is_harmful(effect: &Effect) -> bool {
+    let harms = ["refused", "crash", "kubelet", "offline"];
+    harms.iter().any(|it| holds(effect, it))
+}
+
+impl Host {
+    pub(crate) fn new(name: &str, server: Option<usize>, boots: Timestamp) -> Self {
+        Self {
+            name: name.into(),
+            disk: agent::Machine::default(),
+            reboots: 0,
+            faults: BTreeSet::new(),
+            policies: None,
+            jobs: Vec::new(),
+            repairs: 0,
+            deployments: ["first".into(), "first".into()],
+            server,
+            power: Power::Booting(boots),
+            standing: Standing::Lost,
+            is_unregistered: true,
+            has_kubelet: false,
+            is_hardy: false,
+            effect: Rc::default(),
+            checked: Rc::default(),
+            previous: Default::default(),
+        }
+    }
+
+    /// Changes a managed file behind the agent's back.
+    pub fn edit_by_hand(&mut self, path: &str) {
+        self.disk.drift = Drift::At([PathBuf::from(path)].into());
+    }
+
+    /// What Ignition does at the first boot.
+    pub(crate) fn install(&mut self, config: &str, effect: Rc<Effect>) {
+        self.is_hardy = is_harmful(&effect);
+        (self.disk.config, self.effect) = (Some(config.into()), effect);
+    }
+
+    pub(crate) fn has_booted(&self) -> bool {
+        !self.disk.boot_id.is_empty()
+    }
+
+    fn suffers(&self, contents: &str) -> bool {
+        !self.is_hardy && holds(&self.effect, contents)
+    }
+
+    pub(crate) fn is_offline(&self) -> bool {
+        self.faults.contains("offline") || (!self.disk.reboot_owed && self.suffers("offline"))
+    }
+
+    /// Whether its kubelet runs, and has a way to the API server.
+    pub(crate) fn is_heard(&self) -> bool {
+        self.power == Power::On && self.has_kubelet && !self.is_offline()
+    }
+
+    /// A staged deployment starts only if the agent has asked for the reboot.
+    pub(crate) fn shut_down(&mut self, until: Timestamp) {
+        let finalizes = self.disk.reboot_owed && !self.faults.contains("finalize");
+        if let Some(staged) = self.disk.staged.take().filter(|_| finalizes) {
+            self.deployments[1] = staged;
+        }
+        self.deployments[0] = self.deployments[1].clone();
+        self.reboots += 1;
+        (self.disk.reboot_owed, self.power) = (false, Power::Booting(until));
+    }
+
+    pub(crate) fn boot(&mut self) {
+        self.disk.boot_id = format!("boot-{}", self.reboots);
+        self.has_kubelet = !self.faults.contains("kubelet") && !self.suffers("kubelet");
+        (self.power, self.is_unregistered) = (Power::On, true);
+        if self.standing == Standing::Ready {
+            self.standing = Standing::New;
+        }
+    }
+
+    pub(crate) fn check(&mut self, effect: Rc<Effect>) -> Outcome {
+        if !self.is_hardy && holds(&effect, "refused") {
+            return Outcome::Refused("a directory is in the way".into());
+        }
+        let policies = self.policies.clone();
+        let policies = policies.unwrap_or_else(DisruptionPolicies::built_in);
+        self.checked = effect;
+        let (from, to) = (&self.effect, &self.checked);
+        Outcome::Checked(Cost::of(from, to, &policies, self.disk.forced))
+    }
+
+    /// `node` is what a request for its Node gives.
+    pub(crate) fn probe(&self, node: Option<&Node>) -> Outcome {
+        let trial = self.disk.record.trial.as_ref();
+        let deployments = trial.and_then(|it| it.deployments.as_ref());
+        let unready = match node {
+            None => Some("no cluster"),
+            Some(node) => (!node.serves(&self.disk.boot_id)).then_some("no kubelet"),
+        };
+        Outcome::Probed(Health {
+            unready: unready.map(String::from),
+            faults: Vec::from_iter(self.suffers("crash").then(|| "a unit failed".into())),
+            starting: self.suffers("slow"),
+            fatal: deployments
+                .is_some_and(|(_, new)| *new != self.deployments[0])
+                .then(|| "the old OS booted".into()),
+        })
+    }
+
+    /// Takes a step that needs nothing but the machine, and leaves it running.
+    pub(crate) fn take(&mut self, action: &Action) -> Outcome {
+        let fails = |step| self.faults.contains(step);
+        match action.clone() {
+            Action::Stage(config) => {
+                self.disk.staged = Some(config.clone());
+                if fails("stage") {
+                    return Outcome::Failed("no such image".into());
+                }
+                return Outcome::Staged(Some((self.deployments[0].clone(), config)));
+            }
+            Action::Unstage => self.disk.staged = None,
+            Action::Apply { .. } if fails("apply") => {
+                return Outcome::Failed("the disk is full".into());
+            }
+            Action::Apply {
+                config,
+                reboot,
+                record,
+            } => {
+                self.previous = (self.disk.config.replace(config), self.effect.clone());
+                self.effect = self.checked.clone();
+                (self.disk.reboot_owed, self.disk.record) = (reboot, *record);
+                (self.disk.forced, self.disk.drift) = Default::default();
+            }
+            Action::Run(job) => {
+                self.disk.record.attempts += 1;
+                self.jobs.push(job);
+                if fails("job") {
+                    return Outcome::Failed("the unit failed".into());
+                }
+                self.disk.record = self.disk.record.after_job();
+            }
+            Action::Save(record) | Action::Confirm(record) => self.disk.record = *record,
+            Action::RevertOs { deployment, record } => {
+                self.disk.reboot_owed = deployment != self.deployments[0];
+                (self.disk.record, self.deployments[1]) = (*record, deployment);
+            }
+            Action::Restore { reboot, record } => {
+                (self.disk.config, self.effect) = self.previous.clone();
+                (self.disk.reboot_owed, self.disk.record) = (reboot, *record);
+            }
+            Action::Repair { .. } => {
+                if !fails("repair") {
+                    self.disk.drift = Drift::default();
+                }
+                self.repairs += 1;
+            }
+            Action::EditNode(..) | Action::Check(_) | Action::Probe | Action::Reboot => {
+                return Outcome::Failed("the step needs more than the machine".into());
+            }
+        }
+        Outcome::Done
+    }
+}

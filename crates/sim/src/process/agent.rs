@@ -1,0 +1,93 @@
+//! An agent's loop. It goes on whether or not the cluster answers.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use millwright_plan::agent::{Action, Outcome};
+use millwright_plan::machine::Part;
+use millwright_plan::{Node, Update};
+
+use super::{Mind, Process};
+use crate::api::{Kind, Refusal, Request};
+use crate::host::Host;
+use crate::{Actor, Fate, World};
+
+/// Looks at the machine, and ends or begins a session. Returns whether it did the second.
+pub(super) fn look_around(
+    process: &mut Process,
+    host: &Host,
+    reaches_api: bool,
+    now: Timestamp,
+) -> bool {
+    let is_new = std::mem::replace(&mut process.is_connected, reaches_api) != reaches_api;
+    if let Mind::Agent(snapshot) = &mut process.mind {
+        if process.is_due {
+            snapshot.observe_machine(host.disk.clone(), now);
+        }
+        if is_new {
+            snapshot.observe(Update::Listing);
+            process.watches.relist(Kind::Node);
+        }
+    }
+    is_new
+}
+
+impl World {
+    pub(super) fn send_for_agent(&mut self, actor: Actor, action: Action, fate: Fate) {
+        let (Actor::Agent(index), now) = (actor, self.now) else {
+            return;
+        };
+        let outcome = match &action {
+            Action::EditNode(node, edit) => {
+                let request = Request::Patch(
+                    Kind::Node,
+                    node.name.clone(),
+                    Part::Object,
+                    edit.patch(node),
+                );
+                let answer = self.request(actor, request, fate);
+                match answer.map(|it| it?.view::<core::Node, Node>()) {
+                    Ok(Some(node)) => Outcome::Stored(Node::clone(&node).into()),
+                    Ok(None) | Err(Refusal::Conflict) => Outcome::Stale,
+                    Err(refusal) => Outcome::Failed(refusal.to_string()),
+                }
+            }
+            Action::Check(config) => {
+                let fetched = self.read(actor, fate);
+                match fetched.and_then(|()| self.effect(config).ok_or(Refusal::NotFound)) {
+                    Ok(effect) => self.hosts[index].check(effect),
+                    Err(refusal) => Outcome::Failed(format!("cannot fetch {config}: {refusal}")),
+                }
+            }
+            Action::Probe => {
+                let node = self
+                    .read(actor, fate)
+                    .ok()
+                    .and_then(|()| self.node(&self.hosts[index].name));
+                self.hosts[index].probe(node.as_deref())
+            }
+            Action::Reboot if self.hosts[index].faults.contains("reboot") => Outcome::ShuttingDown,
+            Action::Reboot => {
+                self.narrate_act(actor, || "reboots".into());
+                self.tally.count("nodes", "reboot");
+                self.last_stir = now;
+                self.audit_reboot(index);
+                return self.power_cycle(index);
+            }
+            _ => self.hosts[index].take(&action),
+        };
+        self.narrate_step(actor, &action, &outcome);
+        if matches!(
+            (&action, &outcome),
+            (Action::Apply { .. } | Action::Restore { .. }, Outcome::Done)
+        ) {
+            let is_back = matches!(action, Action::Restore { .. });
+            self.tally
+                .count("nodes", if is_back { "rollback" } else { "update" });
+            self.last_stir = now;
+            self.audit_disruption(index);
+        }
+        if let Some(Mind::Agent(snapshot)) = self.mind(actor) {
+            snapshot.record(&action, outcome, now);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! A loop's watches. Each delivers its own news in order, and at a pace of its own.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::rc::Rc;
+
+use millwright_plan::Update;
+use serde::de::DeserializeOwned;
+
+use crate::api::{Api, Kind, Object, Transition};
+use crate::{Actor, World};
+
+/// A kind, or the one object of a name.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Watch {
+    pub(super) kind: Kind,
+    pub(super) name: Option<Rc<str>>,
+}
+
+impl Watch {
+    fn covers(&self, object: &Object) -> bool {
+        self.kind == object.kind && self.name.as_deref().is_none_or(|it| it == object.name())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Event {
+    /// The list is read once this has been heard.
+    Listing,
+    Put(Rc<Object>),
+    Removed(String),
+    /// With whether the list was empty.
+    Listed(bool),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct News {
+    pub(super) watch: Watch,
+    pub(super) event: Event,
+}
+
+impl News {
+    /// The news in the reply to a write.
+    pub(super) fn reply(kind: Kind, event: Event) -> Self {
+        let watch = Watch { kind, name: None };
+        Self { watch, event }
+    }
+
+    pub(super) fn update<K, T>(&self) -> Update<T>
+    where
+        K: DeserializeOwned + Clone + 'static,
+        T: From<K> + Clone + 'static,
+    {
+        match &self.event {
+            Event::Listing => Update::Listing,
+            Event::Put(object) => object.update::<K, T>(),
+            Event::Removed(key) => Update::Removed(key.clone()),
+            Event::Listed(_) => Update::Listed,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Watches {
+    open: Vec<Watch>,
+    unheard: VecDeque<News>,
+    pub(super) stalled: BTreeSet<Kind>,
+}
+
+impl Watches {
+    pub(super) fn open(&mut self, kind: Kind, name: Option<&str>) {
+        if !self
+            .open
+            .iter()
+            .any(|it| it.kind == kind && it.name.as_deref() == name)
+        {
+            let (name, event) = (name.map(Into::into), Event::Listing);
+            let watch = Watch { kind, name };
+            self.open.push(watch.clone());
+            self.unheard.push_back(News { watch, event });
+        }
+    }
+
+    /// Watches these Secrets and no others. Returns the names of those that are no longer watched.
+    pub(super) fn follow_secrets(&mut self, names: &[&str]) -> Vec<Rc<str>> {
+        let is_unwanted = |it: &mut Watch| {
+            it.kind == Kind::Secret && it.name.as_deref().is_some_and(|it| !names.contains(&it))
+        };
+        let closed = Vec::from_iter(self.open.extract_if(.., is_unwanted));
+        self.unheard.retain(|it| !closed.contains(&it.watch));
+        names
+            .iter()
+            .for_each(|it| self.open(Kind::Secret, Some(it)));
+        closed.into_iter().filter_map(|it| it.name).collect()
+    }
+
+    pub(super) fn kinds(&self) -> impl Iterator<Item = Kind> {
+        self.open.iter().map(|it| it.kind)
+    }
+
+    pub(super) fn unheard(&self) -> impl Iterator<Item = Kind> {
+        self.unheard.iter().map(|it| it.watch.kind)
+    }
+
+    pub(super) fn relist(&mut self, kind: Kind) -> usize {
+        let before = self.unheard.len();
+        self.unheard.retain(|it| it.watch.kind != kind);
+        let lost = before - self.unheard.len();
+        for watch in self.open.iter().filter(|it| it.kind == kind).cloned() {
+            let event = Event::Listing;
+            self.unheard.push_back(News { watch, event });
+        }
+        lost
+    }
+
+    pub(super) fn is_current(&self) -> bool {
+        self.unheard.is_empty()
+    }
+
+    pub(super) fn has_news(&self) -> bool {
+        self.unheard().any(|it| !self.stalled.contains(&it))
+    }
+
+    pub(super) fn next(&mut self, api: &Api) -> Option<News> {
+        let first = self.unheard().position(|it| !self.stalled.contains(&it))?;
+        let news = self.unheard.remove(first)?;
+        if matches!(news.event, Event::Listing) {
+            let listed = api.list(news.watch.kind).filter(|it| news.watch.covers(it));
+            let mut events = Vec::from_iter(listed.cloned().map(Event::Put));
+            events.push(Event::Listed(events.is_empty()));
+            self.unheard.retain(|it| it.watch != news.watch);
+            self.unheard.extend(events.into_iter().map(|event| News {
+                watch: news.watch.clone(),
+                event,
+            }));
+        }
+        Some(news)
+    }
+}
+
+impl World {
+    pub(crate) fn announce(&mut self, transition: &Transition) {
+        let object = &transition.after;
+        for process in self.processes.values_mut() {
+            let watch = process.watches.open.iter().find(|it| it.covers(object));
+            if let Some(watch) = watch.cloned() {
+                let event = match transition.is_gone {
+                    true => Event::Removed(object.key()),
+                    false => Event::Put(object.clone()),
+                };
+                process.watches.unheard.push_back(News { watch, event });
+            }
+        }
+    }
+
+    /// The news as it reaches a planner, which is as it is unless there is a flaw.
+    pub(super) fn as_heard(&self, actor: Actor, mut news: News) -> News {
+        if let (Some(flaw), Event::Put(object)) = (self.flaw, &mut news.event) {
+            flaw.misread(actor, object);
+        }
+        news
+    }
+}

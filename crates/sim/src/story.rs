@@ -1,0 +1,184 @@
+//! A run, written down: a converged world, some moves, and then a calm in which it is judged.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use serde_json::json;
+
+use crate::api::{Answer, Kind, Request};
+use crate::narration::condensed;
+use crate::{Actor, Change, Edit, Fate, Fault, Flaw, Nature, World};
+
+/// The longest that one [`Move::Sleep`] lasts.
+const LONGEST_SLEEP: SignedDuration = SignedDuration::from_mins(2);
+
+/// A world in which everything has converged. Its worker pool has had four targets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Setup {
+    /// How many workers there are that have no Machine.
+    pub nodes: usize,
+    /// The size of the MachineSet. With `None` there is none, and no loop of the Machine API runs.
+    pub machines: Option<usize>,
+    /// Whether the settings loop runs.
+    pub settings: bool,
+    /// Whether the cluster has an Infrastructure, and so gets generated configs.
+    pub installed: bool,
+    /// Whether a reboot takes so long that the Node is marked as not Ready.
+    pub slow: bool,
+}
+
+impl Setup {
+    fn build(self, tape: bool) -> World {
+        let seconds = SignedDuration::from_secs;
+        let mut world = World::new(Nature {
+            reboot: seconds(if self.slow { 60 } else { 10 }),
+            silence: Some(seconds(40)),
+            workload: true,
+            is_barren: false,
+            agents: true,
+            poll: Some(seconds(600)),
+        });
+        world.tape = tape.then(Vec::new);
+        if self.installed {
+            let _ = world.apply(
+                Kind::Infrastructure,
+                json!({"metadata": {"name": "cluster"}, "spec": {}}),
+            );
+            world.edit(Edit::PullSecret(r#"{"auths": {"a": {}, "b": {}}}"#));
+        }
+        let is_wanted = |it: &Actor| match it {
+            Actor::Settings => self.settings,
+            Actor::Pools => true,
+            _ => self.machines.is_some(),
+        };
+        Actor::LOOPS
+            .into_iter()
+            .filter(is_wanted)
+            .for_each(|it| world.start(it));
+        for contents in ["1", "2", "3", "4"] {
+            world.edit(Edit::Config("a", Change::File(contents)));
+            world.pass(seconds(10));
+        }
+        (0..self.nodes).for_each(|it| world.add_host(&format!("n{it}")));
+        if let Some(size) = self.machines {
+            world.edit(Edit::Secrets);
+            world.edit(Edit::Scale(size));
+        }
+        world.pass(seconds(560));
+        (world.tally, world.events) = Default::default();
+        world
+    }
+
+    /// The world, which is built once in each thread.
+    pub(crate) fn world(self, flaw: Option<Flaw>) -> World {
+        thread_local!(static BUILT: RefCell<BTreeMap<Setup, World>> = RefCell::default());
+        let mut world =
+            BUILT.with_borrow_mut(|it| it.entry(self).or_insert_with(|| self.build(false)).clone());
+        world.flaw = flaw;
+        if flaw.is_some() {
+            Actor::LOOPS.into_iter().for_each(|it| world.crash(it));
+        }
+        world
+    }
+}
+
+/// One thing that happens. A move that is not possible does nothing, so any can be left out.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Move {
+    /// A user does something.
+    Edit(Edit),
+    /// Something goes wrong.
+    Fault(Fault),
+    /// A loop hears up to so much news, and plans.
+    Look(Actor, usize),
+    /// An actor takes one step, of those that it has under way, and this befalls it.
+    Step(Actor, usize, Fate),
+    /// If nobody has anything to do, the clock goes on to the next wake-up.
+    Sleep,
+    /// So many seconds pass, in which everybody acts at once.
+    Pass(u16),
+    /// Everybody does what nobody else can see.
+    Glance,
+    /// Time passes until there is more to do than to poll.
+    Wait,
+}
+
+impl World {
+    /// Makes a move.
+    pub fn make(&mut self, next: Move) {
+        self.tally.count("run", "moves");
+        match next {
+            Move::Edit(edit) => self.edit(edit),
+            Move::Fault(fault) => self.suffer(fault),
+            Move::Look(actor, most) => self.look(actor, most),
+            Move::Step(actor, pick, fate) if actor.is_ours() => self.send(actor, pick, fate),
+            Move::Step(actor, pick, fate) if self.is_ready(actor) => self.step(actor, pick, fate),
+            Move::Sleep if !self.actors().any(|it| self.is_ready(it)) => {
+                let latest = self.now + LONGEST_SLEEP;
+                self.now = self.next_wake().map_or(latest, |it| it.min(latest));
+            }
+            Move::Pass(seconds) => self.pass(SignedDuration::from_secs(seconds.into())),
+            Move::Glance => self.glance_all(),
+            Move::Wait => self.wait(),
+            Move::Step(..) | Move::Sleep => {}
+        }
+    }
+}
+
+/// All that decides a run.
+#[derive(Clone, Debug)]
+pub struct Story {
+    /// Where it begins.
+    pub setup: Setup,
+    /// What is wrong with the planners, on purpose.
+    pub flaw: Option<Flaw>,
+    /// What happens before the calm.
+    pub moves: Vec<Move>,
+}
+
+impl Story {
+    fn play_in(&self, mut world: World) -> World {
+        for next in &self.moves {
+            if world.violation.is_none() {
+                world.make(*next);
+            }
+        }
+        world.calm();
+        world
+    }
+
+    /// The world at its end, or at the first broken promise.
+    pub fn play(&self) -> World {
+        self.play_in(self.setup.world(self.flaw))
+    }
+
+    /// What happens in it, a line for each write.
+    pub fn trace(&self) -> String {
+        let mut world = self.setup.world(self.flaw);
+        world.log = Some(Vec::new());
+        let lines = self.play_in(world).log.unwrap_or_default();
+        format!("{:?}\n{}", self.setup, condensed(&lines))
+    }
+
+    /// The shrunk trace of a story that fails, and the runner's command that gives it again.
+    pub fn report(&self, command: &str) -> String {
+        let shrunk = if self.play().violation.is_some() {
+            self.shrunk()
+        } else {
+            self.clone()
+        };
+        let (before, after) = (self.moves.len(), shrunk.moves.len());
+        format!(
+            "{before} moves, shrunk to {after}. Faults and edits are marked *.\n{}\n\
+             To see it again: cargo run --release -p millwright-sim -- {command}",
+            shrunk.trace()
+        )
+    }
+
+    /// Every request from the empty cluster on with its answer, and the world at the end.
+    pub fn transcript(&self) -> (Vec<(Request, Answer)>, World) {
+        let mut world = self.play_in(self.setup.build(true));
+        (world.tape.take().unwrap_or_default(), world)
+    }
+}

@@ -1,0 +1,261 @@
+//! Pools, nodes and configs at rest.
+
+use std::rc::Rc;
+
+use k8s_openapi::api::core::v1::Secret;
+use millwright_api::history::{KEPT, Pin};
+use millwright_api::{MachineConfig, MachineConfigPool, keys, machine, rendered_for};
+use millwright_plan::Node;
+use millwright_render::Effect;
+use serde_json::Value;
+
+use super::{Verdict, require};
+use crate::Promise::{Converges, NoLeak, NoSilentWait};
+use crate::World;
+use crate::api::{Kind, Object, is_guarded, text};
+use crate::edit::TAMPERED;
+use crate::host::{Host, Power, holds, is_harmful};
+
+fn says(pool: &Object, type_: &str) -> bool {
+    pool.condition(type_)["status"] == "True"
+}
+
+impl World {
+    pub(super) fn judge_pools(&self, is_waiting: &mut bool) -> Verdict {
+        for name in MachineConfigPool::BUILT_IN {
+            let exists = self.api.get(Kind::MachineConfigPool, name).is_some();
+            require(exists, Converges, || format!("there is no pool {name}"))?;
+        }
+        for pool in self.api.list(Kind::MachineConfigPool) {
+            let is_rendered = self.judge_target(pool)?;
+            *is_waiting |= !(self.judge_rollout(pool)? && is_rendered);
+        }
+        self.judge_settings()?;
+        self.judge_retention()
+    }
+
+    fn host_of(&self, node: &Node) -> Option<&Host> {
+        self.hosts
+            .iter()
+            .map(|it| &**it)
+            .find(|it| it.name == node.name())
+    }
+
+    /// Returns whether the pool's inputs could be rendered.
+    fn judge_target(&self, stored: &Object) -> Result<bool, crate::Violation> {
+        let (name, is_degraded) = (stored.name(), says(stored, "RenderDegraded"));
+        let pool = stored.decoded::<MachineConfigPool>().unwrap_or_default();
+        let configs = Vec::from_iter(
+            self.api
+                .list(Kind::MachineConfig)
+                .filter_map(|it| it.decoded::<MachineConfig>()),
+        );
+        let rendered = millwright_render::render(&pool, configs.iter().map(|it| &**it));
+        let pin = Pin::of(&pool).ok().flatten();
+        let is_lost = pin
+            .as_ref()
+            .is_some_and(|it| self.effect(&it.config).is_none());
+        let Some(rendered) = rendered.ok().filter(|_| !is_lost) else {
+            require(is_degraded, NoSilentWait, || {
+                format!("pool {name} cannot be rendered, and does not say so")
+            })?;
+            return Ok(false);
+        };
+        let target = pool.target().unwrap_or_default();
+        let is_right = match pin {
+            Some(pin) => pin.config == target && pin.instead_of == Some(rendered.effect.digest()),
+            None => self.effect(target).is_some_and(|it| *it == rendered.effect),
+        };
+        require(is_right && !is_degraded, Converges, || {
+            format!(
+                "the target of pool {name} is not what its inputs call for: {}",
+                stored.condition("RenderDegraded")["message"]
+            )
+        })?;
+        Ok(true)
+    }
+
+    /// Whether the machine itself runs the config, and nothing of the update is left on it or its Node.
+    fn runs(&self, node: &Node, target: &str) -> bool {
+        let is_same = |disk: &Effect| {
+            // An agent cannot tell that a config was overwritten before it fetched it.
+            let stored = self.effect(target);
+            holds(disk, TAMPERED) || stored.is_none_or(|it| *it == *disk || holds(&it, TAMPERED))
+        };
+        let is_on_disk = self.host_of(node).is_some_and(|host| {
+            let disk = &host.disk;
+            let is_idle = !disk.reboot_owed && disk.staged.is_none() && disk.record.trial.is_none();
+            disk.config.as_deref() == Some(target)
+                && is_same(&host.effect)
+                && is_idle
+                && disk.drift == Default::default()
+        });
+        let is_clean = [keys::CORDON, keys::STEP_STARTED]
+            .iter()
+            .all(|it| node.get(it).is_empty());
+        is_on_disk && is_clean && node.done() && node.current() == target && node.in_service()
+    }
+
+    /// Whether something that millwright may not or cannot change keeps the node from an update, or
+    /// out of service.
+    fn is_stuck(&self, node: &Node) -> bool {
+        let Some(host) = self
+            .host_of(node)
+            .filter(|it| it.power == Power::On && it.is_heard())
+        else {
+            return true;
+        };
+        let failure = host.disk.record.failure.as_ref();
+        let has_failed = failure.is_some_and(|it| it.config == node.desired());
+        let is_refused = self
+            .effect(node.desired())
+            .is_some_and(|it| is_harmful(&it));
+        let is_blocked =
+            node.unschedulable && self.api.pods_on(node.name()).any(|it| is_guarded(it));
+        let is_retiring = node.unschedulable && !node.get(machine::keys::RETIRING).is_empty();
+        (node.failed() && (has_failed || is_refused))
+            || is_blocked
+            || is_retiring
+            || self.audit.held_by_user.contains(node.name())
+    }
+
+    /// Returns whether the rollout is complete.
+    fn judge_rollout(&self, pool: &Object) -> Result<bool, crate::Violation> {
+        let (name, target) = (
+            pool.name(),
+            text(&pool.json["spec"]["configuration"]["name"]),
+        );
+        let members = Vec::from_iter(self.nodes().filter(|it| self.pool_of(it) == Some(name)));
+        let behind = Vec::from_iter(members.iter().filter(|it| !self.runs(it, target)));
+        let names =
+            |nodes: &[&Rc<Node>]| Vec::from_iter(nodes.iter().map(|it| it.name().to_owned()));
+        let updating = pool.condition("Updating");
+        if behind.is_empty() && !target.is_empty() {
+            let is_said = says(pool, "Updated") && !says(pool, "NodeDegraded");
+            require(is_said, Converges, || {
+                format!("pool {name} is updated, and says {updating}")
+            })?;
+            let tainted = Vec::from_iter(
+                members
+                    .iter()
+                    .filter(|it| it.taints.iter().any(|it| it.key == keys::UPDATE_TAINT)),
+            );
+            require(tainted.is_empty(), NoLeak, || {
+                format!("{:?} keep their taint", names(&tainted))
+            })?;
+            return Ok(true);
+        }
+        require(!says(pool, "Updated"), NoSilentWait, || {
+            format!(
+                "pool {name} says that it is updated, and {:?} are not",
+                names(&behind)
+            )
+        })?;
+        let policy = self
+            .api
+            .get(Kind::RolloutPolicy, name)
+            .map_or(&Value::Null, |it| &it.json["spec"]);
+        let failures = || {
+            members
+                .iter()
+                .filter_map(|it| self.host_of(it)?.disk.record.failure.as_ref())
+        };
+        let is_held = match text(&updating["reason"]) {
+            "Paused" => pool.json["spec"]["paused"] == true,
+            "RolledBack" => failures().any(|it| it.config == target),
+            "OutsideMaintenanceWindow" => !policy["maintenance"].is_null(),
+            "NoTarget" => self.effect(target).is_none() && says(pool, "RenderDegraded"),
+            _ => false,
+        };
+        let (stuck, free): (Vec<_>, Vec<_>) = behind.iter().partition(|it| self.is_stuck(it));
+        // One that is stuck may be the canary.
+        let places = if policy["canary"].is_null() {
+            self.budget(pool)
+        } else {
+            1
+        };
+        require(
+            is_held || free.is_empty() || stuck.len() >= places,
+            Converges,
+            || {
+                format!(
+                    "nothing keeps {:?} from the target, and pool {name} says {}",
+                    names(&free),
+                    updating["message"]
+                )
+            },
+        )?;
+        let is_named =
+            |it: &&Rc<Node>| text(&updating["message"]).contains(&format!("node {} ", it.name()));
+        require(is_held || stuck.iter().any(is_named), NoSilentWait, || {
+            format!(
+                "pool {name} waits for {:?}, and says {}",
+                names(&stuck),
+                updating["message"]
+            )
+        })?;
+        Ok(false)
+    }
+
+    /// The settings are in the generated configs, and nothing is left of those that are gone.
+    fn judge_settings(&self) -> Verdict {
+        if self.api.get(Kind::Infrastructure, "cluster").is_none() {
+            return Ok(());
+        }
+        let secret = self
+            .api
+            .get(Kind::Secret, "pull-secret")
+            .and_then(|it| it.decoded::<Secret>());
+        let wanted = secret.and_then(|it| {
+            serde_json::from_slice::<Value>(&it.data.as_ref()?.values().next()?.0).ok()
+        });
+        let stored = self.effect("00-worker").map(|it| Self::pull_secret_in(&it));
+        require(
+            stored.is_some_and(|it| wanted.is_none() || it == wanted),
+            Converges,
+            || "00-worker does not hold the pull secret".into(),
+        )?;
+        let wanted = self
+            .api
+            .get(Kind::KubeletConfig, "pods")
+            .map(|it| it.json["spec"]["kubeletConfig"]["maxPods"].clone());
+        let stored = self
+            .effect("99-worker-generated-kubelet")
+            .and_then(|it| Self::kubelet_conf(&it));
+        let stored = stored.map(|it| it["maxPods"].clone());
+        let promise = if wanted.is_some() { Converges } else { NoLeak };
+        require(stored == wanted, promise, || {
+            format!("maxPods is generated as {stored:?}, and set as {wanted:?}")
+        })
+    }
+
+    fn judge_retention(&self) -> Verdict {
+        let is_used = |config: &str| {
+            let mut pools = self
+                .api
+                .list(Kind::MachineConfigPool)
+                .filter_map(|it| it.decoded::<MachineConfigPool>());
+            self.nodes()
+                .any(|it| [it.current(), it.desired()].contains(&config))
+                || pools.any(|it| [it.target(), it.reached()].contains(&Some(config)))
+        };
+        for name in ["master", "infra", "worker"] {
+            let pool = self.api.get(Kind::MachineConfigPool, name);
+            let configs = self.api.list(Kind::MachineConfig).map(|it| it.name());
+            let spare =
+                Vec::from_iter(configs.filter(|it| rendered_for(it) == Some(name) && !is_used(it)));
+            // Nothing is collected while a pool cannot be rendered.
+            let most = pool.map_or(0, |it| {
+                if says(it, "RenderDegraded") {
+                    usize::MAX
+                } else {
+                    KEPT
+                }
+            });
+            require(spare.len() <= most, NoLeak, || {
+                format!("nothing uses {spare:?}")
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! Whatever befalls one step of the provider's, a Machine gets one instance and leaves none behind.
+
+use jiff::SignedDuration;
+use millwright_sim::api::Kind;
+use millwright_sim::{Actor, Fate, Move};
+use serde_json::json;
+
+use super::world::World;
+
+/// What befalls a step, and whether the provider is killed before it can hear of that.
+const MISHAPS: [(Fate, bool); 4] = [
+    (Fate::RequestLost, true),
+    (Fate::ReplyLost, true),
+    (Fate::RequestLost, false),
+    (Fate::ReplyLost, false),
+];
+
+/// One second, in which the mishap comes if the provider gets to its step. `before` counts down to it.
+fn second(world: &mut World, before: &mut isize, (fate, kills): (Fate, bool)) {
+    world.now += SignedDuration::from_secs(1);
+    while *before >= 0 {
+        let actor = if world.pending(Actor::Provider) > 0 {
+            Actor::Provider
+        } else if world.is_ready(Actor::Cloud) {
+            Actor::Cloud
+        } else if world.is_ready(Actor::Provider) {
+            world.make(Move::Look(Actor::Provider, usize::MAX));
+            continue;
+        } else if world.turn(Actor::Host(0)) | world.turn(Actor::Fleet) {
+            continue;
+        } else {
+            return;
+        };
+        *before -= 1;
+        world.make(Move::Step(
+            actor,
+            0,
+            if *before < 0 { fate } else { Fate::Fine },
+        ));
+        if *before < 0 && kills {
+            world.start(Actor::Provider);
+        }
+    }
+    world.pass(SignedDuration::ZERO);
+}
+
+#[test]
+fn a_mishap_at_any_step_of_create_and_delete_doubles_and_leaks_nothing() {
+    for (lag, life) in [(0, 120), (45, 120), (45, 1)] {
+        for mishap in MISHAPS {
+            for step in 0.. {
+                let (mut world, mut before) = (World::new(), step);
+                (world.cloud.lag, world.cloud.forgetful) = (lag, lag > 0);
+                world.add_machine("m", json!({}));
+                (0..life).for_each(|_| second(&mut world, &mut before, mishap));
+                assert!(
+                    life == 1 || world.machine("m").phase() == "Running",
+                    "{mishap:?} at {step}"
+                );
+                world.delete("m");
+                let has_ended = (0..900).any(|_| {
+                    second(&mut world, &mut before, mishap);
+                    world.api.all().all(|it| it.kind == Kind::Secret)
+                });
+                assert!(
+                    has_ended && world.cloud.servers.len() <= 1,
+                    "{mishap:?} at {step}"
+                );
+                let left = (
+                    world.cloud.alive(),
+                    world.cloud.attached.len(),
+                    &world.violation,
+                );
+                assert_eq!(left, (0, 0, &None), "{mishap:?} at {step}");
+                if before >= 0 {
+                    assert!(step > 15);
+                    break;
+                }
+            }
+        }
+    }
+}

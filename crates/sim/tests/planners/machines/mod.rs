@@ -1,0 +1,10 @@
+//! The Machine API's planners, against a model of an API server and a cloud.
+
+mod crashes;
+mod csr;
+mod deletion;
+mod health;
+mod launch;
+mod link;
+mod sets;
+mod world;

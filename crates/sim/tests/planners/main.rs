@@ -1,0 +1,13 @@
+//! Scenarios for the planners, in the model.
+#![cfg(test)]
+
+mod agent;
+mod drain;
+mod economy;
+mod history;
+mod machines;
+mod policy;
+mod pool;
+mod safety;
+mod target;
+mod world;

@@ -1,0 +1,173 @@
+//! The shortest story of each fault that the planners have had. The audit is the assertion.
+
+use millwright_api::keys;
+use millwright_sim::Move::{Edit as E, Fault as F, Look, Pass, Step};
+use millwright_sim::api::Kind;
+use millwright_sim::{Actor, Change, Edit, Fate, Fault, Move};
+
+use crate::story;
+
+const CHANGE: Move = E(Edit::Config("a", Change::File("x")));
+const DELETE: Move = E(Edit::Delete(Kind::Machine, 0));
+const CLOSED_WINDOW: Move = E(Edit::Policy(
+    r#"{"maintenance": {"timeZone": "UTC", "windows": [{"days": ["Sunday"], "start": "00:00", "duration": "1h"}]}}"#,
+));
+
+#[track_caller]
+fn holds(nodes: usize, machines: Option<usize>, moves: &[Move]) {
+    let story = story(nodes, machines, moves);
+    assert_eq!(story.play().violation, None, "{}", story.trace());
+}
+
+fn stall(actor: Actor, kind: Kind, stalls: bool) -> Move {
+    F(Fault::Stall(actor, kind, stalls))
+}
+
+fn look(actor: Actor) -> Move {
+    Look(actor, usize::MAX)
+}
+
+#[test]
+fn a_restart_leaves_the_status_of_a_pool_that_cannot_be_rendered() {
+    holds(
+        1,
+        None,
+        &[
+            E(Edit::Config("b", Change::Invalid)),
+            E(Edit::Infra(0, true)),
+        ],
+    );
+}
+
+#[test]
+fn a_restart_leaves_the_status_of_a_pool_that_waits_for_its_window() {
+    holds(1, None, &[CLOSED_WINDOW, CHANGE]);
+}
+
+#[test]
+fn a_restart_leaves_the_status_of_a_blocked_drain() {
+    holds(1, None, &[E(Edit::Guard(0)), CHANGE]);
+}
+
+#[test]
+fn an_undo_outside_the_window_does_not_tell_and_recall_a_lost_node_for_ever() {
+    holds(
+        1,
+        None,
+        &[
+            CHANGE,
+            Pass(60),
+            CLOSED_WINDOW,
+            F(Fault::Death(0)),
+            Pass(60),
+            E(Edit::Undo),
+        ],
+    );
+}
+
+#[test]
+fn a_closed_window_is_named_though_a_node_is_out_of_service() {
+    let budget = E(Edit::Pool(r#"{"maxUnavailable": 2}"#));
+    holds(
+        2,
+        None,
+        &[budget, E(Edit::Cordon(0, true)), CLOSED_WINDOW, CHANGE],
+    );
+}
+
+#[test]
+fn a_node_that_loses_an_annotation_gains_no_place_in_the_budget() {
+    for key in [keys::CURRENT_CONFIG, keys::STATE] {
+        let deaf = |is| stall(Actor::Agent(1), Kind::Node, is);
+        holds(
+            2,
+            None,
+            &[
+                CHANGE,
+                Pass(3),
+                deaf(true),
+                E(Edit::Erase(1, key)),
+                Pass(0),
+                deaf(false),
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_node_that_is_uncordoned_after_its_drain_is_drained_again() {
+    let deaf = stall(Actor::Agent(0), Kind::Node, true);
+    holds(
+        1,
+        None,
+        &[
+            CHANGE,
+            Pass(3),
+            deaf,
+            Pass(10),
+            E(Edit::Cordon(0, false)),
+            Pass(1),
+        ],
+    );
+}
+
+#[test]
+fn a_set_makes_no_second_machine_for_a_create_whose_reply_was_lost() {
+    let fleet = Actor::Fleet;
+    holds(
+        0,
+        Some(0),
+        &[
+            E(Edit::Scale(1)),
+            look(fleet),
+            stall(fleet, Kind::Machine, true),
+            Step(fleet, 0, Fate::ReplyLost),
+            Pass(30),
+        ],
+    );
+}
+
+#[test]
+fn a_node_that_the_provider_has_not_heard_of_is_drained_and_deleted_with_its_machine() {
+    holds(
+        0,
+        Some(0),
+        &[
+            stall(Actor::Provider, Kind::Node, true),
+            E(Edit::AddMachine),
+            Pass(60),
+            DELETE,
+            Pass(60),
+        ],
+    );
+}
+
+#[test]
+fn a_health_check_does_not_feed_one_machine_after_another_to_a_bad_config() {
+    holds(
+        0,
+        Some(2),
+        &[
+            E(Edit::HealthCheck(9)),
+            E(Edit::Config("a", Change::File("kubelet"))),
+        ],
+    );
+}
+
+#[test]
+fn the_fleet_and_a_provider_whose_claim_fails_do_not_fight_over_the_wait() {
+    let provider = Actor::Provider;
+    let deaf = |is| stall(provider, Kind::Machine, is);
+    holds(
+        0,
+        Some(0),
+        &[
+            deaf(true),
+            E(Edit::AddMachine),
+            Pass(31),
+            deaf(false),
+            look(provider),
+            Step(provider, 0, Fate::RequestLost),
+        ],
+    );
+}
