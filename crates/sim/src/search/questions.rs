@@ -42,10 +42,10 @@ const ROLLOUT: Question = Question {
     most_faults: 1,
 };
 /// Three nodes, of which two are Machines.
-const REPLACEMENT: Question = Question {
-    name: "replacement",
+const SCALE_DOWN: Question = Question {
+    name: "scale-down",
     setup: setup(1, Some(2)),
-    opening: &[Move::Edit(DELETE)],
+    opening: &[Move::Edit(Edit::Scale(1))],
     ..ROLLOUT
 };
 
@@ -93,13 +93,25 @@ pub const QUESTIONS: &[Question] = &[
         most_faults: 0,
         ..ROLLOUT
     },
-    REPLACEMENT,
+    SCALE_DOWN,
+    Question {
+        name: "scale-up",
+        setup: setup(1, Some(1)),
+        opening: &[Move::Edit(Edit::Scale(2))],
+        ..ROLLOUT
+    },
+    Question {
+        name: "replacement",
+        opening: &[Move::Edit(DELETE)],
+        most_faults: 0,
+        ..SCALE_DOWN
+    },
     Question {
         name: "together",
         opening: &[CHANGE],
-        edits: &[DELETE, Edit::Scale(1)],
+        edits: &[Edit::Scale(1)],
         most_edits: 1,
         most_faults: 0,
-        ..REPLACEMENT
+        ..SCALE_DOWN
     },
 ];
