@@ -29,7 +29,15 @@ pub(crate) fn run(bytes: &[u8]) -> bool {
         .iter()
         .filter_map(|it| config.to_spec(*it).ok())
     {
-        parse(&written).unwrap();
+        // Like OpenShift, we serve more of spec 2 than we take.
+        let issues = parse(&written).err();
+        assert!(
+            issues
+                .iter()
+                .flat_map(|it| it.iter())
+                .all(|it| it.code == "unsupported" && written["ignition"]["version"] == "2.2.0"),
+            "{issues:?}"
+        );
     }
     let spec = json!({"config": document});
     if let Some(rendered) = render([spec.clone()]) {

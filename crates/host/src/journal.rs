@@ -9,12 +9,12 @@
 //! Renaming the second to the first is the commit. Recovery may itself be stopped and run again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::disk::Disk;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::node::{Access, Node, Shape};
 use crate::state::{self, State};
 
@@ -145,12 +145,12 @@ impl Transaction {
 pub(crate) fn recover(disk: &Disk, state: &State) -> Result<()> {
     let home = state.own();
     let (spare, swapping) = (home.join(SPARE), home.join(SWAPPING));
-    if let Some(journal) = state::load::<Journal>(disk, &swapping)? {
+    if let Some(journal) = Journal::load(disk, &swapping)? {
         tracing::warn!("undoing an update that did not finish");
         journal.undo(disk)?;
         disk.rename(&swapping, &spare)?;
     }
-    if let Some(journal) = state::load::<Journal>(disk, &spare)? {
+    if let Some(journal) = Journal::load(disk, &spare)? {
         // The old nodes may go only once no power cut can bring back the journal's other name.
         disk.sync(&home)?;
         journal.slots().try_for_each(|slot| slot.clear(disk))?;
@@ -161,6 +161,18 @@ pub(crate) fn recover(disk: &Disk, state: &State) -> Result<()> {
 }
 
 impl Journal {
+    /// Recovery removes what the journal names, so one that names nonsense is not followed.
+    fn load(disk: &Disk, file: &Path) -> Result<Option<Self>> {
+        let journal = state::load::<Self>(disk, file)?;
+        if journal.iter().flat_map(|it| &it.swaps).all(Swap::is_sound) {
+            return Ok(journal);
+        }
+        Err(Error::Damaged {
+            path: file.into(),
+            reason: "it names a path that no update could have changed".into(),
+        })
+    }
+
     fn slots(&self) -> impl Iterator<Item = Slot<'_>> {
         self.swaps.iter().enumerate().map(|(index, swap)| {
             // Programs that read every file of a directory, the kubelet for one, skip dot files.
@@ -189,6 +201,18 @@ impl Journal {
         BTreeSet::from_iter(parents.chain(adjusted))
             .into_iter()
             .try_for_each(|it| disk.sync(it))
+    }
+}
+
+impl Swap {
+    fn is_sound(&self) -> bool {
+        let is_place = |it: &Path| {
+            it.is_absolute()
+                && it.parent().is_some()
+                && it.components().all(|it| it != Component::ParentDir)
+        };
+        let mut places = self.old.iter().chain(&self.new);
+        is_place(&self.place) && places.all(|it| is_place(it) && it.starts_with(&self.place))
     }
 }
 

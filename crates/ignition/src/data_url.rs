@@ -119,10 +119,27 @@ fn after_parameter(text: &str) -> Option<&str> {
     loop {
         match chars.next().filter(|it| matches!(it, ' '..='~'))? {
             '"' => return Some(chars.as_str()),
-            '\\' => _ = chars.next()?,
+            '\\' => chars = after_escape(chars.as_str())?.chars(),
             _ => {}
         }
     }
+}
+
+/// Ignition reads a quoted value as a string of Go.
+fn after_escape(text: &str) -> Option<&str> {
+    let (digits, length, radix) = match text.split_at_checked(1)? {
+        ("a" | "b" | "f" | "n" | "r" | "t" | "v" | "\\" | "\"", rest) => return Some(rest),
+        ("0" | "1" | "2" | "3", rest) => (rest, 2, 8),
+        ("x", rest) => (rest, 2, 16),
+        ("u", rest) => (rest, 4, 16),
+        ("U", rest) => (rest, 8, 16),
+        _ => return None,
+    };
+    let (digits, rest) = digits.split_at_checked(length)?;
+    let code = digits
+        .chars()
+        .try_fold(0, |code, it| Some(code * radix + it.to_digit(radix)?));
+    char::from_u32(code?).map(|_| rest)
 }
 
 /// Splits off a token, as RFC 2045 defines it.

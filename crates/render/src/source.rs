@@ -3,6 +3,7 @@
 use millwright_api::{MachineConfig, MachineConfigSpec, keys};
 use millwright_ignition::{Budget, Config, ContentError, Field, Issue};
 
+use crate::effect::split_arguments;
 use crate::problem::Problem;
 
 /// The most that the inline contents of a pool's configs may come to, once decompressed.
@@ -64,6 +65,7 @@ impl<'a> Source<'a> {
     pub(crate) fn check(&self, budget: &mut Budget, found: &mut Findings) {
         self.check_modes(found);
         self.check_extensions(found);
+        self.check_arguments(found);
         if found.errors.iter().any(|it| it.code == "too-large") {
             return;
         }
@@ -134,6 +136,24 @@ impl<'a> Source<'a> {
                 },
                 found,
             );
+        }
+    }
+
+    /// The arguments become one line of a boot entry, where an open quote would swallow those after
+    /// it, and a line break would begin another setting.
+    fn check_arguments(&self, found: &mut Findings) {
+        for (index, entry) in self.spec.kernel_arguments.iter().flatten().enumerate() {
+            let message = if entry.matches('"').count() % 2 == 1 {
+                "has a double quote that is not closed"
+            } else if split_arguments(entry).any(|it| it.contains(char::is_control)) {
+                "has a control character inside an argument"
+            } else {
+                continue;
+            };
+            let at = Field::new("spec.kernelArguments").index(index);
+            found
+                .errors
+                .push(Problem::new(self.name, at, "invalid-value", message));
         }
     }
 

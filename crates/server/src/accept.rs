@@ -30,7 +30,10 @@ fn entry(text: &str) -> Option<((u32, u32), f32)> {
     };
     let mut numbers = parameter("version")?.split('.').map(str::parse);
     let version = (numbers.next()?.ok()?, numbers.next()?.ok()?);
-    let quality = parameter("q").map_or(Ok(1.0), str::parse).ok()?;
+    let quality = parameter("q")
+        .map_or(Ok(1.0), str::parse::<f32>)
+        .ok()?
+        .clamp(0.0, 1.0);
     media_type
         .trim()
         .eq_ignore_ascii_case(MEDIA_TYPE)
