@@ -14,6 +14,9 @@ use crate::effect::{Effect, Os};
 
 /// containerd reads this directory at every pull. OpenShift has no policy for it, as it runs CRI-O.
 const CONTAINERD_HOSTS: &str = "/etc/containerd/certs.d";
+/// Where a plain cluster's mirrors go. It can override any entry of `registries.conf`, so no change
+/// of it is known to be harmless.
+const REGISTRIES_DROP_IN: &str = "/etc/containers/registries.conf.d/99-millwright.conf";
 
 /// What a machine must do to put a config into effect.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -150,7 +153,8 @@ fn respond(cause: &Cause, from: &Effect, to: &Effect, policies: &DisruptionPolic
     let asked = match cause {
         Cause::Os(_) => None,
         Cause::Path(path) => file_policy(path, policies).map(|policy| {
-            by_default = DisruptionPolicies::built_in().files.contains(&policy);
+            by_default = DisruptionPolicies::built_in().files.contains(&policy)
+                || policy == drop_in_policy();
             policy.actions
         }),
         Cause::Unit(name) => {
@@ -182,17 +186,27 @@ fn respond(cause: &Cause, from: &Effect, to: &Effect, policies: &DisruptionPolic
     }
 }
 
+fn drop_in_policy() -> FilePolicy {
+    FilePolicy {
+        path: REGISTRIES_DROP_IN.into(),
+        actions: vec![PolicyAction::Drain, PolicyAction::Special],
+    }
+}
+
 /// The policy with the longest path that is this one or above it. Of equals, the last wins.
 fn file_policy(path: &str, policies: &DisruptionPolicies) -> Option<FilePolicy> {
     let containerd = FilePolicy {
         path: CONTAINERD_HOSTS.into(),
         actions: vec![PolicyAction::None],
     };
+    let covers =
+        |it: &&FilePolicy| it.path.starts_with('/') && Path::new(path).starts_with(&it.path);
     std::iter::once(&containerd)
         .chain(&policies.files)
-        .filter(|it| it.path.starts_with('/') && Path::new(path).starts_with(&it.path))
+        .filter(covers)
         .max_by_key(|it| Path::new(&it.path).components().count())
         .cloned()
+        .or_else(|| (path == REGISTRIES_DROP_IN).then(drop_in_policy))
 }
 
 fn arrange(mut steps: Vec<Step>) -> Vec<Step> {

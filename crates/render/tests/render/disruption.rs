@@ -69,6 +69,10 @@ fn each_change_takes_its_policy_whether_it_adds_or_removes() {
         ("keys", "none"),
         ("/var/lib/kubelet/config.json", "none?"),
         ("/etc/containerd/certs.d/quay.io/hosts.toml", "none"),
+        (
+            "/etc/containers/registries.conf.d/99-millwright.conf",
+            "drain?, reload crio.service?",
+        ),
         ("/etc/containers/policy.json", "reload crio.service?"),
         ("/etc/crio/policies/a", "restart crio.service"),
         ("/etc/app/static/logo", "none"),
