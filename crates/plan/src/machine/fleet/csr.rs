@@ -51,8 +51,12 @@ pub(super) fn plan(fleet: &Fleet, draft: &mut Draft) {
         .collect();
     let recent = pending
         .iter()
-        .filter(|it| !draft.reached(later(it.1.created, RECENT)))
-        .count();
+        .filter(|it| !draft.reached(later(it.1.created, RECENT)));
+    // A kubelet that has no Machine asks again and again, and must not halt the others.
+    let (of_nodes, others): (Vec<&Pending>, Vec<_>) = recent
+        .map(|it| it.1)
+        .partition(|it| it.user.starts_with("system:node:"));
+    let recent = others.len() + BTreeSet::from_iter(of_nodes.iter().map(|it| &it.user)).len();
     let limit = fleet
         .objects
         .machines
