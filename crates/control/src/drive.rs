@@ -10,6 +10,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::Client;
+use millwright_api::manifest::printable;
 use millwright_plan::cluster::Event;
 use millwright_plan::gauges::{Gauge, Reading};
 use tokio::time::{Instant, timeout_at};
@@ -179,16 +180,4 @@ async fn take<L: Loop>(
         }
     }
     (action, outcome)
-}
-
-/// A message quotes users' text, which must not start a line of the log or steer a terminal.
-pub(crate) fn printable(text: &str) -> String {
-    let mut line = String::new();
-    for it in text.chars() {
-        match it {
-            '"' | '\'' | '\\' => line.push(it),
-            _ => line.extend(it.escape_debug()),
-        }
-    }
-    line
 }

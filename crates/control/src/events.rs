@@ -2,6 +2,7 @@
 
 use kube::Client;
 use kube::runtime::events::{self, EventType, Recorder};
+use millwright_api::manifest::printable;
 use millwright_plan::cluster::Event;
 
 use crate::client::request;
@@ -22,9 +23,9 @@ pub(crate) async fn publish(client: &Client, event: &Event) {
         about.name.as_deref().unwrap_or_default(),
     );
     if *warning {
-        tracing::warn!("{kind} {name}: {}", crate::drive::printable(message));
+        tracing::warn!("{kind} {name}: {}", printable(message));
     } else {
-        tracing::info!("{kind} {name}: {}", crate::drive::printable(message));
+        tracing::info!("{kind} {name}: {}", printable(message));
     }
     let labels = [("kind", kind), ("reason", reason)];
     crate::metrics::counter("millwright_events", "Events that were told", &labels).inc();

@@ -25,7 +25,7 @@ pub struct Tokens {
 
 impl Tokens {
     /// The namespace of their Secret.
-    pub const NAMESPACE: &str = "millwright-system";
+    pub const NAMESPACE: &str = millwright_api::keys::NAMESPACE;
     /// The name of their Secret.
     pub const NAME: &str = "config-server-tokens";
 

@@ -91,12 +91,12 @@ impl Authority {
         secret["metadata"]["annotations"][NAMES] = record;
         Ok(secret)
     }
+}
 
-    /// The ConfigMap from which user data takes the config server's CA.
-    pub fn root_ca(&self) -> Value {
-        let body = json!({"data": {"ca.crt": self.certificate}});
-        named("ConfigMap", Some("kube-system"), "root-ca", body)
-    }
+/// The ConfigMap from which user data takes the config server's CA.
+pub fn root_ca(certificate: &str) -> Value {
+    let body = json!({"data": {"ca.crt": certificate}});
+    named("ConfigMap", Some("kube-system"), "root-ca", body)
 }
 
 /// A Secret of ours with the certificate and key of another.

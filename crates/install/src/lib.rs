@@ -46,7 +46,7 @@ pub fn parts(options: &Options, facts: &Facts) -> Vec<Value> {
     [
         vec![options.record()],
         guards::all(),
-        roles::all(options),
+        roles::all(options, facts),
         workloads::all(options, facts),
     ]
     .concat()

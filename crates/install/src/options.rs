@@ -54,6 +54,20 @@ pub struct Facts {
     pub ipv6: bool,
     /// The API server's URL as new machines reach it.
     pub api_server: Option<String>,
+    /// Whether OpenShift's account for new kubelets exists. Its approver accepts no other, and ours
+    /// accepts it too.
+    pub openshifts_bootstrapper: bool,
+}
+
+impl Facts {
+    /// The namespace of the account whose tokens the config server hands out.
+    pub(crate) fn bootstrap_namespace(&self) -> &'static str {
+        if self.openshifts_bootstrapper {
+            millwright_api::lease::CONFIGS.namespace
+        } else {
+            NAMESPACE
+        }
+    }
 }
 
 impl Options {

@@ -47,7 +47,7 @@ pub fn settle(node: &Node) -> Step {
     if is_open && !wants_drain {
         // The answer goes with the record of the cordon, which is lifted at the end.
         Step::Patch(patch(node, json!({keys::LAST_APPLIED_DRAIN: request})))
-    } else if is_open && !is_there {
+    } else if !is_there && (is_open || (get(keys::STATE) == "Done" && !wants_drain)) {
         // The agent then drops the OS deployment that it has prepared.
         Step::Patch(patch(node, json!({keys::DESIRED_CONFIG: current})))
     } else if ["Degraded", "Unreconcilable"].contains(&get(keys::STATE))
@@ -74,6 +74,10 @@ pub fn let_go(node: &Node, doomed: bool) -> Option<Value> {
     };
     if is_our_cordon && !doomed {
         patch["spec"]["unschedulable"] = json!(false);
+        // Or a later agent would take the node for drained, and reboot it under its pods.
+        if annotation(node, keys::LAST_APPLIED_DRAIN).starts_with("drain-") {
+            patch["metadata"]["annotations"][keys::LAST_APPLIED_DRAIN] = Value::Null;
+        }
     }
     let taints = node.spec.iter().flat_map(|it| it.taints.iter().flatten());
     let (ours, others): (Vec<_>, Vec<_>) = taints.partition(|it| it.key == keys::UPDATE_TAINT);
@@ -145,7 +149,8 @@ mod tests {
         let answer = |request| writes(keys::LAST_APPLIED_DRAIN, request);
         for (desired, state, request, answered, expected) in [
             ("old", "Done", "", "", Step::AtRest),
-            ("new", "Done", "", "", Step::Wait),
+            ("new", "Done", "", "", writes(keys::DESIRED_CONFIG, "old")),
+            ("new", "Working", "", "", Step::Wait),
             (
                 "new",
                 "Working",
@@ -208,6 +213,16 @@ mod tests {
         assert_eq!(
             let_go(&node(json!({}), json!({"taints": [theirs]})), false),
             None
+        );
+    }
+
+    #[test]
+    fn a_node_that_is_uncordoned_no_longer_counts_as_drained() {
+        let drained = json!({keys::CORDON: "ours", keys::DESIRED_DRAIN: "drain-new", keys::LAST_APPLIED_DRAIN: "drain-new"});
+        let patch = let_go(&node(drained, json!({"unschedulable": true})), false).unwrap();
+        assert_eq!(
+            patch["metadata"]["annotations"],
+            json!({keys::CORDON: null, keys::LAST_APPLIED_DRAIN: null})
         );
     }
 

@@ -5,7 +5,7 @@ use millwright_api::lease;
 use serde_json::{Value, json};
 
 use crate::object::named;
-use crate::{MACHINE_NAMESPACE, Options};
+use crate::{Facts, MACHINE_NAMESPACE, Options};
 
 const CONFIG: &str = "openshift-config";
 const MANAGED: &str = "openshift-config-managed";
@@ -140,17 +140,20 @@ fn remediation(part: &Part) -> Vec<Value> {
 }
 
 #[rustfmt::skip]
-fn server() -> Vec<Value> {
+fn server(facts: &Facts) -> Vec<Value> {
     let (part, bootstrapper) = (Part("millwright-server"), Part(BOOTSTRAPPER));
     let cluster = vec![
         rule(CONFIGURATION, "machineconfigpools machineconfigs controllerconfigs", WATCH, ""),
         watch_crds(),
     ];
-    let own = vec![
-        rule(CORE, "secrets", WATCH, TOKENS),
-        rule(CORE, "serviceaccounts/token", "create", BOOTSTRAPPER),
-        constraint("hostnetwork-v2"),
-    ];
+    let mut own = vec![rule(CORE, "secrets", WATCH, TOKENS), constraint("hostnetwork-v2")];
+    let minting = rule(CORE, "serviceaccounts/token", "create", BOOTSTRAPPER);
+    if facts.openshifts_bootstrapper {
+        let theirs = part.may(Some(facts.bootstrap_namespace()), vec![minting]);
+        let own = part.may(Some(NAMESPACE), own);
+        return [vec![part.account()], part.may(None, cluster), own, theirs].concat();
+    }
+    own.push(minting);
     let name = "millwright-node-bootstrapper";
     let joining = binding(None, name, "system:node-bootstrapper", bootstrapper.subject());
     [
@@ -188,7 +191,7 @@ fn aws(options: &Options) -> Vec<Value> {
     let part = Part("millwright-aws");
     let cluster = vec![
         rule(MACHINE, "machines machinesets", "list watch patch", ""),
-        rule(MACHINE, "machines/status", "patch", ""),
+        rule(MACHINE, "machines/status machinesets/status", "patch", ""),
         rule(SETTINGS, "infrastructures", WATCH, ""),
         rule(CORE, "nodes", "list watch patch delete", ""),
         rule(CORE, "pods", "list", ""),
@@ -226,10 +229,10 @@ fn spot_handler() -> Vec<Value> {
     .concat()
 }
 
-pub(crate) fn all(options: &Options) -> Vec<Value> {
+pub(crate) fn all(options: &Options, facts: &Facts) -> Vec<Value> {
     let mut all = [controller(), webhook(), agent()].concat();
     if !options.no_config_server {
-        all.extend(server());
+        all.extend(server(facts));
     }
     if options.aws {
         all.extend(aws(options).into_iter().chain(spot_handler()));
@@ -276,6 +279,32 @@ fn binding(namespace: Option<&str>, name: &str, role: &str, subject: Value) -> V
 #[cfg(test)]
 mod tests {
     use crate::object::Id;
+
+    #[test]
+    fn new_kubelets_get_the_account_that_openshifts_approver_accepts() {
+        let facts = crate::Facts {
+            openshifts_bootstrapper: true,
+            api_server: Some("https://a".into()),
+            ..Default::default()
+        };
+        let parts = crate::parts(&Default::default(), &facts);
+        let naming = |text| {
+            Vec::from_iter(
+                parts
+                    .iter()
+                    .filter(|it| it.to_string().contains(text))
+                    .map(|it| Id::of(it).to_string()),
+            )
+        };
+        assert_eq!(
+            naming("serviceaccounts/token"),
+            ["Role openshift-machine-config-operator/millwright-server"]
+        );
+        assert_eq!(
+            naming("=openshift-machine-config-operator/node-bootstrapper"),
+            ["DaemonSet millwright-system/millwright-server"]
+        );
+    }
 
     #[test]
     fn no_rule_has_a_wildcard_or_reaches_secrets_across_the_cluster() {

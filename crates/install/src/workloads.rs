@@ -77,7 +77,8 @@ impl Workloads<'_> {
     fn server(&self) -> Vec<Value> {
         let mut args = vec!["server".to_owned()];
         if let Some(url) = &self.facts.api_server {
-            args.push(format!("--bootstrap-account={NAMESPACE}/{BOOTSTRAPPER}"));
+            let namespace = self.facts.bootstrap_namespace();
+            args.push(format!("--bootstrap-account={namespace}/{BOOTSTRAPPER}"));
             args.push(format!("--api-server={url}"));
         }
         args.extend(

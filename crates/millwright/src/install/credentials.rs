@@ -1,6 +1,6 @@
 //! Keys, certificates and tokens. They go to the cluster and nowhere else.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{ServiceReference, WebhookClientConfig};
@@ -11,7 +11,7 @@ use millwright_api::keys::NAMESPACE;
 use millwright_control::client::request;
 use millwright_generate::Tokens;
 use millwright_install::certificates::{
-    Authority, CA_SECRET, SERVER_SECRET, WEBHOOK_SECRET, copy, entry,
+    Authority, CA_SECRET, SERVER_SECRET, WEBHOOK_SECRET, copy, entry, root_ca,
 };
 use millwright_install::object::{Id, is_ours, ours};
 use millwright_install::{Options, WEBHOOK_PORT};
@@ -62,13 +62,20 @@ pub(super) async fn keep(
         return Ok(it);
     }
     let server = serving(SERVER_SECRET, &survey.server_names).await?;
-    let (root_ca, is_issued_here) = (ca.root_ca(), entry(&server, "ca.crt") == ca.certificate);
+    // The administrator may have brought the certificate, and so its CA.
+    let issuer = entry(&server, "ca.crt");
+    ensure!(
+        !issuer.trim().is_empty(),
+        "{} has no ca.crt, which new machines need to trust it",
+        secret(SERVER_SECRET)
+    );
+    let root_ca = root_ca(&issuer);
     let id = Id::of(&root_ca);
     let foreign = cluster.get(&id).await?.filter(|it| !is_ours(it));
     let trusted = foreign
         .as_ref()
         .and_then(|it| it["data"]["ca.crt"].as_str());
-    if is_issued_here && trusted.is_some_and(|it| !it.contains(ca.certificate.trim())) {
+    if trusted.is_some_and(|it| !it.contains(issuer.trim())) {
         it.notes.push(format!(
             "new machines will not trust the config server until {id} has the ca.crt of {}",
             secret(SERVER_SECRET)

@@ -20,17 +20,17 @@ pub(super) struct Choices {
     #[arg(long, value_name = "NAME", value_parser = ["aws", "none"])]
     provider: Option<String>,
     /// Let the AWS provider use its pod's own AWS identity
-    #[arg(long)]
-    aws_ambient_credentials: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    aws_ambient_credentials: Option<bool>,
     /// Let the provider read Machines' Secrets here, as in openshift-machine-api; may be repeated
     #[arg(long, value_name = "NAME", value_parser = namespace)]
     machine_namespace: Vec<String>,
     /// Run no config server
-    #[arg(long)]
-    no_config_server: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    no_config_server: Option<bool>,
     /// Let the config server answer machines whose user data has no token
-    #[arg(long)]
-    allow_anonymous: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    allow_anonymous: Option<bool>,
     /// The API server as new machines reach it [default: what the cluster says]
     #[arg(long, value_name = "URL", value_parser = url)]
     api_server: Option<String>,
@@ -53,10 +53,12 @@ impl Choices {
         it.image = self.image.or(it.image);
         it.image_pull_secret = self.image_pull_secret.or(it.image_pull_secret);
         it.aws = self.provider.map_or(it.aws, |it| it == "aws");
-        it.aws_ambient_credentials |= self.aws_ambient_credentials;
+        it.aws_ambient_credentials = self
+            .aws_ambient_credentials
+            .unwrap_or(it.aws_ambient_credentials);
         it.machine_namespaces.extend(self.machine_namespace);
-        it.no_config_server |= self.no_config_server;
-        it.allow_anonymous |= self.allow_anonymous;
+        it.no_config_server = self.no_config_server.unwrap_or(it.no_config_server);
+        it.allow_anonymous = self.allow_anonymous.unwrap_or(it.allow_anonymous);
         it.api_server = self.api_server.or(it.api_server);
         it.server_names.extend(self.server_name);
         it.kubelet_kubeconfig = self.kubelet_kubeconfig.or(it.kubelet_kubeconfig);
@@ -120,6 +122,27 @@ fn path(text: &str) -> Checked {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_switch_stays_until_it_is_turned_off() {
+        #[derive(clap::Parser)]
+        struct Line {
+            #[command(flatten)]
+            choices: Choices,
+        }
+        let mut options = Options::default();
+        for (flag, expected) in [
+            ("--allow-anonymous", true),
+            ("--provider=aws", true),
+            ("--allow-anonymous=false", false),
+        ] {
+            options = <Line as clap::Parser>::parse_from(["", flag])
+                .choices
+                .over(options);
+            assert_eq!(options.allow_anonymous, expected, "{flag}");
+        }
+        assert!(options.aws);
+    }
 
     #[test]
     fn a_value_that_could_not_work_is_refused() {

@@ -59,6 +59,7 @@ impl Machine {
 }
 
 pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
+    let mut is_finished = matches!(command, Command::Idle);
     until_stopped(async {
         match command {
             Command::Install {
@@ -74,9 +75,14 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
             }
             Command::Remove(machine) => remove(&machine).await,
             Command::Idle => std::future::pending().await,
-        }
+        }?;
+        is_finished = true;
+        anyhow::Ok(())
     })
-    .await
+    .await?;
+    // The pod would else count as initialised, and the work as done.
+    ensure!(is_finished, "stopped before it had finished");
+    Ok(())
 }
 
 async fn install(

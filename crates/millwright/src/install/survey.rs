@@ -40,6 +40,8 @@ pub(super) async fn take(cluster: &Objects, options: &Options) -> anyhow::Result
     let mut facts = Facts::default();
     facts.hidden_control_plane = !nodes.iter().any(leads);
     facts.ipv6 = service["spec"]["ipFamilies"][0] == "IPv6";
+    let bootstrapper = Id::new("ServiceAccount", Some(OPENSHIFT), "node-bootstrapper");
+    facts.openshifts_bootstrapper = cluster.get(&bootstrapper).await?.is_some();
     let urls = [
         options.api_server.clone(),
         infrastructure.api_server_internal_uri.clone(),
@@ -72,6 +74,9 @@ pub(super) async fn take(cluster: &Objects, options: &Options) -> anyhow::Result
             "the cluster does not tell its API server's address; to boot new machines from the config server, give --api-server"
                 .into(),
         );
+    }
+    if options.allow_anonymous && !options.no_config_server {
+        notes.push("the config server gives the pull secret to whoever asks; end that with --allow-anonymous=false".into());
     }
     Ok(Survey {
         facts,
