@@ -1,14 +1,17 @@
 //! Work that runs only while we lead and OpenShift's controller for it is idle.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::{LocalBoxFuture, select_all};
+use futures::{FutureExt, Stream, stream};
 use jiff::Timestamp;
 use kube::{Client, Config};
 use millwright_api::lease::Work;
 use millwright_plan::lease::{Activity, Rival};
+use tokio::sync::watch::Sender;
 use tokio::time::Instant;
 
 use super::Board;
@@ -18,6 +21,20 @@ use crate::fence::Fence;
 use crate::metrics;
 
 type Running = LocalBoxFuture<'static, Infallible>;
+
+/// The names of the work that OpenShift may be doing.
+static RIVALLED: LazyLock<Sender<BTreeSet<&str>>> = LazyLock::new(Sender::default);
+
+/// Whether OpenShift may be doing this work: now, and again on every change.
+pub(crate) fn rivalled(work: Work) -> impl Stream<Item = bool> + use<> {
+    let mut names = RIVALLED.subscribe();
+    names.mark_changed();
+    stream::unfold(names, move |mut names| async move {
+        names.changed().await.ok()?;
+        let is_rivalled = names.borrow_and_update().contains(work.name);
+        Some((is_rivalled, names))
+    })
+}
 
 /// One kind of work of a leader.
 pub struct Duty {
@@ -79,6 +96,10 @@ impl Duty {
             let is_ours = watched
                 .iter()
                 .all(|it| it.rival.activity(now) == Activity::Idle);
+            RIVALLED.send_if_modified(|names| match is_ours {
+                true => names.remove(self.work.name),
+                false => names.insert(self.work.name),
+            });
             let term = terms
                 .borrow_and_update()
                 .filter(|it| is_ours && now < it.until);

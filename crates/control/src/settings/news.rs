@@ -7,6 +7,7 @@ use futures::stream::{self, BoxStream, SelectAll};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::{Api, Client};
 use millwright_api::config::{self, APIServer, DNS, FeatureGate, Image, Network, Proxy};
+use millwright_api::lease;
 use millwright_api::machine::Machine;
 use millwright_api::{
     ClusterOperator, ContainerRuntimeConfig, ControllerConfig, ImageContentSourcePolicy,
@@ -16,6 +17,7 @@ use millwright_api::{
 use millwright_plan::Update;
 use millwright_plan::settings::{Named, Observation};
 
+use crate::election::rivalled;
 use crate::watch::{self, Kind};
 
 type Stream = BoxStream<'static, Observation>;
@@ -47,6 +49,7 @@ impl News {
             kind::<MachineConfig, _>(&client, Observation::Config),
             kind::<ClusterOperator, _>(&client, Observation::Operator),
             kind::<Machine, _>(&client, Observation::Machine),
+            rivalled(lease::FLEET).map(Observation::Rivalled).boxed(),
         ]);
         Self {
             client,

@@ -101,6 +101,38 @@ async fn we_stand_by_for_as_long_as_openshift_holds_its_lease_and_say_why() {
 }
 
 #[tokio::test]
+async fn the_machine_apis_cluster_operator_is_openshifts_while_it_has_the_machines() {
+    let scene = Scene::start(Options::api_server(BINARY)).await;
+    let lease = |holder| {
+        let mut lease = openshifts_lease(holder, 3600);
+        lease["metadata"] = json!({"name": "cluster-api-provider-nodelink-leader", "namespace": "openshift-machine-api"});
+        lease
+    };
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "openshift-machine-api"}});
+    scene.apply(&namespace).await;
+    scene.apply(&lease("theirs")).await;
+    let _ours = Program::start(&scene, "ours", "controller --settle=0s").await;
+    let created = async |name| {
+        scene
+            .kubectl(&format!(
+                "wait --for=create clusteroperator/{name} --timeout=300s"
+            ))
+            .await
+    };
+    created("machine-config").await;
+    scene.probe().await;
+    assert!(
+        !scene
+            .kubectl("get clusteroperators")
+            .await
+            .contains("machine-api")
+    );
+
+    scene.apply(&lease("")).await;
+    created("machine-api").await;
+}
+
+#[tokio::test]
 async fn a_missing_right_shows_in_readiness_until_it_is_given() {
     let scene = Scene::start(Options::api_server(BINARY)).await;
     let allow = async |rules: Value| {

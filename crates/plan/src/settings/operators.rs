@@ -40,7 +40,7 @@ pub(super) fn plan(known: &Known, draft: &mut Draft) {
         related("machineconfiguration.openshift.io", &resources),
         draft,
     );
-    if snapshot.machines.is_complete() {
+    if snapshot.machines.is_complete() && !snapshot.is_rivalled {
         let resources = ["machines", "machinesets", "machinehealthchecks"];
         report(
             "machine-api",

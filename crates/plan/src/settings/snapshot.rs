@@ -47,6 +47,8 @@ pub struct Snapshot {
     pub(super) secrets: BTreeMap<Named, Objects<Secret>>,
     pub(super) config_maps: BTreeMap<Named, Objects<ConfigMap>>,
     pub(super) namespaces: BTreeMap<Named, Objects<Namespace>>,
+    /// Whether OpenShift's controllers may be looking after the Machines.
+    pub(super) is_rivalled: bool,
     /// The kinds that have no CRD.
     absent: BTreeSet<String>,
     wanted: BTreeSet<Named>,
@@ -92,6 +94,7 @@ impl Snapshot {
             Observation::Secret(name, it) => one(&mut self.secrets, name, it),
             Observation::ConfigMap(name, it) => one(&mut self.config_maps, name, it),
             Observation::Namespace(name, it) => one(&mut self.namespaces, name, it),
+            Observation::Rivalled(it) => std::mem::replace(&mut self.is_rivalled, it) != it,
             Observation::Served(kind, true) => self.absent.remove(&kind),
             Observation::Served(kind, false) => self.absent.insert(kind),
         }

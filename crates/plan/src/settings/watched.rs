@@ -59,6 +59,8 @@ pub enum Observation {
     Namespace(Named, Update<Whole<Namespace>>),
     /// Whether the cluster has the CRD of this kind.
     Served(String, bool),
+    /// Whether OpenShift's controllers may be looking after the Machines.
+    Rivalled(bool),
 }
 
 /// One object that is watched by itself.

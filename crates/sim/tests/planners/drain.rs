@@ -107,3 +107,24 @@ fn a_node_whose_machine_is_being_deleted_is_never_uncordoned() {
     world.run_for(15);
     assert!(world.nodes["n0"].done() && world.nodes["n0"].unschedulable);
 }
+
+#[test]
+fn the_cordon_of_a_drain_that_openshift_began_is_lifted() {
+    for (generator, is_lifted) in [("f313997e0", true), ("millwright-0.1.0", false)] {
+        let mut world = blocked();
+        let mut target = world.configs[&world.target()].clone();
+        target.metadata.annotations = Some([(keys::GENERATED_BY.into(), generator.into())].into());
+        world.apply(target);
+        world.run_for(1);
+        // OpenShift keeps no record of a cordon, and no clock.
+        world.edit_node("n0", |it| {
+            it.annotations.insert(keys::CORDON, String::new());
+            it.annotations.insert(keys::STEP_STARTED, String::new());
+        });
+        world.restart_controller();
+        world.protect("n0", false);
+        world.run_for(30);
+        assert!(world.nodes["n0"].done());
+        assert_eq!(world.nodes["n0"].in_service(), is_lifted, "{generator}");
+    }
+}

@@ -185,3 +185,19 @@ fn a_flood_of_requests_halts_approval() {
     world.run_for(60);
     assert!(!is_approved(&world, "c0"));
 }
+
+#[test]
+fn the_requests_of_one_node_are_no_flood() {
+    let mut world = booting();
+    (0..102).for_each(|index| {
+        ask(
+            &mut world,
+            &format!("s{index}"),
+            true,
+            json!({"username": "system:node:stray"}),
+        )
+    });
+    ask(&mut world, "c", false, json!({}));
+    world.run_for(60);
+    assert!(is_approved(&world, "c"));
+}
