@@ -40,6 +40,8 @@ pub struct Node {
     pub taints: Vec<core::Taint>,
     /// Why its conditions put it out of service, if they do.
     pub ailment: Option<&'static str>,
+    /// Since when, if the condition says.
+    pub ailing_since: Option<Timestamp>,
     /// The boot that its kubelet last reported from.
     pub boot_id: String,
 }
@@ -80,6 +82,7 @@ impl From<core::Node> for Node {
             node.status.unwrap_or_default(),
         );
         let mut annotations = meta.annotations.unwrap_or_default();
+        let (ailment, ailing_since) = ailment(&status.conditions.unwrap_or_default()).unzip();
         Self {
             version: Version {
                 name: meta.name.unwrap_or_default(),
@@ -95,26 +98,26 @@ impl From<core::Node> for Node {
                 .collect(),
             unschedulable: spec.unschedulable.unwrap_or_default(),
             taints: spec.taints.unwrap_or_default(),
-            ailment: ailment(&status.conditions.unwrap_or_default()),
+            ailment,
+            ailing_since: ailing_since.flatten(),
             boot_id: status.node_info.map(|it| it.boot_id).unwrap_or_default(),
         }
     }
 }
 
 /// A condition that is absent counts as good, as it does for OpenShift.
-fn ailment(conditions: &[core::NodeCondition]) -> Option<&'static str> {
+fn ailment(conditions: &[core::NodeCondition]) -> Option<(&'static str, Option<Timestamp>)> {
     [
         ("Ready", "True", NOT_READY),
         ("DiskPressure", "False", "is under disk pressure"),
         ("NetworkUnavailable", "False", "has no pod network"),
     ]
     .into_iter()
-    .find(|(type_, good, _)| {
-        conditions
-            .iter()
-            .any(|it| it.type_ == *type_ && it.status != *good)
+    .find_map(|(type_, good, ailment)| {
+        let mut conditions = conditions.iter();
+        let bad = conditions.find(|it| it.type_ == type_ && it.status != good)?;
+        Some((ailment, bad.last_transition_time.as_ref().map(|it| it.0)))
     })
-    .map(|(_, _, ailment)| ailment)
 }
 
 impl Cached for Node {

@@ -7,7 +7,7 @@ use millwright_api::{Condition, MachineConfigPool, MachineConfigPoolStatus, keys
 use super::draft::Draft;
 use super::membership::Members;
 use super::policy::Policy;
-use super::rollout::{Hold, holds_a_place};
+use super::rollout::{Hold, holds_a_place, is_blocked};
 use super::target::State;
 use super::wait::{self, DRAIN_BLOCKED, Wait, summary};
 use super::{Action, Event, Subject};
@@ -31,10 +31,15 @@ pub(super) fn plan(
     draft: &mut Draft,
 ) {
     let before = pool.status.clone().unwrap_or_default();
+    let wait_of = if hold.is_none() && is_blocked(pool, &members.nodes) {
+        wait::blocking
+    } else {
+        wait::of
+    };
     let mut waits: Vec<Wait> = members
         .nodes
         .iter()
-        .filter_map(|node| wait::of(node, policy, draft))
+        .filter_map(|node| wait_of(node, policy, draft))
         .collect();
     waits.sort_by_key(|it| (it.reason != DRAIN_BLOCKED, !it.degraded));
     let mut status = counted(pool, &members.nodes, &waits);

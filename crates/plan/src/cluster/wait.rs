@@ -2,7 +2,7 @@
 //!
 //! A message holds no running count, so it stays the same for as long as its cause does.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use millwright_api::keys;
 
 use super::draft::Draft;
@@ -18,6 +18,8 @@ const AGENT_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 const REBOOT_DEADLINE: SignedDuration = SignedDuration::from_mins(30);
 
 pub(super) const DRAIN_BLOCKED: &str = "DrainBlocked";
+const NO_AGENT: &str = "NoAgent";
+const UNAVAILABLE: &str = "NodeUnavailable";
 
 /// What is said of a node whose drain is blocked.
 pub(super) const UNDRAINABLE: &str = "cannot be drained";
@@ -31,6 +33,20 @@ pub struct Wait {
     pub message: String,
     /// Whether the node has failed, or is past its deadline.
     pub degraded: bool,
+}
+
+impl Wait {
+    fn timed(mut self, started: Timestamp, allowed: SignedDuration, draft: &mut Draft) -> Self {
+        let deadline = later(started, allowed);
+        self.degraded = draft.reached(deadline);
+        let label = if self.degraded {
+            "overdue since"
+        } else {
+            "deadline"
+        };
+        self.message += &format!(" (since {started}, {label} {deadline})");
+        self
+    }
 }
 
 /// What the node waits for, unless it is settled or its step has only just begun.
@@ -52,7 +68,7 @@ pub(super) fn of(node: &Node, policy: &Policy, draft: &mut Draft) -> Option<Wait
     }
     if node.desired().is_empty() {
         return plain(
-            "NoAgent",
+            NO_AGENT,
             false,
             "has not reported a config: its agent is not running",
         );
@@ -61,20 +77,30 @@ pub(super) fn of(node: &Node, policy: &Policy, draft: &mut Draft) -> Option<Wait
         let trouble = node.ailment.or(node
             .unschedulable
             .then_some("is cordoned, and not by millwright"))?;
-        return plain("NodeUnavailable", false, trouble);
+        return plain(UNAVAILABLE, false, trouble);
     }
     let (reason, text, allowed) = step(node, policy, draft.snapshot);
     let started = node
         .step_started()
         .filter(|it| draft.reached(later(*it, BRIEF)))?;
-    let deadline = later(started, allowed);
-    let overdue = draft.reached(deadline);
-    let label = if overdue { "overdue since" } else { "deadline" };
-    plain(
-        reason,
-        overdue,
-        &format!("{text} (since {started}, {label} {deadline})"),
-    )
+    plain(reason, false, &text).map(|it| it.timed(started, allowed, draft))
+}
+
+/// As [`of`], in a pool whose rollout cannot go on until such a node is back.
+///
+/// A cordon has no deadline: it is somebody's decision, and nothing says when it was made.
+pub(super) fn blocking(node: &Node, policy: &Policy, draft: &mut Draft) -> Option<Wait> {
+    let mut wait = of(node, policy, draft)?;
+    let since = match wait.reason {
+        NO_AGENT => node.created,
+        UNAVAILABLE => node.ailing_since,
+        _ => None,
+    };
+    let Some(since) = since else {
+        return Some(wait);
+    };
+    wait.message += ", which holds up the rollout";
+    Some(wait.timed(since, REBOOT_DEADLINE, draft))
 }
 
 /// As [`of`], and also for a step that has just begun or that OpenShift's controller began.

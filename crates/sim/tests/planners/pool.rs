@@ -1,5 +1,6 @@
 //! Membership, budget, order and status.
 
+use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use millwright_api::{MachineConfigPool, keys};
 use millwright_sim::api::Kind;
@@ -92,6 +93,35 @@ fn a_node_out_of_service_for_any_reason_holds_a_place_and_is_named() {
             .message
             .contains("node n1 is cordoned")
     );
+}
+
+#[test]
+fn a_node_that_is_not_ready_has_a_deadline_while_it_holds_up_a_rollout() {
+    let mut world = World::with_workers(3);
+    world.set_condition("n2", "Ready", "False");
+    world.run_for(10);
+    assert!(
+        world
+            .condition("Updating")
+            .message
+            .ends_with("n2 is not Ready")
+    );
+
+    world.apply(config("a", "worker", "x"));
+    world.run_for(10);
+    let told = "holds up the rollout (since 2030-01-01T00:00:10Z, deadline 2030-01-01T00:30:10Z)";
+    assert!(world.condition("Updating").message.ends_with(told));
+    world.restart_controller();
+    world.now += SignedDuration::from_mins(30);
+    world.run_for(1);
+    assert_eq!(world.condition("Degraded").reason, "NodeUnavailable");
+
+    world.edit_pool("worker", |it| {
+        it.spec.max_unavailable = Some(IntOrString::Int(2))
+    });
+    world.run_for(20);
+    assert_eq!(world.told(), ["n0", "n1"]);
+    assert!(!world.condition("Degraded").holds());
 }
 
 #[test]

@@ -177,7 +177,8 @@ impl World {
 
     /// Makes this the one condition of a node, until its kubelet next reports.
     pub(crate) fn set_condition(&mut self, node: &str, type_: &str, status: &str) {
-        let patch = json!({"status": {"conditions": [{"type": type_, "status": status}]}});
+        let condition = json!({"type": type_, "status": status, "lastTransitionTime": self.now});
+        let patch = json!({"status": {"conditions": [condition]}});
         self.ask(Request::Patch(Kind::Node, node.into(), Part::Status, patch))
             .unwrap();
     }
