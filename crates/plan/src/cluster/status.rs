@@ -20,6 +20,8 @@ const NAMED: usize = 5;
 const LONGEST_MESSAGE: usize = 8192;
 /// The least time from one write of a status to the next, if that only tells of progress.
 const PACE: SignedDuration = SignedDuration::from_secs(5);
+/// The reasons between which a healthy rollout goes back and forth.
+const ROUTINE: [&str; 4] = ["RollingOut", "WaitingForAgent", "Draining", "Rebooting"];
 const FINE: &str = "AsExpected";
 
 pub(super) fn plan(
@@ -101,13 +103,20 @@ pub(super) fn plan(
 /// What is told at once: all but how far a rollout has come, and which nodes it has in hand.
 fn gist(status: &MachineConfigPoolStatus) -> MachineConfigPoolStatus {
     let mut gist = status.clone();
-    let mut conditions = gist.conditions.iter_mut();
-    if let Some(updating) = conditions.find(|it| it.type_ == "Updating" && it.holds()) {
-        updating.message.clear();
-        gist.updated_machine_count = 0;
-        gist.ready_machine_count = 0;
-        gist.unavailable_machine_count = 0;
+    let updating = Condition::find(&gist.conditions, "Updating").filter(|it| it.holds());
+    let Some(is_routine) = updating.map(|it| ROUTINE.contains(&it.reason.as_str())) else {
+        return gist;
+    };
+    let progress = gist.conditions.iter_mut();
+    for condition in progress.filter(|it| matches!(&*it.type_, "Updated" | "Updating")) {
+        condition.message.clear();
+        if is_routine {
+            condition.reason.clear();
+        }
     }
+    gist.updated_machine_count = 0;
+    gist.ready_machine_count = 0;
+    gist.unavailable_machine_count = 0;
     gist
 }
 
