@@ -20,8 +20,9 @@ const NAMED: usize = 5;
 const LONGEST_MESSAGE: usize = 8192;
 /// The least time from one write of a status to the next, if that only tells of progress.
 const PACE: SignedDuration = SignedDuration::from_secs(5);
+const ROLLING_OUT: &str = "RollingOut";
 /// The reasons between which a healthy rollout goes back and forth.
-const ROUTINE: [&str; 4] = ["RollingOut", "WaitingForAgent", "Draining", "Rebooting"];
+const ROUTINE: [&str; 4] = [ROLLING_OUT, "WaitingForAgent", "Draining", "Rebooting"];
 const FINE: &str = "AsExpected";
 
 pub(super) fn plan(
@@ -93,11 +94,19 @@ pub(super) fn plan(
         return;
     }
     let last = draft.snapshot.reported.get(&pool.key()).copied();
-    let last = last.filter(|it| *it <= draft.now && gist(&status) == gist(&before));
+    let last = last.filter(|it| *it <= draft.now && is_mere_progress(&before, &status));
     if last.is_none_or(|it| draft.reached(later(it, PACE))) {
         let event = announce(pool, &before, &status);
         draft.act(Action::SetStatus(pool.into(), Box::new(status)), event);
     }
+}
+
+/// The first step that is worth naming is news too.
+fn is_mere_progress(before: &MachineConfigPoolStatus, after: &MachineConfigPoolStatus) -> bool {
+    let names_none = |status: &MachineConfigPoolStatus| {
+        Condition::find(&status.conditions, "Updating").is_some_and(|it| it.reason == ROLLING_OUT)
+    };
+    gist(before) == gist(after) && (names_none(after) || !names_none(before))
 }
 
 /// What is told at once: all but how far a rollout has come, and which nodes it has in hand.
@@ -203,7 +212,7 @@ fn progress(
         ),
         Some(Hold::RolledBack) => ("RolledBack", format!("{tally}; no other node gets it")),
         Some(Hold::Settling(_)) | None => {
-            (waits.first().map_or("RollingOut", |it| it.reason), tally)
+            (waits.first().map_or(ROLLING_OUT, |it| it.reason), tally)
         }
     };
     let pinned = pool

@@ -45,7 +45,7 @@ fn a_node_that_falls_silent_after_its_release_has_a_deadline_even_across_a_resta
         if restart {
             world.restart_controller();
         }
-        world.run_for(9);
+        world.run_for(4);
         let updating = world.condition("Updating");
         assert_eq!(updating.reason, "WaitingForAgent");
         assert!(
