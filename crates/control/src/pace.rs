@@ -1,13 +1,14 @@
-//! Keeps planning to a fixed share of the time.
+//! Keeps planning to a small share of the time.
 //!
 //! A pass reads the whole cluster, and news comes in proportion to the cluster. A pass for each piece
 //! of news would cost the square of its size, so the dearer a pass is, the more is left for each.
 
 use std::time::Duration;
 
-/// For so many times the cost of a pass, there is no other.
-const REST: u32 = 10;
-const LONGEST_REST: Duration = Duration::from_secs(1);
+/// About what one request costs us. After a pass of n times this, the rest is n times the pass: too
+/// short to notice in a small cluster, and in a large one long enough for requests to outweigh it.
+const UNIT: Duration = Duration::from_micros(400);
+const LONGEST_REST: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(crate) struct Pace {
@@ -20,7 +21,9 @@ impl Pace {
     /// One slow pass says little: it may have rendered a config, or lost the processor.
     pub(crate) fn rest_after(&mut self, cost: Duration) -> Duration {
         let usual = std::mem::replace(&mut self.last_cost, cost).min(cost);
-        usual.saturating_mul(REST).min(LONGEST_REST)
+        let times = usual.as_micros() / UNIT.as_micros();
+        let rest = usual.saturating_mul(times.try_into().unwrap_or(u32::MAX));
+        rest.min(LONGEST_REST)
     }
 }
 
@@ -31,8 +34,8 @@ mod tests {
     #[test]
     fn the_rest_follows_the_usual_cost_and_is_bounded() {
         let mut pace = Pace::default();
-        let rests = [1, 1, 400, 1, 20, 20, 9000, 9000]
+        let rests = [0, 1, 1, 400, 1, 20, 20, 9000, 9000]
             .map(|cost| pace.rest_after(Duration::from_millis(cost)).as_millis());
-        assert_eq!(rests, [0, 10, 10, 10, 10, 200, 200, 1000]);
+        assert_eq!(rests, [0, 0, 2, 2, 2, 2, 1000, 1000, 2000]);
     }
 }
