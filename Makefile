@@ -17,8 +17,9 @@ lint:
 
 # The binary is linked as in a release. Choose scenarios with ARGS, as in: make bench ARGS=small
 bench:
-	cargo rustc --locked --release --package millwright --bin millwright -- -C target-feature=+crt-static
-	cargo run --locked --release --package millwright-bench -- --binary "$${CARGO_TARGET_DIR:-target}/release/millwright" $(ARGS)
+	scripts/build-static millwright
+	scripts/build-static millwright-bench
+	cd "$${CARGO_TARGET_DIR:-target}/release" && ./millwright-bench --binary millwright $(ARGS)
 
 # Choose other seeds with ARGS, as in: make soak ARGS='1000000 --from 100000 --jobs 8'
 soak:

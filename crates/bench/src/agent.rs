@@ -12,7 +12,7 @@ use crate::fleet;
 use crate::lab::{CONTROLLER, Lab};
 use crate::relay::Relay;
 use crate::report::Report;
-use crate::subject::Subject;
+use crate::subject::{Program, Subject};
 
 const NODE: &str = "measured";
 const USER: &str = "system:node:measured";
@@ -20,9 +20,9 @@ const CROWD: usize = 1000;
 const KEY: &str =
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 
-pub(crate) async fn at_rest(binary: &Path, rest: Duration, report: &mut Report) -> Result<()> {
+pub(crate) async fn at_rest(program: &Program, rest: Duration, report: &mut Report) -> Result<()> {
     report.heading(&format!("An agent at rest for {rest:?}"));
-    let lab = Lab::start(binary).await?;
+    let lab = Lab::start(program).await?;
     let _controller = lab.controller(&mut lab.audit(CONTROLLER)?).await?;
     let first = lab.target_other_than("").await?;
     let root = machine(&lab, &first).await?;
@@ -43,11 +43,8 @@ pub(crate) async fn at_rest(binary: &Path, rest: Duration, report: &mut Report) 
         audit.until_quiet().await?;
         let (agent, relay) = start(&lab, &root).await?;
         let begun = Instant::now();
-        let opening = audit.until_quiet().await?;
-        ensure!(
-            opening.has("watch", "nodes"),
-            "the agent does not watch its Node"
-        );
+        lab.watches(&mut audit, "nodes").await?;
+        audit.until_quiet().await?;
         for round in (0..).take_while(|_| begun.elapsed() < rest) {
             if others > 0 {
                 fleet::heartbeat(&lab.client(), round % others, round).await?;

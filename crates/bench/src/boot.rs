@@ -1,7 +1,6 @@
 //! The config server's scenario: many machines that boot at the same moment.
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -11,6 +10,7 @@ use serde_json::json;
 
 use crate::lab::{CONTROLLER, Lab};
 use crate::report::Report;
+use crate::subject::Program;
 
 const MACHINES: u32 = 500;
 const SERVER: &str = "millwright-server";
@@ -19,9 +19,9 @@ const ACCEPT: &str = "application/vnd.coreos.ignition+json;version=3.4.0, */*;q=
 /// After so long without an answer, Ignition gives up an attempt.
 const IGNITION_PATIENCE: Duration = Duration::from_secs(10);
 
-pub(crate) async fn at_once(binary: &Path, report: &mut Report) -> Result<()> {
+pub(crate) async fn at_once(program: &Program, report: &mut Report) -> Result<()> {
     report.heading(&format!("{MACHINES} machines booting at once"));
-    let lab = Lab::start(binary).await?;
+    let lab = Lab::start(program).await?;
     let token = admit(&lab).await?;
     let _controller = lab.controller(&mut lab.audit(CONTROLLER)?).await?;
     let mut audit = lab.audit(SERVER)?;
@@ -39,12 +39,7 @@ pub(crate) async fn at_once(binary: &Path, report: &mut Report) -> Result<()> {
     let authority = Certificate::from_pem(&std::fs::read(lab.ca_certificate())?)?;
     let machines = (0..MACHINES).map(|index| machine(index, &authority));
     let machines = machines.collect::<Result<Vec<_>>>()?;
-    let is_up = || {
-        std::future::ready(Ok(audit
-            .read()
-            .is_ok_and(|it| it.has("watch", "machineconfigs"))))
-    };
-    lab.wait("the server to read the configs", is_up).await?;
+    lab.watches(&mut audit, "machineconfigs").await?;
     audit.until_quiet().await?;
 
     let (start, cpu) = (Instant::now(), server.cpu()?);

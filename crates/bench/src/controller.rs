@@ -1,6 +1,5 @@
 //! The controller's scenarios: rollouts, noise and rest.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -11,13 +10,13 @@ use crate::audit::{Audit, Requests};
 use crate::fleet;
 use crate::lab::{CONTROLLER, Lab};
 use crate::report::Report;
-use crate::subject::Subject;
+use crate::subject::{Program, Subject};
 
 const LONGEST_ROLLOUT: Duration = Duration::from_secs(1800);
 
-pub(crate) async fn small(binary: &Path, report: &mut Report) -> Result<()> {
+pub(crate) async fn small(program: &Program, report: &mut Report) -> Result<()> {
     report.heading("6 nodes, one at a time");
-    let mut stage = Stage::set(binary, 6, 10).await?;
+    let mut stage = Stage::set(program, 6, 10).await?;
     report.at_most("requests caused by noise", stage.noise().await?, 0.0);
     let rollout = stage.roll_out(1).await?;
     report.at_most("rollout, s", rollout.time.as_secs_f64(), 4.0);
@@ -27,9 +26,9 @@ pub(crate) async fn small(binary: &Path, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn medium(binary: &Path, report: &mut Report) -> Result<()> {
+pub(crate) async fn medium(program: &Program, report: &mut Report) -> Result<()> {
     report.heading("120 nodes, 12 at a time");
-    let mut stage = Stage::set(binary, 120, 10).await?;
+    let mut stage = Stage::set(program, 120, 10).await?;
     let rollout = stage.roll_out(12).await?;
     report.at_most("rollout, s", rollout.time.as_secs_f64(), 10.0);
     report.at_most("requests", rollout.requests.len() as f64, 1000.0);
@@ -43,19 +42,19 @@ pub(crate) async fn medium(binary: &Path, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn memory(binary: &Path, report: &mut Report) -> Result<()> {
+pub(crate) async fn memory(program: &Program, report: &mut Report) -> Result<()> {
     report.heading("1,000 nodes and 10,000 pods, at rest");
-    let mut stage = Stage::set(binary, 1000, 10).await?;
+    let mut stage = Stage::set(program, 1000, 10).await?;
     report.at_most("requests caused by noise", stage.noise().await?, 0.0);
     report.at_most("peak memory, MiB", stage.peak_mib()?, 45.0);
     Ok(())
 }
 
-pub(crate) async fn scale(binary: &Path, most: usize, report: &mut Report) -> Result<()> {
+pub(crate) async fn scale(program: &Program, most: usize, report: &mut Report) -> Result<()> {
     let mut costs = [0.0; 2];
     for (nodes, cost) in [most / 10, most].into_iter().zip(&mut costs) {
         report.heading(&format!("{nodes} nodes, a tenth at a time"));
-        let mut stage = Stage::set(binary, nodes, 1).await?;
+        let mut stage = Stage::set(program, nodes, 1).await?;
         let rollout = stage.roll_out(nodes / 10).await?;
         *cost = rollout.cpu.as_secs_f64() * 1000.0 / nodes as f64;
         report.figure("rollout, s", rollout.time.as_secs_f64());
@@ -91,8 +90,8 @@ struct Rollout {
 
 impl Stage {
     /// One controller sees the nodes join, and a second lists them all. Either may need more memory.
-    async fn set(binary: &Path, nodes: usize, pods: usize) -> Result<Self> {
-        let lab = Lab::start(binary).await?;
+    async fn set(program: &Program, nodes: usize, pods: usize) -> Result<Self> {
+        let lab = Lab::start(program).await?;
         let mut audit = lab.audit(CONTROLLER)?;
         let first = lab.controller(&mut audit).await?;
         let config = lab.target_other_than("").await?;

@@ -1,5 +1,6 @@
 //! A real etcd and API server, with a cluster's usual settings and nothing else running.
 
+use std::future::ready;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,14 +13,14 @@ use millwright_local::{Cluster, Options};
 use serde_json::{Value, json};
 
 use crate::audit::Audit;
-use crate::subject::Subject;
+use crate::subject::{Program, Subject};
 
 pub(crate) const CONTROLLER: &str = "millwright-controller";
 const SETTINGS: &str = "config.openshift.io/v1";
 
 pub(crate) struct Lab {
     cluster: Cluster,
-    binary: PathBuf,
+    program: Program,
 }
 
 impl Deref for Lab {
@@ -31,10 +32,10 @@ impl Deref for Lab {
 }
 
 impl Lab {
-    pub(crate) async fn start(binary: &Path) -> Result<Self> {
+    pub(crate) async fn start(program: &Program) -> Result<Self> {
         let lab = Self {
-            cluster: Cluster::start(Options::api_server(binary)).await?,
-            binary: binary.into(),
+            cluster: Cluster::start(Options::api_server(&program.binary)).await?,
+            program: program.clone(),
         };
         for object in settings(&std::fs::read_to_string(lab.ca_certificate())?) {
             lab.create(object).await?;
@@ -54,8 +55,8 @@ impl Lab {
         kubeconfig: &Path,
         more: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Result<Subject> {
-        let mut command = Command::new(&self.binary);
-        command.args([part, "--kubeconfig"]).arg(kubeconfig);
+        let mut command = self.program.command(part);
+        command.arg("--kubeconfig").arg(kubeconfig);
         let log = self.dir().join(format!("logs/measured-{part}.log"));
         Subject::start(more(&mut command), &log)
     }
@@ -63,13 +64,18 @@ impl Lab {
     /// Starts a controller, and waits until it has read the cluster and come to rest.
     pub(crate) async fn controller(&self, audit: &mut Audit) -> Result<Subject> {
         let controller = self.run("controller", &self.kubeconfig_of(CONTROLLER), |it| it)?;
-        let has_listed =
-            || std::future::ready(Ok(audit.read().is_ok_and(|it| it.has("watch", "nodes"))));
-        self.wait("the controller to list the nodes", has_listed)
-            .await?;
+        self.watches(audit, "nodes").await?;
         self.target_other_than("").await?;
         audit.until_quiet().await?;
         Ok(controller)
+    }
+
+    /// Waits until the user has listed a kind, and has gone on to watch it.
+    pub(crate) async fn watches(&self, audit: &mut Audit, resource: &str) -> Result<()> {
+        let has_begun = || ready(Ok(audit.read().is_ok_and(|it| it.has("watch", resource))));
+        Ok(self
+            .wait(&format!("a watch of {resource}"), has_begun)
+            .await?)
     }
 
     pub(crate) fn audit(&self, user: &str) -> Result<Audit> {

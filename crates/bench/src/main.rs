@@ -20,13 +20,17 @@ use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 
 use crate::report::Report;
+use crate::subject::Program;
 
-/// Measures millwright's speed and size. It fails if a target is missed.
+/// Measures millwright's speed and size. It exits with 1 if a target is missed, and 2 on an error.
 #[derive(Parser)]
 struct Cli {
     /// The program to measure
     #[arg(long, value_name = "FILE", default_value = "target/release/millwright")]
     binary: PathBuf,
+    /// Run each part under Callgrind, and leave its profiles here. The figures then mean nothing
+    #[arg(long, value_name = "DIR")]
+    callgrind: Option<PathBuf>,
     /// The nodes in the larger cluster of `scale`. The smaller has a tenth of them
     #[arg(long, value_name = "COUNT", default_value_t = 5000, value_parser = clap::value_parser!(u16).range(100..))]
     nodes: u16,
@@ -54,12 +58,21 @@ enum Scenario {
 }
 
 #[tokio::main]
-async fn main() -> Result<ExitCode> {
-    let cli = Cli::parse();
+async fn main() -> ExitCode {
+    measure(Cli::parse()).await.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}
+
+async fn measure(cli: Cli) -> Result<ExitCode> {
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let binary = cli.binary.canonicalize();
-    let binary = &binary.with_context(|| format!("cannot find {}", cli.binary.display()))?;
+    let program = &Program {
+        binary: binary.with_context(|| format!("cannot find {}", cli.binary.display()))?,
+        callgrind: cli.callgrind.map(std::path::absolute).transpose()?,
+    };
     let chosen = match &cli.scenarios[..] {
         [] => Scenario::value_variants(),
         some => some,
@@ -68,12 +81,12 @@ async fn main() -> Result<ExitCode> {
     for scenario in chosen {
         let report = &mut report;
         match scenario {
-            Scenario::Small => controller::small(binary, report).await,
-            Scenario::Medium => controller::medium(binary, report).await,
-            Scenario::Memory => controller::memory(binary, report).await,
-            Scenario::Scale => controller::scale(binary, cli.nodes.into(), report).await,
-            Scenario::Agent => agent::at_rest(binary, Duration::from_secs(cli.rest), report).await,
-            Scenario::Boot => boot::at_once(binary, report).await,
+            Scenario::Small => controller::small(program, report).await,
+            Scenario::Medium => controller::medium(program, report).await,
+            Scenario::Memory => controller::memory(program, report).await,
+            Scenario::Scale => controller::scale(program, cli.nodes.into(), report).await,
+            Scenario::Agent => agent::at_rest(program, Duration::from_secs(cli.rest), report).await,
+            Scenario::Boot => boot::at_once(program, report).await,
         }?;
     }
     Ok(report.end())

@@ -1,11 +1,33 @@
-//! A process that is being measured. It ends when this is dropped.
+//! A process that is being measured. It ends when it is dropped, or when the benchmark dies.
 
 use std::fs::{File, read_to_string};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
+
+/// The binary, and how to run it.
+#[derive(Clone)]
+pub(crate) struct Program {
+    pub(crate) binary: PathBuf,
+    pub(crate) callgrind: Option<PathBuf>,
+}
+
+impl Program {
+    pub(crate) fn command(&self, part: &str) -> Command {
+        let mut command = Command::new("setpriv");
+        command.args(["--pdeathsig", "KILL", "--"]);
+        if let Some(folder) = &self.callgrind {
+            let file = format!("--callgrind-out-file={}/{part}.%p", folder.display());
+            command.args(["valgrind", "--tool=callgrind", &file]);
+            command.args(["--demangle=no", "--compress-strings=no"]);
+        }
+        command.arg(&self.binary).arg(part);
+        command
+    }
+}
 
 pub(crate) struct Subject(Child);
 
@@ -38,6 +60,14 @@ impl Subject {
 
 impl Drop for Subject {
     fn drop(&mut self) {
+        // A profile is written only by a process that ends in good order.
+        let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
+        for _ in 0..300 {
+            if !matches!(self.0.try_wait(), Ok(None)) {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
