@@ -20,9 +20,6 @@ const NAMED: usize = 5;
 const LONGEST_MESSAGE: usize = 8192;
 /// The least time from one write of a status to the next, if that only tells of progress.
 const PACE: SignedDuration = SignedDuration::from_secs(5);
-const ROLLING_OUT: &str = "RollingOut";
-/// The reasons between which a healthy rollout goes back and forth.
-const ROUTINE: [&str; 4] = [ROLLING_OUT, "WaitingForAgent", "Draining", "Rebooting"];
 const FINE: &str = "AsExpected";
 
 pub(super) fn plan(
@@ -94,38 +91,23 @@ pub(super) fn plan(
         return;
     }
     let last = draft.snapshot.reported.get(&pool.key()).copied();
-    let last = last.filter(|it| *it <= draft.now && is_mere_progress(&before, &status));
+    let last = last.filter(|it| *it <= draft.now && gist(&status) == gist(&before));
     if last.is_none_or(|it| draft.reached(later(it, PACE))) {
         let event = announce(pool, &before, &status);
         draft.act(Action::SetStatus(pool.into(), Box::new(status)), event);
     }
 }
 
-/// The first step that is worth naming is news too.
-fn is_mere_progress(before: &MachineConfigPoolStatus, after: &MachineConfigPoolStatus) -> bool {
-    let names_none = |status: &MachineConfigPoolStatus| {
-        Condition::find(&status.conditions, "Updating").is_some_and(|it| it.reason == ROLLING_OUT)
-    };
-    gist(before) == gist(after) && (names_none(after) || !names_none(before))
-}
-
 /// What is told at once: all but how far a rollout has come, and which nodes it has in hand.
 fn gist(status: &MachineConfigPoolStatus) -> MachineConfigPoolStatus {
     let mut gist = status.clone();
-    let updating = Condition::find(&gist.conditions, "Updating").filter(|it| it.holds());
-    let Some(is_routine) = updating.map(|it| ROUTINE.contains(&it.reason.as_str())) else {
-        return gist;
-    };
-    let progress = gist.conditions.iter_mut();
-    for condition in progress.filter(|it| matches!(&*it.type_, "Updated" | "Updating")) {
-        condition.message.clear();
-        if is_routine {
-            condition.reason.clear();
-        }
+    let mut conditions = gist.conditions.iter_mut();
+    if let Some(updating) = conditions.find(|it| it.type_ == "Updating" && it.holds()) {
+        updating.message.clear();
+        gist.updated_machine_count = 0;
+        gist.ready_machine_count = 0;
+        gist.unavailable_machine_count = 0;
     }
-    gist.updated_machine_count = 0;
-    gist.ready_machine_count = 0;
-    gist.unavailable_machine_count = 0;
     gist
 }
 
@@ -212,7 +194,7 @@ fn progress(
         ),
         Some(Hold::RolledBack) => ("RolledBack", format!("{tally}; no other node gets it")),
         Some(Hold::Settling(_)) | None => {
-            (waits.first().map_or(ROLLING_OUT, |it| it.reason), tally)
+            (waits.first().map_or("RollingOut", |it| it.reason), tally)
         }
     };
     let pinned = pool
