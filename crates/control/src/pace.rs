@@ -8,6 +8,9 @@ use std::time::Duration;
 /// About what one request costs us. After a pass of n times this, the rest is n times the pass: too
 /// short to notice in a small cluster, and in a large one long enough for requests to outweigh it.
 const UNIT: Duration = Duration::from_micros(400);
+/// Even a cheap pass waits for some news to gather. A list of pods can take 100 ms, while the API
+/// server makes sure of its cache, and the lists of one batch share that wait.
+const FEWEST_TIMES: u128 = 10;
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -21,7 +24,7 @@ impl Pace {
     /// One slow pass says little: it may have rendered a config, or lost the processor.
     pub(crate) fn rest_after(&mut self, cost: Duration) -> Duration {
         let usual = std::mem::replace(&mut self.last_cost, cost).min(cost);
-        let times = usual.as_micros() / UNIT.as_micros();
+        let times = (usual.as_micros() / UNIT.as_micros()).max(FEWEST_TIMES);
         let rest = usual.saturating_mul(times.try_into().unwrap_or(u32::MAX));
         rest.min(LONGEST_REST)
     }
@@ -36,6 +39,6 @@ mod tests {
         let mut pace = Pace::default();
         let rests = [0, 1, 1, 400, 1, 20, 20, 9000, 9000]
             .map(|cost| pace.rest_after(Duration::from_millis(cost)).as_millis());
-        assert_eq!(rests, [0, 0, 2, 2, 2, 2, 1000, 1000, 2000]);
+        assert_eq!(rests, [0, 0, 10, 10, 10, 10, 1000, 1000, 2000]);
     }
 }

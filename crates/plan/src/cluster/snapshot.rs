@@ -78,6 +78,10 @@ impl Observation {
 /// How an action went.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "the variants are public, and an outcome lives for a moment"
+)]
 pub enum Outcome {
     /// The write is stored, and this is the object now.
     Stored(Observation),
