@@ -97,7 +97,17 @@ impl World {
                     return self.do_chore(index);
                 }
                 self.hosts[index].standing = Standing::Ready;
-                Request::Create(Kind::Node, self.new_node(index))
+                let _ = self.request(
+                    actor,
+                    Request::Create(Kind::Node, self.new_node(index)),
+                    Fate::Fine,
+                );
+                Request::Patch(
+                    Kind::Node,
+                    name,
+                    Part::Object,
+                    json!({"spec": {"taints": null}}),
+                )
             }
             Chore::Report => {
                 self.hosts[index].standing = Standing::Ready;

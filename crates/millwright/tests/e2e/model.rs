@@ -91,6 +91,7 @@ struct Replay<'a> {
     real: BTreeMap<String, String>,
     /// The model's names are unique within a kind, so its requests give no namespace.
     namespaces: BTreeMap<(Kind, String), String>,
+    differences: Vec<String>,
 }
 
 impl Replay<'_> {
@@ -205,25 +206,23 @@ impl Replay<'_> {
     }
 
     /// The two servers must agree on the object, and on whether its UID and its version are new.
-    #[track_caller]
     fn compare(&mut self, model: &Object, real: &DynamicObject, context: &str) {
         let real = json!(real);
         for field in ["uid", "resourceVersion"] {
             let value = real["metadata"][field].as_str().unwrap();
             let is_new = !self.real.values().any(|it| it == value);
             let known = self.real.insert(model.meta(field).into(), value.into());
-            assert_eq!(
-                known.as_deref(),
-                (!is_new).then_some(value),
-                "{field} after {context}"
-            );
+            if known.as_deref() != (!is_new).then_some(value) {
+                self.differences
+                    .push(format!("{context}\n  {field} is new to one server alone"));
+            }
         }
         let ours = essence(model.kind, &self.translated(&model.json));
-        assert_eq!(
-            ours,
-            essence(model.kind, &real),
-            "the model (left) differs after {context}"
-        );
+        let theirs = essence(model.kind, &real);
+        if ours != theirs {
+            self.differences
+                .push(format!("{context}\n  model: {ours}\n  real: {theirs}"));
+        }
     }
 
     async fn run(&mut self, number: u64, story: &Story) -> usize {
@@ -238,9 +237,9 @@ impl Replay<'_> {
                 (Ok(Some(model)), Ok(Some(real))) => self.compare(model, &real, &context),
                 (Ok(None), Ok(None)) => {}
                 (Err(refusal), Err(kube::Error::Api(status))) if status.code == code(*refusal) => {}
-                (model, real) => {
-                    panic!("{context}\nthe model: {model:?}\nthe API server: {real:?}")
-                }
+                (model, real) => self
+                    .differences
+                    .push(format!("{context}\n  model: {model:?}\n  real: {real:?}")),
             }
         }
         for model in end.api.all() {
@@ -316,15 +315,19 @@ async fn a_real_api_server_answers_as_the_simulators_does() {
             "-n shop patch pdb web --subresource=status --type=merge -p {status}"
         ))
         .await;
+    let mut differences = Vec::new();
     for (number, story) in stories() {
         let mut replay = Replay {
             scene: &scene,
             real: BTreeMap::new(),
             namespaces: BTreeMap::new(),
+            differences: Vec::new(),
         };
         println!(
             "seed {number}: {} requests",
             replay.run(number, &story).await
         );
+        differences.extend(replay.differences.into_iter().take(5));
     }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
 }

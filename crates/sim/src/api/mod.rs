@@ -226,8 +226,11 @@ impl Api {
         meta["uid"] = json!(format!("{stem}.{}", self.count_birth(&stem)));
         meta["creationTimestamp"] = json!(format!("{now:.0}"));
         meta["generation"] = json!(kind.has_generation().then_some(1));
-        // Only a kubelet may bring a status with it.
-        if kind != Kind::Node {
+        // Only a Node brings a status with it, and is tainted until Kubernetes has read that.
+        if kind == Kind::Node {
+            object["spec"]["taints"] =
+                json!([{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]);
+        } else {
             remove(&mut object, "status");
         }
         omit_empty(kind, &mut object);

@@ -76,7 +76,9 @@ impl World {
         if self.audit.meddled.contains(&host.name)
             && !host.disk.reboot_owed
             && host.disk.record.trial.is_none()
-            && self.node(&host.name).is_some_and(|it| !it.unschedulable)
+            && self.node(&host.name).is_some_and(|it| {
+                !it.unschedulable && it.get(millwright_api::machine::keys::RETIRING).is_empty()
+            })
         {
             self.audit.meddled.remove(&host.name);
         }

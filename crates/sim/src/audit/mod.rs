@@ -150,6 +150,9 @@ impl World {
                 self.audit_release(actor, transition);
                 self.audit_machine(actor, transition);
             }
+            Kind::MachineConfigPool if transition.is_gone || transition.before.is_none() => {
+                self.audit_membership()
+            }
             Kind::Secret if transition.is_gone => self.audit.has_lost_cloud = true,
             _ => {}
         }

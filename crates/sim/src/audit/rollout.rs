@@ -165,10 +165,11 @@ impl World {
             .grants
             .get(name)
             .filter(|it| it.0 == pool && !node.done());
+        let is_free = node.done() && node.in_service() && self.pool_of(node) == Some(pool);
         // To tell a node that is out for reasons of its own, or of another pool's, takes no new place.
         match earlier
             .map(|it| it.1.max(budget))
-            .or((node.done() && node.in_service()).then_some(budget))
+            .or(is_free.then_some(budget))
         {
             Some(budget) => self.audit.grants.insert(name.into(), (pool.into(), budget)),
             None => self.audit.grants.remove(name),
@@ -199,6 +200,16 @@ impl World {
                 format!("{names:?} are being updated at once, and pool {pool} allows {budget}");
             self.violate(Promise::Budget, how);
         }
+    }
+
+    /// A pool that comes or goes moves nodes, as a change of their labels does.
+    pub(super) fn audit_membership(&mut self) {
+        let mut grants = self.audit.grants.clone();
+        grants.retain(|name, it| {
+            self.node(name)
+                .is_some_and(|node| self.pool_of(&node) == Some(&it.0))
+        });
+        self.audit.grants = grants;
     }
 
     pub(super) fn audit_collection(&mut self, config: &str) {

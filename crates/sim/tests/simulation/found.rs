@@ -171,3 +171,14 @@ fn the_fleet_and_a_provider_whose_claim_fails_do_not_fight_over_the_wait() {
         ],
     );
 }
+
+#[test]
+fn a_restart_leaves_the_status_of_a_machine_whose_credentials_are_gone() {
+    let lose = E(Edit::Delete(Kind::Secret, 0));
+    holds(
+        0,
+        Some(0),
+        &[F(Fault::Lag(45, false)), E(Edit::AddMachine), Pass(1), lose],
+    );
+    holds(0, Some(1), &[F(Fault::Vanish(0)), Pass(60), lose]);
+}

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use millwright_api::machine::keys;
 
 use super::case::{FAILED, INSTANCE_EXISTS, INSTANCE_MISSING};
-use super::{Case, Pass, Scope, Sight};
+use super::{Case, Pass, Scope, Secret, Sight};
 use crate::cloud::{Instance, State};
 use crate::machine::Call;
 use crate::machine::ledger::Subject;
@@ -19,16 +19,23 @@ const TOLERANCE: SignedDuration = SignedDuration::from_mins(1);
 
 pub(super) fn plan(case: &mut Case, sight: &Sight, pass: &mut Pass) {
     let id = case.instance.clone().unwrap_or_default();
+    // After a restart, what was said of the credentials stands until they have been read again.
+    let is_unread = case.scope.as_ref().is_some_and(|scope| {
+        let name = scope.account.credentials.as_ref();
+        name.is_some_and(|it| *pass.secret(&scope.namespace, it) == Secret::Unknown)
+    });
+    if is_unread {
+        return case.report.keep(WAITING);
+    }
     match (sight, case.scope.clone()) {
         (Sight::Gone, _) => return lost(case, &format!("instance {id} no longer exists")),
         (Sight::Foreign, _) => {
             return lost(case, &format!("instance {id} belongs to another Machine"));
         }
         (Sight::Present(instance), Some(scope)) => present(case, instance, &scope, pass),
+        _ if is_lost(case) => return case.report.keep(WAITING),
         // An instance that has been seen is not starting, whatever one answer lacks.
-        _ if case.reading.record.as_ref().is_some_and(|it| !it.seen) && !is_lost(case) => {
-            starting(case, &id)
-        }
+        _ if case.reading.record.as_ref().is_some_and(|it| !it.seen) => starting(case, &id),
         _ => case.report.keep(WAITING),
     }
     let failure = case
