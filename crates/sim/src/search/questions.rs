@@ -108,9 +108,8 @@ pub const QUESTIONS: &[Question] = &[
     },
     Question {
         name: "together",
-        opening: &[CHANGE],
-        edits: &[Edit::Scale(1)],
-        most_edits: 1,
+        opening: &[CHANGE, Move::Pass(3), Move::Edit(Edit::Scale(1))],
+        edits: &[Edit::Scale(2), DELETE],
         most_faults: 0,
         ..SCALE_DOWN
     },
