@@ -158,6 +158,11 @@ impl<'a> Rig<'a> {
     }
 
     async fn kill_each_deletion(&self) -> Vec<String> {
+        // A deletion has more steps than a creation, which has left a Machine for each of its own.
+        for spare in 0..6 {
+            self.create(&format!("spare-{spare}"), 0).await;
+        }
+        self.run(&[], || self.all_are_provisioned()).await;
         let mut steps = Vec::new();
         for (it, limit) in self.all().await.iter().zip(1..) {
             let (name, status) = (it.name_any(), it.status.as_ref().unwrap());
