@@ -61,7 +61,13 @@ pub(super) fn plan(
     }
     let budget = match clearance {
         Ok(budget) => budget,
-        Err(hold) => return Some(hold),
+        Err(hold) => {
+            // An undo can bring the target to nodes that were waiting for it.
+            for node in members.iter().filter(|it| it.desired() == target) {
+                set_taint(node, false, draft);
+            }
+            return Some(hold);
+        }
     };
     for node in members {
         set_taint(node, ![target, ""].contains(&node.desired()), draft);

@@ -56,6 +56,9 @@ pub(super) struct Ledger {
     failures: BTreeMap<Subject, Failure>,
     /// Writes that were stale or changed nothing, and until when not to send the same again.
     futile: BTreeMap<Subject, (Action, Timestamp)>,
+    /// The version that a patch found stale, and until when to send no patch that rests on it. Two
+    /// different ones would else take turns without a pause.
+    stale: BTreeMap<Subject, (String, Timestamp)>,
     /// What is under way, and since when.
     pub(super) running: BTreeMap<Subject, Timestamp>,
 }
@@ -71,8 +74,12 @@ impl Ledger {
     }
 
     pub(super) fn futile_until(&self, subject: &Subject, action: &Action) -> Option<Timestamp> {
-        let (futile, until) = self.futile.get(subject)?;
-        (futile == action).then_some(*until)
+        let futile = self.futile.get(subject).filter(|it| it.0 == *action);
+        let stale = self
+            .stale
+            .get(subject)
+            .filter(|it| Some(&it.0) == precondition(action));
+        futile.map(|it| it.1).max(stale.map(|it| it.1))
     }
 
     /// Something has changed that may have been the cause: everything is due again.
@@ -94,6 +101,12 @@ impl Ledger {
         let earlier = self.failures.remove(&subject);
         self.failures.retain(|_, it| later(it.next, MEMORY) > now);
         self.futile.retain(|_, (_, until)| *until > now);
+        self.stale.retain(|_, (_, until)| *until > now);
+        if let (Some(version), Outcome::Stale) = (precondition(action), outcome) {
+            self.stale
+                .insert(subject, (version.clone(), later(now, CONFLICT_DELAY)));
+            return None;
+        }
         let pause = match (action, outcome) {
             (_, Outcome::Failed(error)) => {
                 let new = earlier.as_ref().is_none_or(|it| it.error != *error);
@@ -113,6 +126,13 @@ impl Ledger {
         self.futile
             .insert(subject, (action.clone(), later(now, pause)));
         None
+    }
+}
+
+fn precondition(action: &Action) -> Option<&String> {
+    match action {
+        Action::Patch(target, ..) => Some(&target.version.resource_version),
+        _ => None,
     }
 }
 
@@ -137,6 +157,39 @@ impl Failure {
             since: earlier.map_or(now, |it| it.since),
             next: later(now, delay - jitter),
             delay,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::machine::{Kind, Part, Target};
+
+    #[test]
+    fn a_conflict_holds_back_every_patch_of_that_version() {
+        let patch = |version: &str, body| {
+            let metadata = serde_json::from_value(json!({"uid": "m", "resourceVersion": version}));
+            Action::Patch(
+                Target::new(Kind::Machine, &metadata.unwrap()),
+                Part::Status,
+                body,
+            )
+        };
+        let mut ledger = Ledger::default();
+        ledger.record(
+            &patch("1", json!({"a": 1})),
+            &Outcome::Stale,
+            Timestamp::UNIX_EPOCH,
+        );
+        for (version, is_held) in [("1", true), ("2", false)] {
+            let other = patch(version, json!({"b": 1}));
+            assert_eq!(
+                ledger.futile_until(&other.subject(), &other).is_some(),
+                is_held
+            );
         }
     }
 }

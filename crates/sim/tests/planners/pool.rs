@@ -167,6 +167,19 @@ fn a_paused_pool_renders_and_tells_no_node() {
 }
 
 #[test]
+fn a_paused_pool_whose_change_is_withdrawn_keeps_no_taint() {
+    let mut world = World::with_workers(2);
+    world.protect("n0", true);
+    world.apply(config("a", "worker", "x"));
+    world.run_for(10);
+    assert_eq!(world.nodes["n1"].taints.len(), 1);
+    world.edit_pool("worker", |it| it.spec.paused = Some(true));
+    world.delete("a");
+    world.run_for(10);
+    assert_eq!(world.nodes["n1"].taints, []);
+}
+
+#[test]
 fn master_beats_custom_beats_worker_and_two_custom_pools_cancel_out() {
     let mut world = World::with_workers(5);
     for pool in ["infra", "gpu"] {
