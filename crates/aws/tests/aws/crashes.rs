@@ -162,6 +162,7 @@ impl<'a> Rig<'a> {
         for spare in 0..6 {
             self.create(&format!("spare-{spare}"), 0).await;
         }
+        self.gate.arm(Vec::new(), 0);
         self.run(&[], || self.all_are_provisioned()).await;
         let mut steps = Vec::new();
         for (it, limit) in self.all().await.iter().zip(1..) {
