@@ -14,11 +14,12 @@ use millwright_api::{
 use millwright_plan::cluster::{self, Action, Observation, Outcome, Settings, Snapshot};
 use millwright_plan::gauges::Reading;
 use millwright_plan::settings::Gate;
+use prometheus_client::metrics::counter::Counter;
 use tokio::sync::watch::Receiver;
 
-use crate::apply;
 use crate::drive::{self, Ending, Loop, Pass};
 use crate::watch::{self, Need};
+use crate::{apply, metrics};
 
 /// Generates, renders, rolls out and drains, for ever. It may be dropped at any moment.
 pub async fn run(client: Client, settings: Settings) -> Infallible {
@@ -31,6 +32,7 @@ pub async fn run(client: Client, settings: Settings) -> Infallible {
 struct Pools {
     news: BoxStream<'static, Observation>,
     snapshot: Snapshot,
+    node_updates: Counter,
 }
 
 impl Pools {
@@ -42,9 +44,11 @@ impl Pools {
         });
         let mut snapshot = Snapshot::new(settings);
         snapshot.observe(Observation::Gate(Gate::default()), Timestamp::now());
+        let help = "Versions of Nodes that were heard of, which shows how often kubelets report";
         Self {
             news: stream::select(watches(client), gates).boxed(),
             snapshot,
+            node_updates: metrics::counter("millwright_node_updates", help, &[]),
         }
     }
 }
@@ -64,9 +68,7 @@ impl Loop for Pools {
 
     fn observe(&mut self, news: Observation, now: Timestamp) -> bool {
         if matches!(news, Observation::Node(_)) {
-            let help =
-                "Versions of Nodes that were heard of, which shows how often kubelets report";
-            crate::metrics::counter("millwright_node_updates", help, &[]).inc();
+            self.node_updates.inc();
         }
         self.snapshot.observe(news, now)
     }

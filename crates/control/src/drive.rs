@@ -1,7 +1,8 @@
 //! Observe, plan, apply: the one loop that runs every planner.
 //!
 //! One task does all three, and takes in the reply to each write before any further news. So a plan
-//! never rests on a cache that lacks our own earlier writes.
+//! never rests on a cache that lacks our own earlier writes. News that comes meanwhile is read and
+//! kept: a watch that is not read falls behind, and then every write meets a conflict.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -24,6 +25,8 @@ use crate::pace::Pace;
 const CONCURRENCY: usize = 8;
 /// Requests made before the cluster is looked at again, if planning is cheap.
 const BATCH: usize = 64;
+/// Pieces of news that are kept while requests are out. Any more wait in their watches.
+const BACKLOG: usize = 4096;
 
 /// A planner, with its watches and its way to the API server.
 pub(crate) trait Loop {
@@ -147,16 +150,23 @@ async fn take_some<L: Loop>(
     let mut steps = steps
         .take_while(|(index, _)| *index < BATCH || Instant::now() < next_pass)
         .fuse();
-    let mut requests = FuturesUnordered::new();
+    let (mut requests, mut backlog) = (FuturesUnordered::new(), Vec::new());
     loop {
         for (_, step) in steps.by_ref().take(CONCURRENCY - requests.len()) {
             it.begin(&step.0, Timestamp::now());
             requests.push(take::<L>(client, step));
         }
-        let Some((action, outcome)) = requests.next().await else {
-            return;
-        };
-        it.record(action, outcome, Timestamp::now());
+        tokio::select! {
+            biased;
+            reply = requests.next() => match reply {
+                Some((action, outcome)) => it.record(action, outcome, Timestamp::now()),
+                None => break,
+            },
+            news = it.news(), if backlog.len() < BACKLOG => backlog.push(news),
+        }
+    }
+    for news in backlog {
+        it.observe(news, Timestamp::now());
     }
 }
 
@@ -180,4 +190,76 @@ async fn take<L: Loop>(
         }
     }
     (action, outcome)
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::channel::{mpsc, oneshot};
+    use futures::future::Shared;
+
+    use super::*;
+
+    /// Its one request is answered only once its one piece of news has been read.
+    struct Busy {
+        news: mpsc::UnboundedReceiver<()>,
+        answer: Option<oneshot::Sender<()>>,
+        heard: Vec<&'static str>,
+    }
+
+    impl Loop for Busy {
+        const NAME: &'static str = "busy";
+        type News = ();
+        type Action = Shared<oneshot::Receiver<()>>;
+        type Outcome = ();
+
+        async fn news(&mut self) {
+            self.news.next().await;
+            self.answer.take();
+        }
+
+        fn observe(&mut self, (): (), _: Timestamp) -> bool {
+            self.heard.push("news");
+            true
+        }
+
+        fn plan(&mut self, _: Timestamp) -> Option<Pass<Self::Action>> {
+            None
+        }
+
+        fn gauges(&self, _: Timestamp) -> Vec<Reading> {
+            Vec::new()
+        }
+
+        async fn apply(_: &Client, answer: &Self::Action) {
+            let _ = answer.clone().await;
+        }
+
+        fn ending((): &()) -> Ending {
+            Ending::Done
+        }
+
+        fn record(&mut self, _: Self::Action, (): (), _: Timestamp) {
+            self.heard.push("reply");
+        }
+    }
+
+    #[tokio::test]
+    async fn news_is_read_while_a_request_is_out_and_taken_in_after_its_reply() {
+        let ((watch, news), (answer, request)) = (mpsc::unbounded(), oneshot::channel());
+        watch.unbounded_send(()).unwrap();
+        let mut busy = Busy {
+            news,
+            answer: Some(answer),
+            heard: Vec::new(),
+        };
+        let nowhere = tower::service_fn(|_| {
+            std::future::pending::<Result<http::Response<kube::client::Body>, Infallible>>()
+        });
+        let (client, steps) = (
+            Client::new(nowhere, ""),
+            vec![(request.shared(), Vec::new())],
+        );
+        take_some(&client, &mut busy, steps, Instant::now()).now_or_never();
+        assert_eq!(busy.heard, ["reply", "news"]);
+    }
 }

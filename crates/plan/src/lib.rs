@@ -7,6 +7,7 @@ mod cache;
 pub mod cloud;
 pub mod cluster;
 mod drain;
+mod futile;
 pub mod gauges;
 pub mod lease;
 pub mod machine;

@@ -13,14 +13,13 @@ use super::drain::{lacks_a_clock, under_way};
 use super::inputs::Inputs;
 use super::{Action, Config, Plan, Pod, Subject, retention};
 use crate::drain::Drain;
-use crate::retry::{Retry, later};
+use crate::futile::Futile;
+use crate::retry::Retry;
 use crate::settings::Gate;
 use crate::{Cache, Cached, Node, Update};
 
 /// A failed request is tried again at least this often, so a wait ends soon after its cause.
 const LONGEST_DELAY: SignedDuration = SignedDuration::from_secs(5);
-/// After a conflict the watch brings the newer object. This bounds the wait if it does not.
-const CONFLICT_DELAY: SignedDuration = SignedDuration::from_secs(1);
 
 /// What an administrator can tune.
 #[derive(Clone, Debug)]
@@ -118,8 +117,8 @@ pub struct Snapshot {
     /// By pool, when we last wrote its status.
     pub(super) reported: BTreeMap<String, Timestamp>,
     failures: BTreeMap<Subject, Retry>,
-    /// The precondition that was found stale, and until when not to send it again.
-    conflicts: BTreeMap<Subject, (Option<String>, Timestamp)>,
+    /// The precondition that was found stale.
+    conflicts: Futile<Subject, Option<String>>,
 }
 
 impl Snapshot {
@@ -237,13 +236,10 @@ impl Snapshot {
                     drain.evicted(pod, now);
                 }
             }
-            _ => drop(self.conflicts.insert(
-                subject,
-                (
-                    action.precondition().map(Into::into),
-                    later(now, CONFLICT_DELAY),
-                ),
-            )),
+            _ => {
+                let version = action.precondition().map(Into::into);
+                self.conflicts.conflict(subject, version, now);
+            }
         }
     }
 
@@ -267,8 +263,7 @@ impl Snapshot {
         let failures = self.failures.len();
         self.failures
             .retain(|subject, _| plan.wanted.contains(subject));
-        self.conflicts
-            .retain(|subject, _| plan.wanted.contains(subject));
+        self.conflicts.retain(|it| plan.wanted.contains(it));
         self.failures.len() < failures
     }
 
@@ -281,12 +276,8 @@ impl Snapshot {
         let subject = action.subject();
         let conflict = self
             .conflicts
-            .get(&subject)
-            .filter(|(stale, _)| stale.as_deref() == action.precondition());
-        self.failures
-            .get(&subject)
-            .map(|it| it.at)
-            .max(conflict.map(|(_, until)| *until))
+            .until(&subject, |it| it.as_deref() == action.precondition());
+        self.failures.get(&subject).map(|it| it.at).max(conflict)
     }
 }
 

@@ -9,10 +9,9 @@ use millwright_api::machine::Machine;
 use super::objects::uid;
 use super::{Action, Outcome, Part, Scope};
 use crate::cloud::Error;
+use crate::futile::Futile;
 use crate::retry::later;
 
-/// After a conflict the watch brings the newer object. This bounds the wait if it does not.
-const CONFLICT_DELAY: SignedDuration = SignedDuration::from_secs(1);
 /// How long a failure is remembered once nobody tries again, and a futile write is not repeated.
 const MEMORY: SignedDuration = SignedDuration::from_mins(10);
 
@@ -51,14 +50,31 @@ pub(super) struct Failure {
     delay: SignedDuration,
 }
 
+/// What is held back after a write came to nothing.
+#[derive(Clone, Debug, PartialEq)]
+enum Write {
+    /// Every patch that rests on this version. Two different ones would else take turns without a
+    /// pause.
+    PatchOf(String),
+    Same(Box<Action>),
+}
+
+impl Write {
+    fn covers(&self, action: &Action) -> bool {
+        match (self, action) {
+            (Self::PatchOf(version), Action::Patch(it, ..)) => {
+                it.version.resource_version == *version
+            }
+            (Self::PatchOf(_), _) => false,
+            (Self::Same(it), _) => **it == *action,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Ledger {
     failures: BTreeMap<Subject, Failure>,
-    /// Writes that were stale or changed nothing, and until when not to send the same again.
-    futile: BTreeMap<Subject, (Action, Timestamp)>,
-    /// The version that a patch found stale, and until when to send no patch that rests on it. Two
-    /// different ones would else take turns without a pause.
-    stale: BTreeMap<Subject, (String, Timestamp)>,
+    futile: Futile<Subject, Write>,
     /// What is under way, and since when.
     pub(super) running: BTreeMap<Subject, Timestamp>,
 }
@@ -74,12 +90,7 @@ impl Ledger {
     }
 
     pub(super) fn futile_until(&self, subject: &Subject, action: &Action) -> Option<Timestamp> {
-        let futile = self.futile.get(subject).filter(|it| it.0 == *action);
-        let stale = self
-            .stale
-            .get(subject)
-            .filter(|it| Some(&it.0) == precondition(action));
-        futile.map(|it| it.1).max(stale.map(|it| it.1))
+        self.futile.until(subject, |it| it.covers(action))
     }
 
     /// Something has changed that may have been the cause: everything is due again.
@@ -100,39 +111,29 @@ impl Ledger {
         self.running.remove(&subject);
         let earlier = self.failures.remove(&subject);
         self.failures.retain(|_, it| later(it.next, MEMORY) > now);
-        self.futile.retain(|_, (_, until)| *until > now);
-        self.stale.retain(|_, (_, until)| *until > now);
-        if let (Some(version), Outcome::Stale) = (precondition(action), outcome) {
-            self.stale
-                .insert(subject, (version.clone(), later(now, CONFLICT_DELAY)));
-            return None;
-        }
-        let pause = match (action, outcome) {
+        self.futile.expire(now);
+        let same = || Write::Same(action.clone().into());
+        match (action, outcome) {
             (_, Outcome::Failed(error)) => {
                 let new = earlier.as_ref().is_none_or(|it| it.error != *error);
                 let failure = Failure::after(earlier, action, error.clone(), now);
                 self.failures.insert(subject, failure);
                 return new.then(|| error.to_string());
             }
-            (_, Outcome::Stale) => CONFLICT_DELAY,
+            (Action::Patch(target, ..), Outcome::Stale) => {
+                let stale = Write::PatchOf(target.version.resource_version.clone());
+                self.futile.conflict(subject, stale, now);
+            }
+            (_, Outcome::Stale) => self.futile.conflict(subject, same(), now),
             // A webhook or an older CRD has dropped all that we wrote.
             (Action::Patch(target, ..), Outcome::Stored(object))
                 if object["metadata"]["resourceVersion"] == *target.version.resource_version =>
             {
-                MEMORY
+                self.futile.undone(subject, same(), later(now, MEMORY));
             }
-            _ => return None,
-        };
-        self.futile
-            .insert(subject, (action.clone(), later(now, pause)));
+            _ => self.futile.forget(&subject),
+        }
         None
-    }
-}
-
-fn precondition(action: &Action) -> Option<&String> {
-    match action {
-        Action::Patch(target, ..) => Some(&target.version.resource_version),
-        _ => None,
     }
 }
 

@@ -48,12 +48,7 @@ impl<'a> Draft<'a> {
         let action = Action { verb, object };
         let subject = action.subject();
         let failure = self.snapshot.failures.get(&subject);
-        let repeat = self
-            .snapshot
-            .fruitless
-            .get(&subject)
-            .filter(|it| it.0 == action)
-            .map(|it| it.1);
+        let repeat = self.snapshot.futile.until(&subject, |it| *it == action);
         self.plan.wanted.insert(subject);
         let is_futile = repeat == Some(Timestamp::MAX);
         let cause = failure

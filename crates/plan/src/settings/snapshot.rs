@@ -12,13 +12,12 @@ use millwright_api::{
 
 use super::known::{self, Known};
 use super::{Action, MachinePhase, Named, Observation, Outcome, Plan, Stored, Subject, Whole};
-use crate::retry::{Retry, later};
+use crate::futile::Futile;
+use crate::retry::Retry;
 use crate::{Cache, Update};
 
 /// A failed request is tried again at least this often, so a wait ends soon after its cause.
 const LONGEST_DELAY: SignedDuration = SignedDuration::from_secs(5);
-/// After a conflict the watch brings the newer object. This bounds the wait if it does not.
-const CONFLICT_DELAY: SignedDuration = SignedDuration::from_secs(1);
 
 pub(super) type Objects<K> = Cache<Whole<K>>;
 
@@ -58,8 +57,7 @@ pub struct Snapshot {
     unread: Vec<String>,
     pub(super) unread_since: Option<Timestamp>,
     pub(super) failures: BTreeMap<Subject, Retry>,
-    /// An action that changed nothing, and until when not to send the very same again.
-    pub(super) fruitless: BTreeMap<Subject, (Action, Timestamp)>,
+    pub(super) futile: Futile<Subject, Action>,
 }
 
 impl Snapshot {
@@ -141,13 +139,9 @@ impl Snapshot {
                     Retry::after(earlier.as_ref(), message, LONGEST_DELAY, now),
                 );
             }
-            Outcome::Stale => {
-                _ = self
-                    .fruitless
-                    .insert(subject, (action, later(now, CONFLICT_DELAY)))
-            }
+            Outcome::Stale => self.futile.conflict(subject, action, now),
             // A schema or a webhook undoes a part of what we write, and would do so again.
-            Outcome::Futile => _ = self.fruitless.insert(subject, (action, Timestamp::MAX)),
+            Outcome::Futile => self.futile.undone(subject, action, Timestamp::MAX),
         }
     }
 
@@ -157,7 +151,7 @@ impl Snapshot {
         let failures = self.failures.len();
         if self.is_complete() {
             self.failures.retain(|it, _| plan.wanted.contains(it));
-            self.fruitless.retain(|it, _| plan.wanted.contains(it));
+            self.futile.retain(|it| plan.wanted.contains(it));
         }
         self.failures.len() < failures
     }
