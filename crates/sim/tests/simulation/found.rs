@@ -182,3 +182,13 @@ fn a_restart_leaves_the_status_of_a_machine_whose_credentials_are_gone() {
     );
     holds(0, Some(1), &[F(Fault::Vanish(0)), Pass(60), lose]);
 }
+
+#[test]
+fn a_blocked_drain_does_not_hide_that_the_cloud_cannot_tell_of_a_vanished_instance() {
+    let (guard, lose) = (E(Edit::Guard(0)), E(Edit::Delete(Kind::Secret, 0)));
+    holds(
+        0,
+        Some(1),
+        &[guard, DELETE, Pass(5), lose, F(Fault::Vanish(0))],
+    );
+}

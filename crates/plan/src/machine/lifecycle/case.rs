@@ -171,39 +171,33 @@ impl<'a> Case<'a> {
 
     /// Shows an error of the cloud as a wait.
     pub(super) fn hold(&mut self, event: &str, doing: &str, error: &Error) {
-        let reason = match error {
-            Error::Invalid(_) => "InvalidConfiguration",
-            Error::Passing(Reason::Capacity, _) => "InsufficientCapacity",
-            Error::Passing(Reason::Quota, _) => "QuotaExceeded",
-            Error::Passing(Reason::Throttled, _) => "Throttled",
-            Error::Passing(Reason::Credentials, _) => "CredentialsRefused",
-            Error::Passing(Reason::NoAnswer, _) => "CloudError",
+        let (reason, message) = refusal(doing, error);
+        self.report.hold(reason, event, &message);
+    }
+
+    /// The reason and the words for why the cloud cannot be asked for the instance, if it cannot.
+    pub(super) fn cut_off(&self, pass: &mut Pass) -> Option<(&'static str, String)> {
+        let Some(scope) = &self.scope else {
+            let fault = self.reading.fault().unwrap_or_default();
+            return Some((
+                "InvalidConfiguration",
+                format!("cannot reach the cloud: {fault}"),
+            ));
         };
-        self.report
-            .hold(reason, event, &format!("cannot {doing}: {error}"));
+        if let Some(name) = &scope.account.credentials
+            && let Some((reason, problem)) = lack(pass.secret(&scope.namespace, name), None)
+        {
+            let message = format!("credentials Secret {}/{name} {problem}", scope.namespace);
+            return Some((reason, message));
+        }
+        let failure = pass.draft.ledger.failure(&Subject::Survey(scope.clone()));
+        failure.map(|it| refusal("list the instances", &it.error))
     }
 
     /// Shows why the cloud cannot be asked for the instance, if it cannot. Returns whether so.
     pub(super) fn is_cut_off(&mut self, event: &str, pass: &mut Pass) -> bool {
-        let Some(scope) = self.scope.clone() else {
-            let message = format!(
-                "cannot reach the cloud: {}",
-                self.reading.fault().unwrap_or_default()
-            );
-            self.report.hold("InvalidConfiguration", event, &message);
-            return true;
-        };
-        if let Some(name) = &scope.account.credentials {
-            let secret = pass.secret(&scope.namespace, name);
-            if let Some((reason, problem)) = lack(secret, None) {
-                let message = format!("credentials Secret {}/{name} {problem}", scope.namespace);
-                self.report.hold(reason, event, &message);
-                return true;
-            }
-        }
-        let failure = pass.draft.ledger.failure(&Subject::Survey(scope));
-        failure
-            .inspect(|it| self.hold(event, "list the instances", &it.error))
+        self.cut_off(pass)
+            .inspect(|(reason, message)| self.report.hold(reason, event, message))
             .is_some()
     }
 
@@ -224,6 +218,19 @@ impl<'a> Case<'a> {
         pass.draft
             .update(&target, (self.machine, &self.next), events);
     }
+}
+
+/// The reason and the words for an error of the cloud.
+fn refusal(doing: &str, error: &Error) -> (&'static str, String) {
+    let reason = match error {
+        Error::Invalid(_) => "InvalidConfiguration",
+        Error::Passing(Reason::Capacity, _) => "InsufficientCapacity",
+        Error::Passing(Reason::Quota, _) => "QuotaExceeded",
+        Error::Passing(Reason::Throttled, _) => "Throttled",
+        Error::Passing(Reason::Credentials, _) => "CredentialsRefused",
+        Error::Passing(Reason::NoAnswer, _) => "CloudError",
+    };
+    (reason, format!("cannot {doing}: {error}"))
 }
 
 /// The reason and the words for a Secret that is known not to be usable.

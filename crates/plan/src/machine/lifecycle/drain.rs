@@ -111,9 +111,20 @@ fn drain(case: &mut Case, node: &Node, pass: &mut Pass) {
         .machine
         .condition(WAITING)
         .is_some_and(|it| it.reason == BLOCKED);
-    if was_blocked && !blocked && is_untried(node, pass) {
+    // The block may be on a node whose instance is gone, which only the cloud can tell.
+    let cut_off = case.cut_off(pass);
+    let views = &pass.snapshot.memory.views;
+    let is_unasked = cut_off.is_none()
+        && case
+            .scope
+            .as_ref()
+            .is_some_and(|it| !views.contains_key(it));
+    if was_blocked && (is_unasked || (!blocked && is_untried(node, pass))) {
         case.report.keep(WAITING);
     } else if blocked {
+        if let Some((_, cause)) = cut_off {
+            message += &format!("; also, {cause}");
+        }
         case.report.hold(BLOCKED, "DrainRequeued", &message);
     } else {
         case.report.wait(DRAINING, &message);
