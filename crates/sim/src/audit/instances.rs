@@ -1,13 +1,33 @@
 //! A Machine has one instance, keeps it until it is deleted, and then leaves nothing behind.
 
+use std::rc::Rc;
+
 use millwright_plan::machine::{Call, Outcome};
 
 use crate::api::{Kind, Object, Transition};
 use crate::{Actor, Promise, World};
 
 impl World {
+    fn machine_of(&self, instance: &str) -> Option<&Rc<Object>> {
+        let mut machines = self.api.list(Kind::Machine);
+        machines.find(|it| it.json["spec"]["providerID"] == format!("toy://{instance}"))
+    }
+
+    /// Whether a call that is sent now may end an instance with no drain. No call can be taken back,
+    /// so a Node that joins while one is on its way makes no difference.
+    pub(crate) fn may_skip_drain(&self, call: &Call) -> bool {
+        let Call::Terminate(id) = call else {
+            return false;
+        };
+        self.machine_of(id).is_some_and(|machine| {
+            let drained = machine.condition("Drained");
+            drained["reason"] == "DrainTimedOut"
+                || drained["message"] == "there is no Node to drain" && !self.was_known(machine, id)
+        })
+    }
+
     /// The cloud has launched or terminated an instance.
-    pub(crate) fn audit_cloud(&mut self, call: &Call) {
+    pub(crate) fn audit_cloud(&mut self, call: &Call, may_skip_drain: bool) {
         let servers = &self.cloud.servers;
         match call {
             Call::Launch(_, launch) => {
@@ -24,18 +44,12 @@ impl World {
                 }
             }
             Call::Terminate(id) => {
-                let has_it = |it: &&std::rc::Rc<Object>| {
-                    it.json["spec"]["providerID"] == format!("toy://{id}")
-                };
-                let Some(machine) = self.api.list(Kind::Machine).find(has_it).cloned() else {
+                let Some(machine) = self.machine_of(id) else {
                     return self.tally.count(
                         "machines",
                         "instance ended before it was recorded, or swept",
                     );
                 };
-                let may_skip = machine.condition("Drained")["reason"] == "DrainTimedOut"
-                    || machine.condition("Drained")["message"] == "there is no Node to drain"
-                        && !self.was_known(&machine, id);
                 if !machine.is_deleting() {
                     self.violate(
                         Promise::OneInstance,
@@ -43,7 +57,7 @@ impl World {
                     );
                 } else if let Some(fault) = self
                     .undrained(id, jiff::Timestamp::MAX)
-                    .filter(|_| !may_skip)
+                    .filter(|_| !may_skip_drain)
                 {
                     self.violate(Promise::Drained, format!("{id} is terminated with {fault}"));
                 }

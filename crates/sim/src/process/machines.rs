@@ -29,13 +29,15 @@ pub(crate) struct Flight {
     sent: Timestamp,
     /// Whether the process that made it still runs.
     pub(super) is_awaited: bool,
+    may_skip_drain: bool,
 }
 
 impl Flight {
-    pub(super) fn new(call: (Access, Call), sent: Timestamp) -> Self {
+    pub(super) fn new(call: (Access, Call), world: &World) -> Self {
         Self {
+            may_skip_drain: world.may_skip_drain(&call.1),
             call,
-            sent,
+            sent: world.now,
             is_awaited: true,
         }
     }
@@ -181,11 +183,18 @@ impl World {
             return;
         };
         let Flight {
-            call, is_awaited, ..
+            call,
+            is_awaited,
+            may_skip_drain,
+            ..
         } = self.flights.remove(index);
         let mut outcome = Outcome::Failed(cloud::passing(Reason::NoAnswer));
         if self.gets_through(Actor::Cloud, fate) {
+            let alive = self.cloud.alive();
             let answer = self.call_cloud(&call.0, &call.1);
+            if self.cloud.alive() != alive {
+                self.audit_cloud(&call.1, may_skip_drain);
+            }
             if self.comes_back(Actor::Cloud, fate) {
                 outcome = answer;
             }
@@ -210,7 +219,7 @@ impl World {
     }
 
     fn call_cloud(&mut self, access: &Access, call: &Call) -> Outcome {
-        let (known, alive) = (self.cloud.servers.len(), self.cloud.alive());
+        let known = self.cloud.servers.len();
         self.tally.count("cloud calls", cloud::name(call));
         let outcome = match self.flaw {
             Some(flaw) => flaw.miscall(&mut self.cloud, access, call, self.now),
@@ -234,9 +243,7 @@ impl World {
         }
         self.narrate_call(call, &outcome);
         self.raise_hosts(known);
-        if self.cloud.alive() != alive {
-            self.audit_cloud(call);
-        }
+
         outcome
     }
 

@@ -294,7 +294,8 @@ impl World {
             if let (Task::Machines(step), Some(planner)) = (&task, process.planner()) {
                 planner.begin(&step.action, self.now);
                 if let machine::Action::Call(call) = &step.action {
-                    self.flights.push(Flight::new((**call).clone(), self.now));
+                    let flight = Flight::new((**call).clone(), self);
+                    self.flights.push(flight);
                     continue;
                 }
             }
