@@ -20,6 +20,8 @@ pub mod seed;
 mod shared;
 mod shrink;
 mod story;
+mod tally;
+mod turns;
 mod verdict;
 mod world;
 
@@ -29,4 +31,5 @@ pub use fault::{Fate, Fault};
 pub use flaw::Flaw;
 pub use shared::Shared;
 pub use story::{Move, Setup, Story};
-pub use world::{Actor, Nature, Tally, World};
+pub use tally::Tally;
+pub use world::{Actor, Nature, World};

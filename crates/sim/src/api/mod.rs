@@ -10,6 +10,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
+pub use json_patch::merge;
 use millwright_plan::machine::Part;
 use serde_json::{Value, json};
 
@@ -88,23 +89,6 @@ pub struct Api {
     pub is_full: bool,
     /// What the last request did.
     pub(crate) transition: Option<Transition>,
-}
-
-/// Applies a JSON merge patch.
-pub fn merge(object: &mut Value, patch: &Value) {
-    let Some(fields) = patch.as_object() else {
-        return object.clone_from(patch);
-    };
-    if !object.is_object() {
-        *object = json!({});
-    }
-    for (key, value) in fields {
-        if value.is_null() {
-            remove(object, key);
-        } else {
-            merge(&mut object[key], value);
-        }
-    }
 }
 
 fn remove(object: &mut Value, key: &str) -> Option<Value> {

@@ -1,0 +1,200 @@
+//! What a seed can draw: each setup, edit and fault, with its odds.
+
+use fastrand::Rng;
+use millwright_api::keys;
+use millwright_plan::cloud::Reason;
+
+use crate::api::Kind;
+use crate::edit::GARBLES;
+use crate::{Actor, Change, Edit, Fault, Setup, World};
+
+pub(super) const POOL_SPECS: [&str; 6] = [
+    r#"{"maxUnavailable": 1}"#,
+    r#"{"maxUnavailable": 2}"#,
+    r#"{"maxUnavailable": "50%"}"#,
+    r#"{"paused": true}"#,
+    r#"{"paused": false}"#,
+    r#"{"paused": false, "maxUnavailable": 2}"#,
+];
+/// The window closes a minute into a story.
+pub(super) const POLICIES: [&str; 6] = [
+    r#"{"rollbackDeadline": "20s"}"#,
+    r#"{"rollbackDeadline": "20s", "settle": "0s"}"#,
+    r#"{"rollbackDeadline": "20s", "canary": {"count": 1, "soak": "30s"}}"#,
+    r#"{"rollbackDeadline": "20s", "drain": {"deadline": "20s", "afterDeadline": "Skip"}}"#,
+    r#"{"rollbackDeadline": "20s", "drain": {"deadline": "20s", "afterDeadline": "Force"}}"#,
+    r#"{"rollbackDeadline": "20s", "maintenance": {"timeZone": "UTC", "windows": [{"days": ["Tuesday"], "start": "00:00", "duration": "11m"}]}}"#,
+];
+const PULL_SECRETS: [&str; 3] = [
+    r#"{"auths":{"b":{},"a":{}}}"#,
+    r#"{"auths": {"a": {}, "b": {}}}"#,
+    r#"{"auths": {"c": {}}}"#,
+];
+const SPECS: [&str; 5] = [
+    r#"{"region": "north", "size": null}"#,
+    r#"{"region": "south"}"#,
+    r#"{"region": "south", "size": null}"#,
+    r#"{"region": "nowhere"}"#,
+    r#"{"size": "odd"}"#,
+];
+const ANNOTATIONS: [&str; 8] = [
+    keys::CURRENT_CONFIG,
+    keys::DESIRED_CONFIG,
+    keys::STATE,
+    keys::DESIRED_DRAIN,
+    keys::LAST_APPLIED_DRAIN,
+    keys::POST_CONFIG_ACTION,
+    keys::CORDON,
+    keys::STEP_STARTED,
+];
+
+pub(super) struct Dice(pub(super) Rng);
+
+impl Dice {
+    pub(super) fn below(&mut self, bound: usize) -> usize {
+        self.0.u32(..bound as u32) as usize
+    }
+
+    pub(super) fn one_in(&mut self, odds: usize) -> bool {
+        self.below(odds) == 0
+    }
+
+    pub(super) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+
+    pub(super) fn setup(&mut self) -> Setup {
+        let (nodes, machines) = self.pick(&[
+            (2, None),
+            (3, None),
+            (3, None),
+            (4, None),
+            (0, Some(0)),
+            (0, Some(1)),
+            (0, Some(2)),
+            (1, Some(1)),
+            (1, Some(2)),
+        ]);
+        Setup {
+            nodes,
+            machines,
+            settings: true,
+            installed: self.one_in(20),
+            slow: self.one_in(3),
+        }
+    }
+
+    fn change(&mut self) -> Edit {
+        let contents = match self.one_in(4) {
+            true => self.pick(&["refused", "crash", "kubelet", "offline"]),
+            false => self.pick(&["3", "4", "x", "y", "z"]),
+        };
+        let change = match self.below(12) {
+            0 => Change::Invalid,
+            1 | 2 => Change::Os(contents),
+            3 | 4 => Change::Reload(contents),
+            _ => Change::File(contents),
+        };
+        Edit::Config(self.pick(&["a", "a", "b"]), change)
+    }
+
+    /// An edit of this sort.
+    pub(super) fn pool_edit(&mut self, sort: usize) -> Edit {
+        let (place, is) = (self.below(60), self.one_in(2));
+        match sort {
+            0..4 => self.change(),
+            4 | 5 => Edit::Pool(self.pick(&POOL_SPECS)),
+            6 => Edit::Policy(self.pick(&POLICIES)),
+            7 => self.pick(&[Edit::Undo, Edit::Retry(place)]),
+            8 => Edit::Cordon(place, is),
+            9 => Edit::Infra(place, is),
+            10 => self.pick(&[Edit::Guard(place), Edit::Guard(place), Edit::Unguard]),
+            11 => self.pick(&[
+                Edit::DeleteTarget,
+                Edit::Delete(Kind::MachineConfig, place),
+                Edit::Tamper(place),
+            ]),
+            12 => Edit::Delete(
+                self.pick(&[
+                    Kind::MachineConfigPool,
+                    Kind::Node,
+                    Kind::Pod,
+                    Kind::RolloutPolicy,
+                ]),
+                place,
+            ),
+            13 => Edit::Erase(place, self.pick(&ANNOTATIONS)),
+            14 => self.pick(&[Edit::Drift(place), Edit::Join(is)]),
+            _ if is => Edit::Garble(self.pick(&GARBLES).0, place),
+            _ => Edit::Ungarble,
+        }
+    }
+
+    pub(super) fn settings_edit(&mut self) -> Edit {
+        match self.below(5) {
+            0 | 1 => Edit::MaxPods(self.pick(&[100, 200])),
+            2 | 3 => Edit::PullSecret(self.pick(&PULL_SECRETS)),
+            _ => Edit::Delete(
+                self.pick(&[
+                    Kind::KubeletConfig,
+                    Kind::ControllerConfig,
+                    Kind::ClusterOperator,
+                ]),
+                0,
+            ),
+        }
+    }
+
+    pub(super) fn machine_edit(&mut self, sort: usize) -> Edit {
+        let place = self.below(60);
+        match sort {
+            0..4 => Edit::Scale(self.below(4)),
+            4..7 => Edit::Delete(Kind::Machine, place),
+            7 => Edit::AddMachine,
+            8 | 9 => Edit::Respec(place, self.pick(&SPECS)),
+            10 => self.pick(&[
+                Edit::Hook(place, "preDrain"),
+                Edit::Hook(place, "preTerminate"),
+                Edit::Unhook,
+            ]),
+            11 => self.pick(&[Edit::Delete(Kind::Secret, place), Edit::Secrets]),
+            12 | 13 => Edit::HealthCheck(self.pick(&[1, 1, 2, 9])),
+            14 => Edit::Delete(
+                self.pick(&[Kind::MachineSet, Kind::MachineHealthCheck, Kind::Node]),
+                place,
+            ),
+            _ => Edit::Abandon(place),
+        }
+    }
+
+    pub(super) fn fault(&mut self, sort: usize, world: &World, actor: Actor) -> Fault {
+        let place = self.below(60);
+        let mut kinds = Vec::from_iter(world.unheard(actor));
+        if kinds.is_empty() {
+            kinds.extend(world.watched(actor).chain([Kind::Node]));
+        }
+        match sort {
+            0..3 => Fault::Crash(actor),
+            3..6 => Fault::Stall(actor, self.pick(&kinds), true),
+            6 | 7 => Fault::Miss(actor, self.pick(&kinds)),
+            8 => Fault::Outage(true),
+            9 | 10 => Fault::Delay(self.pick(&[300, 1000, 3000, 10_000])),
+            11 => self.pick(&[
+                Fault::Death(place),
+                Fault::PowerCut(place),
+                Fault::PowerCut(place),
+            ]),
+            12 => Fault::Ailment(
+                place,
+                self.pick(&[
+                    "stage", "apply", "reboot", "finalize", "job", "kubelet", "offline",
+                ]),
+            ),
+            13 => Fault::Vanish(place),
+            _ => Fault::Refuse(
+                self.pick(&["launch", "launch", "find", "attach", "detach", "terminate"]),
+                self.pick(&[Reason::Capacity, Reason::Throttled, Reason::NoAnswer]),
+            ),
+        }
+    }
+}
