@@ -27,7 +27,7 @@ pub(crate) struct Record {
     /// `None` for a directory that only holds something else.
     pub(crate) subject: Option<Subject>,
     pub(crate) was: Was,
-    /// How we made a directory that has no subject. Its mode is not managed, but goes with this.
+    /// The mode and owner that we gave a directory with no subject. A change to them is no drift.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) made: Option<Access>,
 }

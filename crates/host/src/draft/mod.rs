@@ -2,6 +2,7 @@
 //!
 //! The old config is first withdrawn whole and the new one is then laid on what remains, so the
 //! outcome depends on the machine and the new config alone, never on the configs in between.
+//! The `view` module says how a *name* differs from a *place*.
 
 mod adopt;
 mod claim;

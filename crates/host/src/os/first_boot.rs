@@ -56,7 +56,7 @@ impl Host {
             path: WANTED.into(),
             reason: problems.to_string(),
         })?;
-        let present = self.share_of(&wanted.os)?;
+        let present = self.present_part_of(&wanted.os)?;
         if changed_fields(&present, &wanted.os).next().is_none() {
             return self.end_first_boot().map(|()| None);
         }
@@ -64,7 +64,7 @@ impl Host {
     }
 
     /// As much of what is wanted as the machine already has.
-    fn share_of(&self, wanted: &Os) -> Result<Os> {
+    fn present_part_of(&self, wanted: &Os) -> Result<Os> {
         let mut present = Os {
             fips: wanted.fips,
             ..Os::default()

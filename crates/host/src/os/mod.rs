@@ -7,6 +7,7 @@ mod arguments;
 mod bootc;
 mod first_boot;
 mod ostree;
+mod pull_secret;
 mod rpm_ostree;
 
 use std::path::Path;

@@ -1,22 +1,21 @@
 //! rpm-ostree. Each command builds on the deployment that the one before it staged.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use millwright_render::effect::Os;
 use serde::Deserialize;
 
 use super::ostree::{SCHEME, refspec};
+use super::pull_secret::PULL_SECRET;
 use super::{Backend, Deployment, LONG, Request, objection_to_image, parse};
 use crate::Host;
 use crate::error::Result;
-use crate::node::{Access, Ids, Node};
+use crate::node::{Access, Node};
 use crate::tools::{BRIEF, Tools};
 use crate::view::View;
 
 /// The prefix with which signatures are left to `/etc/containers/policy.json`.
 const REGISTRY: &str = "ostree-unverified-registry:";
-const PULL_SECRET: &str = "/var/lib/kubelet/config.json";
 const UNPACKED: &str = "/run/millwright-extensions";
 const REPOSITORY: &str = "/etc/yum.repos.d/millwright-extensions.repo";
 const STOCK_KERNEL: &str =
@@ -216,22 +215,4 @@ fn unpack(host: &Host, tools: &dyn Tools, image: &str) -> Result<()> {
     let text = format!("[{name}]\nbaseurl=file://{UNPACKED}\ngpgcheck=0\nmetadata_expire=0\n");
     let place = View::new(&host.disk).locate(REPOSITORY)?;
     host.put(&place, &Node::file(text.as_bytes(), Access::PUBLIC_FILE))
-}
-
-impl Host {
-    /// Lets the OS tools pull with the kubelet's secret, unless they have one of their own.
-    pub(super) fn lend_pull_secret(&self) -> Result<()> {
-        let places = [
-            "/run/ostree/auth.json",
-            "/etc/ostree/auth.json",
-            "/usr/lib/ostree/auth.json",
-        ];
-        if places.iter().any(|it| self.has(it)) || !self.has(PULL_SECRET) {
-            return Ok(());
-        }
-        self.put(
-            Path::new(places[0]),
-            &Node::Symlink(PULL_SECRET.into(), Ids::ROOT),
-        )
-    }
 }
