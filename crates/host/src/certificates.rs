@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::disk::Disk;
 use crate::error::Result;
 use crate::node::{Access, Node};
-use crate::selinux::Policy;
+use crate::standalone::put_labelled;
 use crate::view::View;
 
 const REGISTRIES: &str = "/etc/docker/certs.d";
@@ -25,14 +25,13 @@ pub fn keep_certificates(root: &Path, files: &BTreeMap<String, Vec<u8>>) -> Resu
 
 pub(crate) fn keep(disk: &Disk, files: &BTreeMap<String, Vec<u8>>) -> Result<Vec<PathBuf>> {
     let view = View::new(disk);
-    let policy = Policy::find(disk)?;
     let mut changed = Vec::new();
     for (name, contents) in files {
         let name = Path::new(name);
         if name.starts_with(REGISTRIES) {
-            write(&view, policy.as_ref(), &name.with_file_name(MARK), b"")?;
+            write(&view, &name.with_file_name(MARK), b"")?;
         }
-        if write(&view, policy.as_ref(), name, contents)? {
+        if write(&view, name, contents)? {
             changed.push(name.into());
         }
     }
@@ -52,22 +51,11 @@ pub(crate) fn keep(disk: &Disk, files: &BTreeMap<String, Vec<u8>>) -> Result<Vec
 }
 
 /// Returns whether the file was different.
-fn write(view: &View, policy: Option<&Policy>, name: &Path, contents: &[u8]) -> Result<bool> {
-    let (disk, place) = (view.disk, view.locate(name)?);
+fn write(view: &View, name: &Path, contents: &[u8]) -> Result<bool> {
     if view.read(name)?.is_some_and(|it| *it.contents == *contents) {
         return Ok(false);
     }
-    let create = |at: &Path, place: &Path, node: Node| {
-        let label = policy.map(|it| it.label(place, &node)).transpose()?;
-        disk.create(at, &node, label.flatten().as_deref())
-    };
-    for parent in view.missing_parents(&place)? {
-        create(&parent, &parent, Node::Directory(Access::PARENT))?;
-    }
-    let staged = place.with_file_name(STAGED);
-    disk.remove(&staged)?;
-    create(&staged, &place, Node::file(contents, Access::PUBLIC_FILE))?;
-    disk.rename(&staged, &place)?;
-    place.ancestors().skip(1).try_for_each(|it| disk.sync(it))?;
+    let file = Node::file(contents, Access::PUBLIC_FILE);
+    put_labelled(view.disk, &view.locate(name)?, STAGED, &file)?;
     Ok(true)
 }

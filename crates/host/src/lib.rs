@@ -17,6 +17,7 @@ mod os;
 mod proxy;
 mod selinux;
 mod service;
+mod standalone;
 mod state;
 mod systemd;
 #[cfg(test)]

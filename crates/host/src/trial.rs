@@ -12,17 +12,16 @@ use serde::de::DeserializeOwned;
 
 use crate::change::Change;
 use crate::error::{During, Result, refuse};
-use crate::node::{Access, Node};
+use crate::node::{Access, Ids, Node};
 use crate::tools::BRIEF;
 use crate::update::Extras;
 use crate::view::View;
-use crate::{Host, state};
+use crate::{Host, state, units};
 
 const RECORD: &str = "update.json";
 const PREVIOUS: &str = "previous.json";
 const TIMER: &str = "millwright-guard.timer";
 const SERVICE: &str = "millwright-guard.service";
-const UNITS: &str = "/etc/systemd/system";
 /// A bad mount unit ends a boot in emergency mode, before `timers.target`.
 const WANTED_BY: [&str; 2] = ["sysinit.target.wants", "emergency.target.wants"];
 
@@ -93,7 +92,7 @@ impl Host {
         let timer =
             format!("[Timer]\nOnActiveSec={seconds}\nOnUnitInactiveSec=30\nAccuracySec=1\n");
         let service = format!("[Service]\nType=oneshot\nExecStart=\"{program}\" agent --guard\n");
-        let units = View::new(&self.disk).follow(UNITS)?;
+        let units = View::new(&self.disk).follow(units::DIRECTORY)?;
         for (name, body) in [(TIMER, timer), (SERVICE, service)] {
             let text = format!("{head}\n{body}");
             self.put(
@@ -101,7 +100,7 @@ impl Host {
                 &Node::file(text.as_bytes(), Access::PUBLIC_FILE),
             )?;
         }
-        let link = Node::Symlink(Path::new("..").join(TIMER), Access::PUBLIC_FILE.ids);
+        let link = Node::Symlink(Path::new("..").join(TIMER), Ids::ROOT);
         for target in WANTED_BY {
             self.put(&units.join(target).join(TIMER), &link)?;
         }
@@ -118,7 +117,7 @@ impl Host {
         let Some(tools) = self.systemd() else {
             return Ok(());
         };
-        let units = View::new(&self.disk).follow(UNITS)?;
+        let units = View::new(&self.disk).follow(units::DIRECTORY)?;
         if !self.disk.exists(&units.join(TIMER))? {
             return Ok(());
         }
@@ -128,35 +127,5 @@ impl Host {
         }
         self.disk.remove(&units.join(SERVICE))?;
         self.disk.remove(&units.join(TIMER))
-    }
-
-    pub(crate) fn put_shared(&self, name: &str, body: &impl Serialize) -> Result<()> {
-        let place = self.state.shared.join(name);
-        self.put(&place, &state::versioned(&place, body)?)
-    }
-
-    /// Replaces a file or link that stands alone, and so needs no journal.
-    pub(crate) fn put(&self, place: &Path, node: &Node) -> Result<()> {
-        let _held = self.settled()?;
-        let directory = place.parent().unwrap_or(place);
-        self.make_directory(directory)?;
-        let staged = directory.join(".millwright-staged");
-        self.disk.remove(&staged)?;
-        self.disk.create(&staged, node, None)?;
-        self.disk.rename(&staged, place)?;
-        self.disk.sync(directory)
-    }
-
-    fn make_directory(&self, directory: &Path) -> Result<()> {
-        for place in View::new(&self.disk).missing_parents(&directory.join("x"))? {
-            let access = if place.starts_with(&self.state.shared) {
-                Access::PRIVATE_DIRECTORY
-            } else {
-                Access::PARENT
-            };
-            self.disk.create(&place, &Node::Directory(access), None)?;
-            self.disk.sync(place.parent().unwrap_or(&place))?;
-        }
-        Ok(())
     }
 }
