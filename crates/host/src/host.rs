@@ -2,18 +2,17 @@
 
 use std::io;
 use std::path::Path;
-use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use millwright_api::MachineConfig;
 
-use crate::change::{Change, Subject, one_line};
+use crate::change::{Change, Subject};
 use crate::disk::{Disk, Lock};
 use crate::error::{During, Error, Result};
 use crate::journal;
 use crate::ledger::Ledger;
 use crate::state::{self, Reboot, State};
-use crate::tools::{System, Tools};
+use crate::tools::{self, BRIEF, Tools};
 use crate::update::{Extras, Update};
 use crate::view::View;
 
@@ -35,6 +34,12 @@ pub(crate) enum Held {
     State { _lock: Lock },
 }
 
+impl Held {
+    fn on_state(disk: &Disk, state: &State) -> Result<Self> {
+        disk.lock(&state.own()).map(|_lock| Self::State { _lock })
+    }
+}
+
 impl Host {
     /// Locks the machine, and finishes or undoes an update that was interrupted.
     pub fn open(root: &Path) -> Result<Self> {
@@ -44,17 +49,14 @@ impl Host {
     pub(crate) fn on(disk: Disk) -> Result<Self> {
         let state = State::find(&disk)?;
         let held = if disk.exists(&state.own())? {
-            Held::State {
-                _lock: disk.lock(&state.own())?,
-            }
+            Held::on_state(&disk, &state)?
         } else {
             Held::Root {
                 _lock: disk.lock(Path::new("/"))?,
             }
         };
-        let is_whole = disk.path() == Path::new("/");
         let host = Self {
-            tools: is_whole.then(|| Box::new(System) as _),
+            tools: tools::of(&disk),
             disk,
             state,
             lock: Mutex::new(held),
@@ -122,9 +124,7 @@ impl Host {
         let is_first = !self.disk.exists(&self.state.own())?;
         if is_first {
             self.state.prepare(&self.disk)?;
-            *held = Held::State {
-                _lock: self.disk.lock(&self.state.own())?,
-            };
+            *held = Held::on_state(&self.disk, &self.state)?;
         }
         // The first plan was made before the state directory existed, or the accounts were locked.
         if is_first || accounts.is_some() {
@@ -145,19 +145,16 @@ impl Host {
 
     /// Asks systemd to reboot. It is an error unless the root is `/`.
     pub fn reboot(&self) -> Result<()> {
-        if self.disk.path() != Path::new("/") {
+        let Some(tools) = &self.tools else {
             return Err(Error::Reboot(format!(
                 "{:?} is a folder, not this machine",
                 self.disk.path()
             )));
-        }
+        };
         let _held = self.settled()?;
-        match Command::new("systemctl").arg("reboot").output() {
-            Ok(output) if output.status.success() => Ok(()),
-            Ok(output) => Err(Error::Reboot(one_line(
-                String::from_utf8_lossy(&output.stderr).trim(),
-            ))),
-            Err(error) => Err(Error::Reboot(format!("systemctl: {error}"))),
+        match tools.run(&["systemctl", "reboot"], 4 * BRIEF) {
+            Err(Error::Tool { message, .. }) => Err(Error::Reboot(message)),
+            other => other.map(drop),
         }
     }
 
@@ -180,9 +177,7 @@ impl Host {
     pub(crate) fn settled(&self) -> Result<MutexGuard<'_, Held>> {
         let mut held = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
         if matches!(*held, Held::Root { .. }) && self.disk.exists(&self.state.own())? {
-            *held = Held::State {
-                _lock: self.disk.lock(&self.state.own())?,
-            };
+            *held = Held::on_state(&self.disk, &self.state)?;
         }
         journal::recover(&self.disk, &self.state)?;
         Ok(held)

@@ -8,8 +8,8 @@ use std::path::Path;
 use crate::disk::Disk;
 use crate::error::{Error, Result, refuse};
 use crate::node::{Access, Ids, Node, Shape};
-use crate::selinux::Policy;
-use crate::tools::{BRIEF, System, Tools};
+use crate::standalone::put_labelled;
+use crate::tools::{self, BRIEF, Tools};
 use crate::view::View;
 
 const NAME: &str = "millwright-agent.service";
@@ -44,7 +44,7 @@ impl AgentService {
     /// The service of the machine at `root`. systemd is told only if that is `/`.
     pub fn open(root: &Path) -> Result<Self> {
         let disk = Disk::open(root)?;
-        let tools = (disk.path() == Path::new("/")).then(|| Box::new(System) as _);
+        let tools = tools::of(&disk);
         Ok(Self { disk, tools })
     }
 
@@ -155,23 +155,8 @@ impl AgentService {
     }
 
     fn replace(&self, name: &str, node: &Node) -> Result<()> {
-        let (disk, view) = (&self.disk, View::new(&self.disk));
-        let (policy, place) = (Policy::find(disk)?, view.locate(name)?);
-        let create = |at: &Path, place: &Path, node: &Node| {
-            let label = policy
-                .as_ref()
-                .map(|it| it.label(place, node))
-                .transpose()?;
-            disk.create(at, node, label.flatten().as_deref())
-        };
-        for parent in view.missing_parents(&place)? {
-            create(&parent, &parent, &Node::Directory(Access::PARENT))?;
-        }
-        let staged = place.with_file_name(".millwright-service");
-        disk.remove(&staged)?;
-        create(&staged, &place, node)?;
-        disk.rename(&staged, &place)?;
-        place.ancestors().skip(1).try_for_each(|it| disk.sync(it))
+        let place = View::new(&self.disk).locate(name)?;
+        put_labelled(&self.disk, &place, ".millwright-service", node)
     }
 
     fn systemctl(&self, args: &[&str]) -> Result<()> {

@@ -1,9 +1,13 @@
 //! The machine's own programs. They are run only where the root is `/`, and every run ends.
 
-use std::process::{Command, Stdio};
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
 use crate::change::one_line;
+use crate::disk::Disk;
 use crate::error::{Error, Result};
 
 /// For a program that only answers a question.
@@ -11,6 +15,7 @@ pub(crate) const BRIEF: Duration = Duration::from_secs(30);
 /// How `timeout` ends when the time is up.
 const TIMED_OUT: i32 = 124;
 const LONGEST_COMPLAINT: usize = 600;
+const POLL_PERIOD: Duration = Duration::from_millis(10);
 
 /// Runs programs. Tests put a stand-in here.
 pub(crate) trait Tools: Send + Sync {
@@ -18,7 +23,12 @@ pub(crate) trait Tools: Send + Sync {
     fn run(&self, argv: &[&str], limit: Duration) -> Result<String>;
 }
 
-pub(crate) struct System;
+/// A folder has none.
+pub(crate) fn of(disk: &Disk) -> Option<Box<dyn Tools>> {
+    (disk.path() == Path::new("/")).then(|| Box::new(System) as _)
+}
+
+struct System;
 
 impl Tools for System {
     fn run(&self, argv: &[&str], limit: Duration) -> Result<String> {
@@ -30,14 +40,14 @@ impl Tools for System {
         };
         let proxy = crate::proxy::environment(argv.first().unwrap_or(&"")).map_err(failure)?;
         // Unlike a kill of the child, `timeout` also ends what the child has started.
-        let output = Command::new("timeout")
+        let mut timeout = Command::new("timeout");
+        timeout
             .args(["--kill-after=5", &limit.as_secs().max(1).to_string()])
             .args(argv)
             .env("LC_ALL", "C.UTF-8")
-            .envs(proxy)
-            .stdin(Stdio::null())
-            .output()
-            .map_err(|error| failure(format!("timeout: {error}")))?;
+            .envs(proxy);
+        let output =
+            output_of(&mut timeout).map_err(|error| failure(format!("timeout: {error}")))?;
         let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
         if output.status.success() {
             return Ok(text(&output.stdout));
@@ -50,6 +60,35 @@ impl Tools for System {
             Some(said) => last_words(said),
             None => output.status.to_string(),
         }))
+    }
+}
+
+/// `Command::output` would also wait for whatever the program has left running with its pipes.
+fn output_of(command: &mut Command) -> io::Result<Output> {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.stdin(Stdio::null()).spawn()?;
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    loop {
+        let status = child.try_wait()?;
+        read_available(&mut child.stdout, &mut stdout)?;
+        read_available(&mut child.stderr, &mut stderr)?;
+        if let Some(status) = status {
+            return Ok(Output {
+                status,
+                stdout,
+                stderr,
+            });
+        }
+        std::thread::sleep(POLL_PERIOD);
+    }
+}
+
+fn read_available(pipe: &mut Option<impl Read + AsFd>, into: &mut Vec<u8>) -> io::Result<()> {
+    let Some(pipe) = pipe else { return Ok(()) };
+    rustix::io::ioctl_fionbio(&*pipe, true)?;
+    match pipe.read_to_end(into) {
+        Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
+        _ => Ok(()),
     }
 }
 
@@ -74,7 +113,26 @@ pub(crate) fn last_words(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use rustix::fs::{CWD, Mode, OFlags};
+
     use super::*;
+
+    #[test]
+    fn a_run_gives_all_the_output_and_does_not_wait_for_what_is_left_running() {
+        let folder = tempfile::tempdir().unwrap();
+        let fifo = folder.path().join("fifo");
+        rustix::fs::mkfifoat(CWD, &fifo, Mode::RWXU).unwrap();
+        // `cat` runs until this is closed.
+        let _writer =
+            rustix::fs::open(&fifo, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty()).unwrap();
+        let run = |script: &str| {
+            let script = format!(r#"exec 3<"$0"; cat <&3 & {script}"#);
+            System.run(&["sh", "-c", &script, fifo.to_str().unwrap()], 4 * BRIEF)
+        };
+        assert_eq!(run("seq 50000").unwrap().lines().count(), 50000);
+        let error = run("seq 50000 >&2; exit 1").unwrap_err().to_string();
+        assert!(error.ends_with("49999 | 50000"), "{error}");
+    }
 
     #[test]
     fn an_excerpt_begins_with_a_whole_word_and_shows_that_it_is_one() {

@@ -182,6 +182,16 @@ fn a_unit_that_waits_to_be_restarted_has_failed_only_if_its_last_run_did() {
 }
 
 #[test]
+fn a_reboot_that_fails_says_why() {
+    let machine = Machine::new();
+    let (host, _) = machine.open_with(|it, _| (it == "systemctl reboot").then_some(Err("denied")));
+    assert_eq!(
+        host.reboot().unwrap_err().to_string(),
+        "cannot reboot: denied"
+    );
+}
+
+#[test]
 fn a_health_command_is_a_program_in_its_directory_and_nothing_else() {
     let machine = Machine::new();
     assert!(
