@@ -24,13 +24,10 @@ pub(crate) struct Agent<'a> {
     snapshot: Snapshot,
     watcher: Watcher,
     cluster: Option<(Session, Reporter)>,
-    /// What was last logged as wrong with the cluster, and with a step, so that no retry is logged.
-    complaints: [Option<String>; 2],
+    /// What was last logged as wrong with a step, so that a retry is not logged again.
+    step_complaint: Option<String>,
     sees_node: Check,
 }
-
-const CLUSTER: usize = 0;
-const STEP: usize = 1;
 
 impl<'a> Agent<'a> {
     pub(crate) fn open(options: &'a Options) -> Result<Self, Error> {
@@ -40,7 +37,7 @@ impl<'a> Agent<'a> {
             snapshot: Snapshot::new(agent::Machine::default()),
             watcher: Watcher::new(&options.root),
             cluster: None,
-            complaints: Default::default(),
+            step_complaint: None,
             sees_node: Check::new("own-node"),
         })
     }
@@ -80,20 +77,18 @@ impl<'a> Agent<'a> {
             News::Lost(trouble) => {
                 self.cluster = None;
                 self.snapshot.observe(Update::Listing);
-                self.complain(CLUSTER, format!("waiting for the cluster: {trouble}"));
+                self.complain_of_cluster(format!("waiting for the cluster: {trouble}"));
             }
             News::Node(update) => {
                 let is_whole = matches!(*update, Update::Listed | Update::Removed(_));
                 self.snapshot.observe(*update);
                 if self.snapshot.node().is_some() {
-                    self.complaints[CLUSTER] = None;
                     self.sees_node.pass();
                 } else if let Some((session, _)) = self.cluster.as_ref().filter(|_| is_whole) {
                     let name = &session.node_name;
-                    self.complain(
-                        CLUSTER,
-                        format!("waiting for the kubelet to register node {name}"),
-                    );
+                    self.complain_of_cluster(format!(
+                        "waiting for the kubelet to register node {name}"
+                    ));
                 }
             }
         }
@@ -137,11 +132,11 @@ impl<'a> Agent<'a> {
         };
         count(&action, &outcome);
         match &outcome {
-            Outcome::Failed(error) | Outcome::Refused(error) => self.complain(STEP, error.clone()),
+            Outcome::Failed(error) | Outcome::Refused(error) => self.complain_of_step(error),
             Outcome::Stale => {}
             Outcome::Stored(_) => self.announce(&action).await,
             _ => {
-                self.complaints[STEP] = None;
+                self.step_complaint = None;
                 self.announce(&action).await;
             }
         }
@@ -205,13 +200,16 @@ impl<'a> Agent<'a> {
         }
     }
 
-    fn complain(&mut self, about: usize, complaint: String) {
-        if about == CLUSTER {
-            self.sees_node.fail(&complaint);
-        }
-        if self.complaints[about].as_ref() != Some(&complaint) {
+    fn complain_of_cluster(&self, complaint: String) {
+        if self.sees_node.fail(&complaint) {
             tracing::warn!("{complaint}");
-            self.complaints[about] = Some(complaint);
+        }
+    }
+
+    fn complain_of_step(&mut self, complaint: &str) {
+        if self.step_complaint.as_deref() != Some(complaint) {
+            tracing::warn!("{complaint}");
+            self.step_complaint = Some(complaint.into());
         }
     }
 }

@@ -11,6 +11,7 @@ use millwright_control::watch;
 use millwright_plan::Update;
 
 use crate::Options;
+use crate::machine::chain;
 
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
@@ -23,6 +24,12 @@ const QUIET_FAILURES: u32 = 4;
 enum Trouble {
     NoSuchKind,
     Other(String),
+}
+
+impl Trouble {
+    fn other(error: impl std::error::Error) -> Self {
+        Self::Other(chain(&error))
+    }
 }
 
 #[derive(Default)]
@@ -56,13 +63,8 @@ pub(crate) async fn follow(options: &Options) -> Infallible {
 
 impl Follower {
     async fn serve(&mut self, options: &Options) -> Result<Infallible, Trouble> {
-        let other = |error: &dyn std::error::Error| Trouble::Other(error.to_string());
         // Credentials are read anew each time, because the kubelet rotates them.
-        let client = options
-            .connection
-            .connect()
-            .await
-            .map_err(|it| other(&it))?;
+        let client = options.connection.connect().await.map_err(Trouble::other)?;
         let mut news =
             watch::one::<ControllerConfig, ControllerConfig>(&client, ControllerConfig::NAME);
         while let Some(update) = news.next().await {
@@ -70,7 +72,7 @@ impl Follower {
                 Ok(Update::Put(config)) => {
                     let files = config.certificate_files();
                     let changed = millwright_host::keep_certificates(&options.root, &files);
-                    for path in changed.map_err(|it| other(&it))? {
+                    for path in changed.map_err(Trouble::other)? {
                         tracing::info!("updated the certificates in {path:?}");
                     }
                 }
@@ -81,7 +83,7 @@ impl Follower {
                 Err(error) if error.is_not_found() => return Err(Trouble::NoSuchKind),
                 // The watch has fallen too far behind, and lists again.
                 Err(error) if error.code == Some(410) => {}
-                Err(error) => return Err(other(&error)),
+                Err(error) => return Err(Trouble::other(error)),
             }
         }
         Err(Trouble::Other("the watch ended".into()))
@@ -92,5 +94,22 @@ impl Follower {
             tracing::warn!("cannot keep the certificates current: {complaint}");
             self.complaint = Some(complaint);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_write_is_reported_with_its_cause() {
+        let trouble = Trouble::other(millwright_host::Error::Io {
+            verb: "write",
+            path: "/ca.crt".into(),
+            source: std::io::Error::other("no space"),
+        });
+        assert!(
+            matches!(trouble, Trouble::Other(it) if it == r#"cannot write "/ca.crt": no space"#)
+        );
     }
 }

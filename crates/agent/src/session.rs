@@ -10,7 +10,6 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{ObjectMeta, PostParams};
-
 use kube::{Api, Client};
 use millwright_api::{DisruptionPolicies, MachineConfig, MachineConfiguration};
 use millwright_control::client::request;
