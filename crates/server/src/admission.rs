@@ -94,6 +94,7 @@ pub async fn run(client: Client, options: Options, check: Check) -> Result<(), E
     let identity = Identity::load("webhook", options.certificate, options.key)?;
     let listener = Listener::bind(options.listen, identity)?;
     tracing::info!("serving https://{}", listener.address);
+    // A counter that is born at one shows no increase.
     count(true, 0);
     count(false, 0);
     let webhook = Arc::new(Webhook {
@@ -121,7 +122,7 @@ fn count(is_allowed: bool, reviews: u64) {
     metrics::counter("millwright_admission_reviews", help, &[("result", result)]).inc_by(reviews);
 }
 
-/// What is no answer at all counts, to the API server, as the webhook being down.
+/// The API server takes any status but 200 for the webhook being down, and lets the write pass.
 async fn review(
     State(webhook): State<Arc<Webhook>>,
     body: Bytes,

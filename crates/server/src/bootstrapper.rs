@@ -92,6 +92,7 @@ impl Bootstrapper {
     }
 }
 
+/// Makes bootstrap kubeconfigs on demand, one at a time.
 pub(crate) struct Mint {
     client: Client,
     account: Bootstrapper,
@@ -122,6 +123,7 @@ impl Mint {
     }
 }
 
+/// The latest kubeconfig, and how the latest attempt to get one went.
 #[derive(Default)]
 struct Stock {
     issued: Option<Issued>,

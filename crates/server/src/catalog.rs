@@ -167,18 +167,20 @@ impl Catalog {
 
     pub(crate) fn config_for(&self, pool: &str) -> Result<Config, Missing> {
         let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        let missing = if known.pools.is_complete() {
-            Missing::Pool
-        } else {
-            Missing::Config
+        let unreadable = |kind, name| format!("the {kind} {name} does not decode").into();
+        let mut choices = match known.pools.get(pool) {
+            Some(found) => preference(found).into_iter().flatten(),
+            None if known.pools.contains(pool) => {
+                return Err(unreadable("MachineConfigPool", pool));
+            }
+            None if known.pools.is_complete() => return Err(Missing::Pool),
+            None => return Err(Missing::Config),
         };
-        let choices = preference(known.pools.get(pool).ok_or(missing)?);
-        choices
-            .into_iter()
-            .flatten()
-            .find_map(|name| known.configs.get(name))
-            .cloned()
-            .ok_or(Missing::Config)
+        if let Some(config) = choices.clone().find_map(|it| known.configs.get(it)) {
+            return Ok(config.clone());
+        }
+        let stored = choices.find(|it| known.configs.contains(it));
+        Err(stored.map_or(Missing::Config, |it| unreadable("MachineConfig", it)))
     }
 }
 
@@ -198,9 +200,39 @@ fn preference(pool: &MachineConfigPool) -> [Option<&str>; 2] {
 
 #[cfg(test)]
 mod tests {
+    use millwright_plan::{Unreadable, Update};
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn what_does_not_decode_is_named_and_not_taken_for_absent() {
+        fn unreadable<T>(name: &str) -> Update<T> {
+            Update::Unreadable(Box::new(Unreadable {
+                key: name.into(),
+                metadata: Default::default(),
+                error: String::new(),
+            }))
+        }
+        let pool =
+            json!({"metadata": {"name": "worker"}, "spec": {"configuration": {"name": "new"}}});
+        let mut known = Known::default();
+        known
+            .pools
+            .observe(Update::Put(serde_json::from_value(pool).unwrap()));
+        known.pools.observe(unreadable("infra"));
+        known.pools.observe(Update::Listed);
+        known.configs.observe(unreadable("new"));
+        let catalog = Catalog(known.into());
+        let damaged = |what| Missing::Unreadable(format!("the {what} does not decode"));
+        for (pool, expected) in [
+            ("other", Missing::Pool),
+            ("infra", damaged("MachineConfigPool infra")),
+            ("worker", damaged("MachineConfig new")),
+        ] {
+            assert_eq!(catalog.config_for(pool).err(), Some(expected));
+        }
+    }
 
     #[test]
     fn a_new_target_is_served_only_once_a_node_runs_it() {
