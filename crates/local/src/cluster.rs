@@ -36,7 +36,7 @@ impl Cluster {
         record: Record,
         owner: Option<Owner>,
     ) -> Result<Self> {
-        let client = pki::client(&folder.join("kubeconfig")).await?;
+        let client = pki::client(&folder.kubeconfig()).await?;
         Ok(Self {
             folder,
             record,
@@ -66,7 +66,7 @@ impl Cluster {
 
     /// That user's kubeconfig, which works from the host.
     pub fn kubeconfig(&self) -> PathBuf {
-        self.folder.join("kubeconfig")
+        self.folder.kubeconfig()
     }
 
     /// A kubectl of the cluster's version.
@@ -89,7 +89,7 @@ impl Cluster {
 
     /// The file of the authority that signed every certificate in the cluster.
     pub fn ca_certificate(&self) -> PathBuf {
-        self.folder.join("pki/ca.crt")
+        self.folder.ca_certificate()
     }
 
     /// Whether the nodes are containers, and not folders.

@@ -1,17 +1,14 @@
-//! The control plane's command lines and first objects. Paths are relative to the cluster's folder.
+//! The control plane's command lines, and the files that they name.
+//!
+//! Paths are relative to the cluster's folder.
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use k8s_openapi::api::core::v1::{Namespace, Secret};
-use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
-use kube::Api;
 use millwright_generate::Tokens;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::Result;
-use crate::folder::{Folder, Record, uuid, write};
+use crate::folder::{Folder, Record, write};
 use crate::pki::Authority;
 use crate::tokens::BOOTSTRAPPER;
 
@@ -125,7 +122,7 @@ pub(crate) fn write_files(folder: &Folder, record: &Record, front: SocketAddr) -
     authority.server(record.address)?.save(folder, "server")?;
     let admin = authority.user("admin", "system:masters")?;
     admin.save(folder, "admin")?;
-    authority.write_kubeconfig(&folder.join("kubeconfig"), front, admin.credentials())?;
+    authority.write_kubeconfig(&folder.kubeconfig(), front, admin.credentials())?;
     for part in [
         Part::ControllerManager,
         Part::Scheduler,
@@ -166,79 +163,4 @@ impl Record {
             .map_or(CONFIG_PORT, |_| USUAL_CONFIG_PORT);
         (self.address, port).into()
     }
-}
-
-/// Lets new kubelets join with a token.
-pub(crate) async fn admit_nodes(
-    client: &kube::Client,
-    folder: &Folder,
-    record: &Record,
-) -> Result<()> {
-    let random = uuid()?.replace('-', "");
-    let (id, secret) = (&random[..6], &random[16..]);
-    let token = json!({
-        "metadata": {"name": format!("bootstrap-token-{id}")},
-        "type": "bootstrap.kubernetes.io/token",
-        "stringData": {"token-id": id, "token-secret": secret, "usage-bootstrap-authentication": "true"},
-    });
-    create(
-        &Api::<Secret>::namespaced(client.clone(), "kube-system"),
-        token,
-    )
-    .await?;
-    let user = json!({"token": format!("{id}.{secret}")});
-    Authority::load(folder)?.write_kubeconfig(
-        &folder.kubeconfig_of("bootstrap"),
-        record.api_server(),
-        user,
-    )?;
-
-    for (group, role) in [
-        ("system:bootstrappers", "system:node-bootstrapper"),
-        (
-            "system:bootstrappers",
-            "system:certificates.k8s.io:certificatesigningrequests:nodeclient",
-        ),
-    ] {
-        grant(client, group, role).await?;
-    }
-    Ok(())
-}
-
-/// Lets agents work with their kubelets' credentials, by the rules that an install gives them.
-pub(crate) async fn admit_agents(client: &kube::Client) -> Result<()> {
-    let name = "millwright-local-agent";
-    let role = json!({"metadata": {"name": name}, "rules": millwright_install::agent_rules()});
-    create(&Api::<ClusterRole>::all(client.clone()), role).await?;
-    grant(client, "system:nodes", name).await
-}
-
-async fn grant(client: &kube::Client, group: &str, role: &str) -> Result<()> {
-    let binding = json!({
-        "metadata": {"name": format!("millwright-local:{role}")},
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
-        "subjects": [{"kind": "Group", "name": group}],
-    });
-    create(&Api::<ClusterRoleBinding>::all(client.clone()), binding)
-        .await
-        .map(drop)
-}
-
-/// Creates a namespace, unless it exists.
-pub(crate) async fn create_namespace(client: &kube::Client, name: &str) -> Result<()> {
-    let namespaces = Api::<Namespace>::all(client.clone());
-    match create(&namespaces, json!({"metadata": {"name": name}})).await {
-        Err(crate::Error::Kube(kube::Error::Api(status))) if status.is_already_exists() => Ok(()),
-        outcome => outcome.map(drop),
-    }
-}
-
-/// Creates an object that is given as JSON.
-pub(crate) async fn create<K>(api: &Api<K>, object: Value) -> Result<K>
-where
-    K: Clone + DeserializeOwned + Serialize + std::fmt::Debug,
-{
-    Ok(api
-        .create(&Default::default(), &serde_json::from_value(object)?)
-        .await?)
 }

@@ -63,6 +63,15 @@ impl Folder {
         self.join("bin/millwright")
     }
 
+    pub(crate) fn ca_certificate(&self) -> PathBuf {
+        self.join("pki/ca.crt")
+    }
+
+    /// The administrator's, for use from the host.
+    pub(crate) fn kubeconfig(&self) -> PathBuf {
+        self.join("kubeconfig")
+    }
+
     pub(crate) fn kubeconfig_of(&self, user: &str) -> PathBuf {
         self.join(format!("pki/{user}.kubeconfig"))
     }

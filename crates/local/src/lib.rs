@@ -14,6 +14,7 @@
 //! # Ok(()) }
 //! ```
 
+mod access;
 mod cache;
 mod cgroup;
 mod cluster;
@@ -26,6 +27,7 @@ mod instance;
 mod machine_set;
 mod mirror;
 mod node;
+mod objects;
 mod options;
 mod owner;
 mod pki;

@@ -6,11 +6,11 @@ use millwright_api::keys::node_role;
 use millwright_api::machine::{MachineSet, keys};
 use serde_json::json;
 
-use crate::control_plane::{create, create_namespace};
+use crate::objects::{create, create_namespace};
 use crate::{Cluster, Result, provider};
 
 /// The namespace of the MachineSet `worker`, of its Machines and of their user data.
-pub const MACHINE_NAMESPACE: &str = "openshift-machine-api";
+pub const MACHINE_NAMESPACE: &str = millwright_install::MACHINE_NAMESPACE;
 
 const NAME: &str = "worker";
 

@@ -52,7 +52,7 @@ impl Authority {
     }
 
     pub(crate) fn load(folder: &Folder) -> Result<Self> {
-        let certificate = read(&folder.join("pki/ca.crt"))?;
+        let certificate = read(&folder.ca_certificate())?;
         let key = KeyPair::from_pem(&read(&folder.join("pki/ca.key"))?)?;
         Ok(Self {
             issuer: Issuer::from_ca_cert_pem(&certificate, key)?,

@@ -9,9 +9,9 @@ use kube::Api;
 use millwright_ignition::data_url;
 use serde_json::json;
 
-use crate::control_plane::create;
 use crate::error::At;
 use crate::folder::read;
+use crate::objects::create;
 use crate::{Cluster, Node, Result, process};
 
 const SETTINGS: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n\

@@ -8,8 +8,9 @@ use millwright_api::config::{self, Network};
 use millwright_api::{Infrastructure, keys};
 use serde_json::{Value, json};
 
-use crate::control_plane::{SERVICE_NETWORK, create, create_namespace};
+use crate::control_plane::SERVICE_NETWORK;
 use crate::folder::read;
+use crate::objects::{create, create_namespace};
 use crate::{Cluster, MACHINE_NAMESPACE, Result};
 
 const CONFIG: &str = "openshift-config";

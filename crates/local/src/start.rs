@@ -16,7 +16,9 @@ use crate::error::At;
 use crate::folder::{Containers, Folder, Record, VERSION, uuid};
 use crate::owner::Owner;
 use crate::progress::Progress;
-use crate::{Cluster, Error, Nodes, Options, Result, cgroup, containers, image, protocol, tools};
+use crate::{
+    Cluster, Error, Nodes, Options, Result, access, cgroup, containers, image, protocol, tools,
+};
 
 /// The bridge of a cluster with real nodes. Each such cluster has a network namespace to itself.
 const HUB: Ipv4Addr = Ipv4Addr::new(10, 213, 0, 1);
@@ -82,7 +84,7 @@ impl Cluster {
             Ok(true)
         };
         self.wait("the API server to be ready", is_ready).await?;
-        control_plane::admit_nodes(&self.client(), &self.folder, &self.record).await?;
+        access::admit_nodes(&self.client(), &self.folder, &self.record).await?;
         if self.record.has_server {
             self.create_tokens().await?;
         }
@@ -92,7 +94,7 @@ impl Cluster {
     async fn start_controllers(&self, options: &Options) -> Result<()> {
         self.install(&options.crds).await?;
         if !options.crds.is_empty() {
-            control_plane::admit_agents(&self.client()).await?;
+            access::admit_agents(&self.client()).await?;
         }
         if options.settings && self.has_real_nodes() {
             self.create_settings().await?;

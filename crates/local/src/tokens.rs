@@ -1,13 +1,13 @@
 //! What the config server wants from a new machine, and what it hands out, as an install sets them up.
 
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
-use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use kube::Api;
 use millwright_generate::Tokens;
 use serde_json::json;
 
-use crate::control_plane::{create, create_namespace};
+use crate::access::{IS_APPROVED, MAY_ASK, bind};
 use crate::folder::{read, write};
+use crate::objects::{create, create_namespace};
 use crate::{Cluster, Error, Result};
 
 /// The service account that new kubelets ask as.
@@ -26,15 +26,12 @@ impl Cluster {
         let accounts = Api::<ServiceAccount>::namespaced(self.client(), Tokens::NAMESPACE);
         create(&accounts, json!({"metadata": {"name": BOOTSTRAPPER}})).await?;
         // With no Machines to vouch for nodes, Kubernetes approves their requests.
-        let approved = (!self.record.has_machine_set)
-            .then_some("system:certificates.k8s.io:certificatesigningrequests:nodeclient");
-        for role in ["system:node-bootstrapper"].into_iter().chain(approved) {
-            let binding = json!({
-                "metadata": {"name": format!("millwright-local:{BOOTSTRAPPER}:{role}")},
-                "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
-                "subjects": [{"kind": "ServiceAccount", "namespace": Tokens::NAMESPACE, "name": BOOTSTRAPPER}],
-            });
-            create(&Api::<ClusterRoleBinding>::all(self.client()), binding).await?;
+        let approved = (!self.record.has_machine_set).then_some(IS_APPROVED);
+        let account =
+            json!({"kind": "ServiceAccount", "namespace": Tokens::NAMESPACE, "name": BOOTSTRAPPER});
+        for role in [MAY_ASK].into_iter().chain(approved) {
+            let name = format!("{BOOTSTRAPPER}:{role}");
+            bind(&self.client(), &name, role, account.clone()).await?;
         }
         Ok(())
     }

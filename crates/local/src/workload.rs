@@ -6,7 +6,7 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::Api;
 use serde_json::json;
 
-use crate::control_plane::create;
+use crate::objects::create;
 use crate::{Cluster, Result};
 
 /// The name of the workload's Deployment and PodDisruptionBudget, and its pods' label `app`.

@@ -1,4 +1,4 @@
-//! A real node. The supervisor is its network, firmware and boot loader; the rest is its own.
+//! A real node. The supervisor is its network and firmware; the rest is its own.
 //!
 //! Paths in `/run` are on the supervisor's private tmpfs.
 
@@ -10,6 +10,7 @@ use indicatif::ProgressBar;
 use serde_json::json;
 use tokio::process::Command;
 
+use super::boot_loader::default_deployment;
 use super::{Context, Stop, part_of};
 use crate::control_plane::API_SERVICE;
 use crate::error::At;
@@ -171,7 +172,7 @@ impl Machine<'_> {
             ("etc/kubernetes/node.env", self.environment()),
             (
                 "etc/kubernetes/kubelet-ca.crt",
-                read(&self.context.folder.join("pki/ca.crt"))?,
+                read(&self.context.folder.ca_certificate())?,
             ),
         ] {
             write(&self.dir.join(path), contents)?;
@@ -279,56 +280,4 @@ async fn ip(args: &str) -> Result<()> {
     )
     .await
     .map(drop)
-}
-
-/// The root that a boot loader would choose: that of the entry with the highest version.
-fn default_deployment(sysroot: &Path) -> Result<PathBuf> {
-    let dir = sysroot.join("boot/loader/entries");
-    let entries: Vec<_> = names_in(&dir)
-        .iter()
-        .map(|name| read(&dir.join(name)))
-        .collect::<Result<_>>()?;
-    let (_, link) = entries
-        .iter()
-        .filter_map(|entry| version_and_root(entry))
-        .max()
-        .ok_or_else(|| {
-            Error::Refused(format!("{} has no entry that boots ostree", dir.display()))
-        })?;
-    let link = sysroot.join(link.trim_start_matches('/'));
-    link.canonicalize().at("follow", &link)
-}
-
-fn version_and_root(entry: &str) -> Option<(u32, &str)> {
-    let field = |name| entry.lines().find_map(|line| line.strip_prefix(name));
-    let root = field("options ")?
-        .split(' ')
-        .find_map(|option| option.strip_prefix("ostree="))?;
-    Some((field("version ")?.parse().ok()?, root))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_entry_with_the_highest_version_boots() {
-        let sysroot = tempfile::tempdir().unwrap();
-        let sysroot = sysroot.path().canonicalize().unwrap();
-        for version in [9, 10, 2] {
-            let entry = format!(
-                "title Debian\nversion {version}\noptions quiet ostree=/tree/{version} x=1\n"
-            );
-            write(
-                &sysroot.join(format!("boot/loader/entries/ostree-{version}.conf")),
-                entry,
-            )
-            .unwrap();
-            fs::create_dir_all(sysroot.join(format!("tree/{version}"))).unwrap();
-        }
-        assert_eq!(
-            default_deployment(&sysroot).unwrap(),
-            sysroot.join("tree/10")
-        );
-    }
 }

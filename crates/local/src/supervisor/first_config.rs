@@ -26,7 +26,7 @@ pub(super) async fn install(context: &Context, root: &Path, user_data: &str) -> 
     let Some(source) = merged["source"].as_str().filter(|it| it.starts_with(&ours)) else {
         return Ok(());
     };
-    let authority = read(&context.folder.join("pki/ca.crt"))?;
+    let authority = read(&context.folder.ca_certificate())?;
     let failed = |source| Error::Download {
         file: "a new node's config".into(),
         source,

@@ -14,7 +14,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
-use crate::control_plane::create;
+use crate::objects::create;
 use crate::{Result, is_ready, is_serving};
 
 /// Acts for one boot of a node, for ever.

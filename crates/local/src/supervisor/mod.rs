@@ -4,23 +4,24 @@
 //! it dies the kernel removes every process, mount and interface. Its standard input is a socket
 //! that listens on the host's loopback, and its standard output is the cluster's lock file.
 
+mod boot_loader;
 mod container;
 mod first_config;
 mod kubelet;
 mod light;
 mod machines;
+mod relay;
 mod service;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::process::Command;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -34,6 +35,7 @@ use crate::{Error, Result, cgroup, process};
 pub(crate) use light::{BOOT_ID, RESET};
 use machines::part_of;
 pub(crate) use machines::{FULL, is_host_name};
+use relay::{forward, inherited_listener};
 
 /// Runs the cluster in `dir`. This is `millwright local supervise`, which only
 /// [`Cluster::start`](crate::Cluster::start) can usefully call.
@@ -81,32 +83,6 @@ pub async fn supervise(dir: &Path) -> Result<()> {
     drop(cgroup);
     cgroup::sweep()?;
     fs::remove_dir_all(dir).at("remove", dir)
-}
-
-fn inherited_listener() -> Result<TcpListener> {
-    let adopt = || {
-        let listener = std::net::TcpListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
-        listener.local_addr()?;
-        listener.set_nonblocking(true)?;
-        TcpListener::from_std(listener)
-    };
-    adopt().at("listen on", "standard input")
-}
-
-/// Carries connections from the host, or from pods, to the API server.
-async fn forward(listener: TcpListener, to: SocketAddr) {
-    loop {
-        let Ok((mut outside, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        tokio::spawn(async move {
-            let mut inside = TcpStream::connect(to).await?;
-            inside.set_nodelay(true)?;
-            outside.set_nodelay(true)?;
-            tokio::io::copy_bidirectional(&mut outside, &mut inside).await
-        });
-    }
 }
 
 /// What every task knows.
