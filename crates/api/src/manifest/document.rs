@@ -203,7 +203,7 @@ fn unquoted(error: &serde_json::Error) -> String {
     {
         Some("a sequence") => "must be a list".into(),
         Some("a boolean") => "must be true or false".into(),
-        Some("i32" | "i64" | "u32" | "u64") => "must be a whole number within range".into(),
+        Some("i32" | "i64" | "u16" | "u32" | "u64") => "must be a whole number within range".into(),
         Some(it)
             if it == "a map" || it.starts_with("struct ") || it.starts_with(char::is_uppercase) =>
         {

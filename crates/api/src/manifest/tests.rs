@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::MachineConfig;
+use crate::rollout_policy::Canary;
 
 fn values(text: impl AsRef<[u8]>) -> Vec<Value> {
     read("f", text.as_ref())
@@ -135,6 +136,8 @@ fn a_value_of_the_wrong_type_is_placed_but_not_quoted() {
             .unwrap_err();
         assert_eq!(error.to_string(), expected);
     }
+    let error = only("count: 70000").decode::<Canary>().unwrap_err();
+    assert_eq!(error.message, "must be a whole number within range");
 }
 
 #[test]
