@@ -4,6 +4,7 @@
 //! rest is kept in a field `other`.
 
 mod api_server;
+mod dns;
 mod feature_gate;
 mod image;
 mod network;
@@ -15,11 +16,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use api_server::{APIServer, ApiServerSpec, CustomTlsProfile, TlsSecurityProfile};
+pub use dns::{DNS, DnsSpec};
 pub use feature_gate::{
     CustomFeatureGates, FeatureGate, FeatureGateSpec, FeatureGateStatus, VersionFeatureGates,
 };
 pub use image::{Image, ImageSpec, RegistrySources};
-pub use network::{ClusterNetworkEntry, DNS, DnsSpec, Network, NetworkSpec, NetworkStatus};
+pub use network::{ClusterNetworkEntry, Network, NetworkSpec, NetworkStatus};
 pub use node::{Node, NodeSpec};
 pub use proxy::{Proxy, ProxySpec, ProxyStatus};
 

@@ -3,7 +3,6 @@
 //! An API server accepts and stores the same manifests under these as under OpenShift's own.
 
 mod settings;
-mod tuning;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceColumnDefinition as Column, CustomResourceDefinition,
@@ -13,7 +12,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
 
-use crate::{MachineConfigNode, MachineConfigPool, keys, machine, machine_config};
+use crate::{ClusterOperator, MachineConfigNode, MachineConfigPool, keys, machine, machine_config};
 
 /// Every CRD that millwright defines.
 pub fn crds() -> Vec<CustomResourceDefinition> {
@@ -28,7 +27,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         define::<crate::MachineConfiguration>(Vec::new()),
     ];
     crds.extend(settings::crds());
-    crds.extend(tuning::crds());
+    crds.push(operators());
     crds
 }
 
@@ -107,6 +106,21 @@ fn config_nodes() -> CustomResourceDefinition {
     };
     crd.spec.versions = MachineConfigNode::VERSIONS.map(served).into();
     crd
+}
+
+fn operators() -> CustomResourceDefinition {
+    let since = r#".status.conditions[?(@.type=="Available")].lastTransitionTime"#;
+    define::<ClusterOperator>(vec![
+        column(
+            "Version",
+            "string",
+            r#".status.versions[?(@.name=="operator")].version"#,
+        ),
+        condition("Available", "Available"),
+        condition("Progressing", "Progressing"),
+        condition("Degraded", "Degraded"),
+        column("Since", "date", since),
+    ])
 }
 
 pub(crate) fn define<K: CustomResourceExt>(columns: Vec<Column>) -> CustomResourceDefinition {

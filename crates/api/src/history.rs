@@ -88,7 +88,11 @@ pub fn with_target(pool: &MachineConfigPool, config: &str, now: Timestamp) -> St
         .iter_mut()
         .skip_while(|it| Some(it.config.as_str()) != pool.target())
         .skip(1);
-    let was_pinned = undone.map(|it| it.abandoned = true).count() > 0;
+    let mut was_pinned = false;
+    for revision in undone {
+        revision.abandoned = true;
+        was_pinned = true;
+    }
     if let Some(last) = revisions.last_mut().filter(|_| !was_pinned) {
         last.abandoned = pool.reached() != pool.target();
     }

@@ -18,7 +18,7 @@ pub mod manifest;
 mod mirror_set;
 mod node_certificates;
 mod node_policy;
-
+pub mod paths;
 mod pool;
 pub mod rollout_policy;
 mod runtime_config;

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Condition;
+use crate::{Condition, paths};
 
 /// Cluster-wide settings for updating machines.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -167,21 +167,18 @@ impl DisruptionPolicies {
             reload: unit("crio.service"),
         }];
         let files = [
-            ("/var/lib/kubelet/config.json", vec![PolicyAction::None]),
+            (paths::PULL_SECRET, vec![PolicyAction::None]),
             (
                 "/etc/machine-config-daemon/no-reboot/containers-gpg.pub",
                 reload_crio.clone(),
             ),
-            ("/etc/containers/policy.json", reload_crio.clone()),
-            (
-                "/etc/containers/registries.conf",
-                vec![PolicyAction::Special],
-            ),
+            (paths::IMAGE_POLICY, reload_crio.clone()),
+            (paths::REGISTRIES, vec![PolicyAction::Special]),
             ("/etc/containers/registries.d", reload_crio.clone()),
             ("/etc/crio/policies", reload_crio),
             ("/etc/nmstate/openshift", vec![PolicyAction::None]),
             (
-                "/etc/pki/ca-trust/source/anchors/openshift-config-user-ca-bundle.crt",
+                paths::TRUST_BUNDLE,
                 vec![
                     restart("coreos-update-ca-trust.service"),
                     restart("crio.service"),

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::ControllerConfig;
+use crate::paths::{KUBELET_CA, REGISTRY_CAS};
 
-const KUBELET_CA: &str = "/etc/kubernetes/kubelet-ca.crt";
 const CLOUD_CA: &str = "/etc/kubernetes/static-pod-resources/configmaps/cloud-config/ca-bundle.pem";
 
 impl ControllerConfig {
@@ -46,7 +46,7 @@ impl ControllerConfig {
             .filter_map(|(path, text)| Some((path.to_owned(), text?.0.clone())));
         let registries = self.registry_cas().into_iter();
         let registries =
-            registries.map(|(host, text)| (format!("/etc/docker/certs.d/{host}/ca.crt"), text));
+            registries.map(|(host, text)| (format!("{REGISTRY_CAS}/{host}/ca.crt"), text));
         fixed
             .filter(|it| holds_certificate(&it.1))
             .chain(registries)

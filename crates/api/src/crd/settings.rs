@@ -4,7 +4,10 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 
 use super::{define, schemas};
 use crate::config::{APIServer, DNS, FeatureGate, Image, Network, Node, Proxy};
-use crate::{ControllerConfig, Infrastructure};
+use crate::{
+    ContainerRuntimeConfig, ControllerConfig, ImageContentSourcePolicy, ImageDigestMirrorSet,
+    ImageTagMirrorSet, Infrastructure, KubeletConfig,
+};
 
 pub(super) fn crds() -> Vec<CustomResourceDefinition> {
     vec![
@@ -17,6 +20,11 @@ pub(super) fn crds() -> Vec<CustomResourceDefinition> {
         networks(),
         define::<Node>(Vec::new()),
         define::<Proxy>(Vec::new()),
+        define::<KubeletConfig>(Vec::new()),
+        define::<ContainerRuntimeConfig>(Vec::new()),
+        define::<ImageDigestMirrorSet>(Vec::new()),
+        define::<ImageTagMirrorSet>(Vec::new()),
+        source_policies(),
     ]
 }
 
@@ -25,6 +33,16 @@ fn networks() -> CustomResourceDefinition {
     let mut crd = define::<Network>(Vec::new());
     for version in &mut crd.spec.versions {
         version.subresources = None;
+    }
+    crd
+}
+
+/// OpenShift's has the subresource, though it has no status.
+fn source_policies() -> CustomResourceDefinition {
+    let mut crd = define::<ImageContentSourcePolicy>(Vec::new());
+    for version in &mut crd.spec.versions {
+        let status = &mut version.subresources.get_or_insert_default().status;
+        *status = Some(Default::default());
     }
     crd
 }

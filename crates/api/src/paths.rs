@@ -1,0 +1,20 @@
+//! Paths on a machine that several parts must agree on, such as a generated file and its disruption
+//! policy. A change of one changes rendered names, and so reboots nodes.
+
+/// The credentials for registries.
+pub const PULL_SECRET: &str = "/var/lib/kubelet/config.json";
+/// The certificates that a machine trusts beside its own.
+pub const TRUST_BUNDLE: &str =
+    "/etc/pki/ca-trust/source/anchors/openshift-config-user-ca-bundle.crt";
+/// The CA of the kubelet's clients.
+pub const KUBELET_CA: &str = "/etc/kubernetes/kubelet-ca.crt";
+/// The directory with each registry's CA, at `<host>/ca.crt`.
+pub const REGISTRY_CAS: &str = "/etc/docker/certs.d";
+/// Which images CRI-O accepts.
+pub const IMAGE_POLICY: &str = "/etc/containers/policy.json";
+/// CRI-O's registries and mirrors.
+pub const REGISTRIES: &str = "/etc/containers/registries.conf";
+/// What stands in for [`REGISTRIES`] on a cluster with no base configs.
+pub const REGISTRIES_DROP_IN: &str = "/etc/containers/registries.conf.d/99-millwright.conf";
+/// The directory with containerd's settings for each registry, at `<host>/hosts.toml`.
+pub const CONTAINERD_HOSTS: &str = "/etc/containerd/certs.d";
