@@ -2,6 +2,7 @@
 //!
 //! A message may name a path, a unit or a user. It never quotes contents, a source or a hash.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::version::{self, Level};
@@ -141,21 +142,23 @@ impl Report {
         }
     }
 
-    /// The warnings, or else the first error of each field: later ones only follow from it.
+    /// The warnings, or else the first error of each field: later ones only follow from it. So do
+    /// those of the members of an object that has the wrong type.
     pub(crate) fn finish(mut self) -> Result<Vec<Issue>, Issues> {
         if self.errors.is_empty() {
             return Ok(self.warnings);
         }
-        let mut seen = std::collections::BTreeSet::new();
+        let (mut reported, mut unreadable) = (BTreeSet::new(), BTreeSet::new());
         self.errors.retain(|issue| {
-            let parent = issue
-                .field
-                .0
-                .rsplit_once('.')
-                .map_or("", |(parent, _)| parent);
-            let unreadable = seen.contains(&(parent.to_owned(), true))
-                || seen.contains(&(issue.field.0.clone(), true));
-            !unreadable && seen.insert((issue.field.0.clone(), issue.code == "wrong-type"))
+            let field = issue.field.as_str();
+            let parent = field.rsplit_once('.').map_or("", |(parent, _)| parent);
+            if unreadable.contains(field) || unreadable.contains(parent) {
+                false
+            } else if issue.code == "wrong-type" {
+                unreadable.insert(field.to_owned())
+            } else {
+                reported.insert(field.to_owned())
+            }
         });
         Err(Issues(self.errors))
     }

@@ -78,8 +78,11 @@ impl Keyed for Partition {
 }
 
 /// Merges field by field. The pattern is exhaustive, so a new field cannot be forgotten.
+///
+/// The lists under `concatenating` are joined. The function under `preparing` first drops what the
+/// parent is not to pass on.
 macro_rules! fieldwise {
-    ($($type:ident { $($field:ident),* } $(concatenating { $($list:ident),* })? $(after $prepare:ident)?;)*) => {$(
+    ($($type:ident { $($field:ident),* } $(concatenating { $($list:ident),* })? $(preparing $prepare:ident)?;)*) => {$(
         impl Merge for $type {
             fn absorb(&mut self, child: Self) {
                 $($prepare(self, &child);)?
@@ -101,7 +104,7 @@ fieldwise! {
     Timeouts { http_response_headers, http_total };
     Verification { hash };
     HttpHeader { name, value };
-    KernelArguments { should_exist, should_not_exist } after evict_arguments;
+    KernelArguments { should_exist, should_not_exist } preparing evict_arguments;
     Passwd { groups, users };
     Group { name, gid, password_hash, should_exist, system };
     User {
@@ -111,11 +114,11 @@ fieldwise! {
     Systemd { units };
     Unit { name, contents, dropins, enabled, mask };
     Dropin { name, contents };
-    Storage { directories, disks, files, filesystems, links, luks, raid } after evict_paths;
+    Storage { directories, disks, files, filesystems, links, luks, raid } preparing evict_paths;
     File { path, contents, group, mode, overwrite, user } concatenating { append };
     Directory { path, group, mode, overwrite, user };
     Link { path, group, hard, overwrite, target, user };
-    Owner { id, name } after forget_owner;
+    Owner { id, name } preparing forget_owner;
     Disk { device, partitions, wipe_table };
     Partition { guid, label, number, resize, should_exist, size_mib, start_mib, type_guid, wipe_partition_entry };
     Filesystem { device, format, label, path, uuid, wipe_filesystem } concatenating { mount_options, options };

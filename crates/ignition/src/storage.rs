@@ -223,7 +223,7 @@ impl File {
 }
 
 impl Storage {
-    /// The paths of all files, directories and links.
+    /// The paths of all files, directories and links, each with its list and its index there.
     pub(crate) fn paths(&self) -> impl Iterator<Item = (&'static str, usize, &str)> {
         let files = self
             .files
