@@ -4,19 +4,14 @@
 
 mod registries;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 
+use millwright_api::paths::{CONTAINERD_HOSTS, REGISTRIES_DROP_IN};
 use millwright_api::{DisruptionPolicies, FilePolicy, PolicyAction};
 
-use crate::effect::{Effect, Os};
-
-/// containerd reads this directory at every pull. OpenShift has no policy for it, as it runs CRI-O.
-const CONTAINERD_HOSTS: &str = "/etc/containerd/certs.d";
-/// Where a plain cluster's mirrors go. It can override any entry of `registries.conf`, so no change
-/// of it is known to be harmless.
-const REGISTRIES_DROP_IN: &str = "/etc/containers/registries.conf.d/99-millwright.conf";
+use crate::effect::{Effect, Os, differing};
 
 /// What a machine must do to put a config into effect.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -131,16 +126,6 @@ fn os_fields(from: &Os, to: &Os) -> impl Iterator<Item = &'static str> {
     .filter_map(|(field, changed)| changed.then_some(field))
 }
 
-fn differing<'a, T: PartialEq>(
-    from: &'a BTreeMap<String, T>,
-    to: &'a BTreeMap<String, T>,
-) -> impl Iterator<Item = String> {
-    let keys: BTreeSet<_> = from.keys().chain(to.keys()).collect();
-    keys.into_iter()
-        .filter(|it| from.get(*it) != to.get(*it))
-        .cloned()
-}
-
 /// What one change calls for.
 #[derive(PartialEq)]
 struct Response {
@@ -186,6 +171,7 @@ fn respond(cause: &Cause, from: &Effect, to: &Effect, policies: &DisruptionPolic
     }
 }
 
+/// The drop-in can override any entry of `registries.conf`, so no change of it is known to be harmless.
 fn drop_in_policy() -> FilePolicy {
     FilePolicy {
         path: REGISTRIES_DROP_IN.into(),
@@ -195,6 +181,7 @@ fn drop_in_policy() -> FilePolicy {
 
 /// The policy with the longest path that is this one or above it. Of equals, the last wins.
 fn file_policy(path: &str, policies: &DisruptionPolicies) -> Option<FilePolicy> {
+    // containerd reads these at every pull. OpenShift has no policy for them, as it runs CRI-O.
     let containerd = FilePolicy {
         path: CONTAINERD_HOSTS.into(),
         actions: vec![PolicyAction::None],
@@ -209,6 +196,7 @@ fn file_policy(path: &str, policies: &DisruptionPolicies) -> Option<FilePolicy> 
         .or_else(|| (path == REGISTRIES_DROP_IN).then(drop_in_policy))
 }
 
+/// Puts the steps in the order that [`Disruption::steps`] promises.
 fn arrange(mut steps: Vec<Step>) -> Vec<Step> {
     if let Some(reboot) = gather(&mut steps, &Action::Reboot) {
         return vec![reboot];

@@ -6,7 +6,7 @@ mod build;
 mod digest;
 mod first_boot;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 pub use self::build::split_arguments;
@@ -119,4 +119,15 @@ impl fmt::Debug for Contents {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "<{} bytes>", self.0.len())
     }
+}
+
+/// The keys that only one map has, or whose values differ, in order.
+pub(crate) fn differing<'a, T: PartialEq>(
+    from: &'a BTreeMap<String, T>,
+    to: &'a BTreeMap<String, T>,
+) -> impl Iterator<Item = String> {
+    let keys: BTreeSet<_> = from.keys().chain(to.keys()).collect();
+    keys.into_iter()
+        .filter(|it| from.get(*it) != to.get(*it))
+        .cloned()
 }

@@ -1,18 +1,19 @@
 //! Renders a pool's MachineConfigs into one, and compares configs by their effect.
 
+mod blame;
 pub mod disruption;
 pub mod effect;
+mod irreconcilable;
 mod problem;
-mod reconcile;
 mod release;
 mod render;
 mod source;
 
 pub use disruption::{Disruption, disruption};
 pub use effect::Effect;
+pub use irreconcilable::irreconcilable;
 pub use millwright_ignition::Field;
 pub use problem::{Problem, Problems};
-pub use reconcile::irreconcilable;
 pub use release::Release;
 pub use render::{Rendered, render, render_on};
 pub use source::MAX_CONTENTS;

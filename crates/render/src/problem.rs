@@ -72,7 +72,7 @@ impl Problems {
     /// The problems that stand for Ignition's issues, of which there is always one.
     pub(crate) fn from_issues(
         issues: &millwright_ignition::Issues,
-        problem: impl Fn(&Issue) -> Problem,
+        problem: impl FnMut(&Issue) -> Problem,
     ) -> Self {
         Self(issues.iter().map(problem).collect())
     }

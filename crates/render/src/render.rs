@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use millwright_api::selector::Selector;
 use millwright_api::{MachineConfig, MachineConfigPool, MachineConfigSpec, keys};
-use millwright_ignition::{Budget, Config, Field, Issue, Resource, Version};
-use serde_json::Value;
+use millwright_ignition::{Budget, Config, Field, Resource, Version};
 
+use crate::blame::Blame;
 use crate::effect::Effect;
 use crate::problem::{Problem, Problems};
 use crate::release::Release;
@@ -54,18 +54,17 @@ pub fn render_on<'a>(
     Problems::check(found.errors)?;
 
     let ignition = merge_ignition(&sources);
+    let mut blame = Blame::new(&ignition, &sources);
     let document = ignition
         .to_spec(Version::V3_4)
-        .or_else(|_| ignition.to_spec(Version::V3_5));
-    let document = document
-        .map_err(|issues| Problems::from_issues(&issues, |it| blame(it, &ignition, &sources)))?;
+        .or_else(|_| ignition.to_spec(Version::V3_5))
+        .map_err(|issues| Problems::from_issues(&issues, |it| blame.problem(it)))?;
     let mut spec = MachineConfigSpec {
         config: Some(document),
         ..merge_os(&sources)
     };
     release.complete(&mut spec, &sources);
-    let effect =
-        Effect::build(&spec, &ignition).map_err(|issue| blame(&issue, &ignition, &sources))?;
+    let effect = Effect::build(&spec, &ignition).map_err(|issue| blame.problem(&issue))?;
     Ok(Rendered {
         config: MachineConfig::new(&format!("rendered-{pool_name}-{}", effect.digest()), spec),
         effect,
@@ -193,49 +192,4 @@ fn merge_os(sources: &[Source]) -> MachineConfigSpec {
         fips: specs().any(|it| it.fips == Some(true)).then_some(true),
         kernel_type: specs().rev().find_map(kernel_type).map(String::from),
     }
-}
-
-/// Lays an issue of the merged config at the door of the last config that has the entry.
-fn blame(issue: &Issue, merged: &Config, sources: &[Source]) -> Problem {
-    let message = format!("{}, once the pool's configs are merged", issue.message);
-    let traced = issue
-        .field
-        .as_str()
-        .split_once('[')
-        .and_then(|(list, rest)| {
-            let index: usize = rest.split_once(']')?.0.parse().ok()?;
-            let key = keys_of(merged, list).into_iter().nth(index)?;
-            sources.iter().rev().find_map(|source| {
-                let index = keys_of(&source.ignition, list)
-                    .iter()
-                    .position(|it| *it == key)?;
-                Some((
-                    source.name,
-                    Field::new("spec.config").key(list).index(index),
-                ))
-            })
-        });
-    let last = sources.last().map_or("", |it| it.name);
-    let (name, field) = traced.unwrap_or((last, Field::new("spec.config")));
-    Problem::new(name, field, issue.code, message)
-}
-
-/// What identifies each entry of the list at the dotted path `list`.
-fn keys_of(config: &Config, list: &str) -> Vec<Value> {
-    let fields = config.fields();
-    let entries = list
-        .split('.')
-        .fold(&fields, |value, key| &value[key])
-        .as_array();
-    let key = |entry: &Value| {
-        ["name", "device", "path", "source"]
-            .iter()
-            .find_map(|key| entry.get(key))
-            .cloned()
-    };
-    entries
-        .into_iter()
-        .flatten()
-        .map(|entry| key(entry).unwrap_or_default())
-        .collect()
 }

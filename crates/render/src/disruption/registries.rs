@@ -3,11 +3,10 @@
 //! That holds if it only appends search registries and adds mirrors that serve pulls by digest.
 //! A file that cannot be understood is never safe.
 
+use millwright_api::paths;
 use serde::Deserialize;
 
 use crate::effect::{Effect, Kind};
-
-const PATH: &str = "/etc/containers/registries.conf";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -49,7 +48,7 @@ pub(super) fn only_adds(from: &Effect, to: &Effect) -> bool {
 
 impl Registries {
     fn of(effect: &Effect) -> Option<Self> {
-        match effect.paths.get(PATH).map(|it| &it.kind) {
+        match effect.paths.get(paths::REGISTRIES).map(|it| &it.kind) {
             None => Some(Self::default()),
             Some(Kind::File { contents, .. }) => toml::from_slice(&contents.0).ok(),
             Some(_) => None,

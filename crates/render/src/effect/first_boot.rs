@@ -92,6 +92,7 @@ fn sha256(bytes: &[u8]) -> String {
 /// The member `key` in canonical form; null if it is as good as unset.
 fn canonical(key: &str, value: Value) -> Value {
     match value {
+        // Unset, `shouldExist` is true and every other flag is false.
         Value::Bool(flag) if flag == (key == "shouldExist") => Value::Null,
         Value::String(text) if text.is_empty() => Value::Null,
         Value::String(text) if SECRET.contains(&key) => sha256(text.as_bytes()).into(),

@@ -184,6 +184,22 @@ fn a_conflict_between_configs_is_laid_on_the_one_with_the_entry() {
 }
 
 #[test]
+fn each_of_many_conflicts_is_laid_on_the_last_config_with_its_entry() {
+    let below = |index: usize| file(&format!("/a/{index}"), "data:,");
+    let all = stored("files", (0..999).map(below).collect());
+    let again = stored("files", json!([below(998)]));
+    let links = stored(
+        "links",
+        json!([{"path": "/a", "target": "/c"}, {"path": "/a/l", "target": "/c"}]),
+    );
+    let mut expected =
+        Vec::from_iter((0..998).map(|it| format!("0 spec.config.storage.files[{it}] conflict")));
+    expected.push("1 spec.config.storage.files[0] conflict".into());
+    expected.push("2 spec.config.storage.links[1] conflict".into());
+    assert_eq!(places(&render([all, again, links]).unwrap_err()), expected);
+}
+
+#[test]
 fn a_problem_in_spec_2_points_at_the_entry_as_it_was_written() {
     let entry = |mode: u32| json!({"filesystem": "root", "path": "/a", "mode": mode});
     let spec = json!({"config": {"ignition": {"version": "2.2.0"}, "storage": {"files": [entry(0o644), entry(644)]}}});
