@@ -82,7 +82,7 @@ fn fields(
         let value = match known().find(|it| it.0.eq_ignore_ascii_case(name)) {
             Some((known, shape)) if known == name => read(value, shape, &path, remarks),
             Some((known, _)) => {
-                remarks.warn(path, format!("is left out: the field is spelt {known}"));
+                remarks.warn(path, format!("has no effect: the field is spelt {known}"));
                 None
             }
             None => {
@@ -140,7 +140,7 @@ fn is_cpu_range(range: &str) -> bool {
 
 fn expected(shape: Shape) -> String {
     match shape {
-        Shape::Whole(least, most) if most >= i32::MAX.into() => {
+        Shape::Whole(least, i64::MAX) => {
             return format!("a whole number, at least {least}");
         }
         Shape::Whole(least, most) => return format!("a whole number from {least} to {most}"),

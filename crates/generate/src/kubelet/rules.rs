@@ -126,7 +126,23 @@ fn resources(it: &Config) -> Vec<Rule> {
         let amounts = ["systemReserved", "kubeReserved"].map(|of| amount(&it.0[of][resource]));
         amounts.into_iter().flatten().sum::<f64>()
     };
+    let percentages = |field: &str| {
+        let values = it.0[field].as_object().into_iter().flatten();
+        values.map(|(_, value)| value.as_str()?.strip_suffix('%'))
+    };
     vec![
+        (
+            percentages("evictionMinimumReclaim")
+                .flatten()
+                .any(|it| it.parse() == Ok(0.0)),
+            &["evictionMinimumReclaim"],
+            "a percentage here must be above 0; leave the signal out instead",
+        ),
+        (
+            percentages("qosReserved").any(|it| it.is_none_or(|it| it.parse::<u8>().is_err())),
+            &["qosReserved"],
+            "takes only a whole percentage, such as 50%",
+        ),
         (
             !it.flag("cgroupsPerQOS", true) && enforced.len() > enforces("none"),
             &["cgroupsPerQOS", "enforceNodeAllocatable"],

@@ -83,6 +83,7 @@ fn false_zero_and_empty_count_and_nothing_else_is_added() {
         "protectKernelDefaults": false, "podPidsLimit": 0, "resolvConf": "", "healthzPort": 0,
         "cgroupsPerQOS": false, "enforceNodeAllocatable": [], "evictionHard": {"memory.available": "0%"},
         "failSwapOn": false, "imageGCHighThresholdPercent": 100,
+        "qosReserved": {"memory": "0%"}, "evictionMinimumReclaim": {"memory.available": "1%", "nodefs.available": "1Gi"},
     });
     let mut expected = config(&generate(&cluster("crio")), "worker");
     expected
@@ -129,6 +130,12 @@ fn a_value_that_would_stop_the_kubelet_is_refused_at_its_key() {
             json!({"evictionSoft": {"memory.available": "1Gi"}}),
             "evictionSoft",
         ),
+        (
+            json!({"evictionMinimumReclaim": {"memory.available": "0%"}}),
+            "evictionMinimumReclaim",
+        ),
+        (json!({"qosReserved": {"memory": "1Gi"}}), "qosReserved"),
+        (json!({"qosReserved": {"memory": "0.5%"}}), "qosReserved"),
         (json!({"authentication": true}), "authentication"),
         (
             json!({"tlsCipherSuites": ["AES128-SHA"]}),
@@ -165,6 +172,15 @@ fn a_value_that_would_stop_the_kubelet_is_refused_at_its_key() {
             "{key}"
         );
     }
+}
+
+#[test]
+fn a_refusal_gives_the_bound_that_was_passed() {
+    let generated = generate(&with(json!({"maxPods": 3_000_000_000_u32})));
+    assert_eq!(
+        generated.problems[0].message,
+        "must be a whole number from 0 to 2147483647"
+    );
 }
 
 #[test]
