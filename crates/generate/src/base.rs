@@ -3,7 +3,9 @@
 //! Units and scripts are fixed text. Settings reach them through environment files alone. Files
 //! that users and other operators know by their paths are where OpenShift has them.
 
-use millwright_api::{MachineConfigPool, config::ProxyStatus};
+use millwright_api::config::ProxyStatus;
+use millwright_api::{MachineConfigPool, paths};
+use serde_json::Value;
 
 use crate::certificates::Bundle;
 use crate::draft::{Base, Draft, Parts};
@@ -14,16 +16,14 @@ use crate::{Inputs, ObjectName, environment, pull_secret};
 pub(crate) const KUBELET_LOGGING: &str = "/etc/systemd/system/kubelet.service.d/20-logging.conf";
 /// What the kubelet sets aside for the system. A KubeletConfig replaces this file.
 pub(crate) const NODE_SIZING: &str = "/etc/node-sizing-enabled.env";
-/// The variables in [`NODE_SIZING`], and their defaults.
-pub(crate) const SIZING_DEFAULTS: [(&str, &str); 4] = [
-    ("NODE_SIZING_ENABLED", "false"),
-    ("SYSTEM_RESERVED_CPU", "500m"),
-    ("SYSTEM_RESERVED_ES", "1Gi"),
-    ("SYSTEM_RESERVED_MEMORY", "1Gi"),
+/// Each resource that is set aside: its name, its variable in [`NODE_SIZING`], and its default.
+pub(crate) const RESERVED: [(&str, &str, &str); 3] = [
+    ("cpu", "SYSTEM_RESERVED_CPU", "500m"),
+    ("ephemeral-storage", "SYSTEM_RESERVED_ES", "1Gi"),
+    ("memory", "SYSTEM_RESERVED_MEMORY", "1Gi"),
 ];
 
 const PROXY_DROPIN: &str = "10-mco-default-env.conf";
-const TRUST_BUNDLE: &str = "/etc/pki/ca-trust/source/anchors/openshift-config-user-ca-bundle.crt";
 
 macro_rules! template {
     ($name:literal) => {
@@ -68,7 +68,7 @@ fn pull_secret(inputs: &Inputs, draft: &mut Draft) -> Private {
     )?;
     Some(text.map(|text| {
         draft.digests.add(pull_secret::name(), &text);
-        ("/var/lib/kubelet/config.json", text.into())
+        (paths::PULL_SECRET, text.into())
     }))
 }
 
@@ -117,12 +117,24 @@ fn trust_bundle(cluster: &Cluster, draft: &mut Draft) -> Private {
     if let Some(text) = &text {
         draft.digests.add("the trust bundle", text);
     }
-    Some(Some((TRUST_BUNDLE, text.unwrap_or_default().0)))
+    Some(Some((paths::TRUST_BUNDLE, text.unwrap_or_default().0)))
+}
+
+/// The text of [`NODE_SIZING`], given the kubelet's `systemReserved`.
+pub(crate) fn node_sizing(is_automatic: bool, reserved: &Value) -> String {
+    let switch = (
+        "NODE_SIZING_ENABLED",
+        if is_automatic { "true" } else { "false" },
+    );
+    let amounts = RESERVED.map(|(resource, variable, default)| {
+        (variable, reserved[resource].as_str().unwrap_or(default))
+    });
+    environment::file([switch].into_iter().chain(amounts))
 }
 
 fn machine(cluster: &Cluster, parts: &mut Parts) {
     parts
-        .file(NODE_SIZING, environment::file(SIZING_DEFAULTS), 0o644)
+        .file(NODE_SIZING, node_sizing(false, &Value::Null), 0o644)
         .file(KUBELET_LOGGING, template!("kubelet-logging.conf"), 0o644)
         .file(
             "/etc/sysctl.d/70-kubelet.conf",

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::ObjectName;
+use crate::{ObjectName, origin};
 
 /// The digest of each input, by a name such as `Proxy cluster`. Its text is the value of the
 /// annotation `millwright.dev/inputs`.
@@ -40,7 +40,7 @@ impl Digests {
     /// These, and the digests of those of a pool's `sources` that we did not generate.
     pub fn with_sources<'a>(&self, sources: impl IntoIterator<Item = &'a MachineConfig>) -> Self {
         let mut all = self.clone();
-        for source in sources.into_iter().filter(|it| !crate::draft::is_ours(it)) {
+        for source in sources.into_iter().filter(|it| !origin::is_ours(it)) {
             let name = ObjectName::new("MachineConfig", &source.name_any());
             match Effect::of(source) {
                 Ok(effect) => all.add(name, effect.digest()),

@@ -6,52 +6,8 @@ use kube::ResourceExt;
 use millwright_api::{MachineConfig, MachineConfigSpec, keys};
 use millwright_ignition::{Config, Dropin, File, Unit, Version};
 
+use crate::origin::{GENERATOR, sources};
 use crate::{Digests, Generated, GeneratedConfig, ObjectName, Problem};
-
-/// Holds no version, so that an upgrade of millwright rewrites nothing.
-const GENERATOR: &str = "millwright";
-
-/// Whether another controller, such as OpenShift's, generated this config.
-pub fn is_foreign(config: &MachineConfig) -> bool {
-    config.is_foreign()
-}
-
-/// Whether millwright generated this config from settings, and so may replace or remove it.
-pub fn is_generated(config: &MachineConfig) -> bool {
-    // A copy that somebody has made under another name has the annotation too, and is theirs.
-    let has_our_name = matches!(
-        Vec::from_iter(config.name_any().split('-'))[..],
-        ["00", "master" | "worker"]
-            | ["01", "master" | "worker", "kubelet"]
-            | ["01", "master" | "worker", "container", "runtime"]
-            | [
-                "97" | "99",
-                ..,
-                "generated",
-                "kubelet" | "containerruntime" | "registries"
-            ]
-    );
-    has_our_name && generator(config).is_some_and(|it| it == GENERATOR)
-}
-
-pub(crate) fn is_ours(config: &MachineConfig) -> bool {
-    generator(config).is_some_and(|it| it.starts_with(GENERATOR))
-}
-
-pub(crate) fn sources(config: &MachineConfig) -> impl Iterator<Item = &str> {
-    config
-        .annotations()
-        .get(keys::SOURCES)
-        .into_iter()
-        .flat_map(|it| it.split(','))
-}
-
-fn generator(config: &MachineConfig) -> Option<&String> {
-    config
-        .annotations()
-        .get(keys::GENERATED_BY)
-        .filter(|it| !it.is_empty())
-}
 
 /// The three configs that `master` and `worker` each get.
 #[derive(Clone, Copy)]

@@ -138,6 +138,11 @@ impl Inputs {
             .map(|it| it.0.as_str())
     }
 
+    /// Whether some stored config was made from this object.
+    pub(crate) fn is_in_effect(&self, object: &dyn fmt::Display) -> bool {
+        self.configs_made_from(object).next().is_some()
+    }
+
     pub(crate) fn proxy_ca(&self) -> Option<Location<'_>> {
         let name = &self.proxy.as_ref()?.spec.trusted_ca.as_ref()?.name;
         (!name.is_empty()).then_some(Location::new(CONFIG, name))
@@ -177,4 +182,21 @@ pub(crate) fn entries(map: &ConfigMap) -> impl Iterator<Item = (&str, &[u8])> {
 /// One value of a ConfigMap.
 pub(crate) fn entry<'a>(map: &'a ConfigMap, key: &str) -> Option<&'a [u8]> {
     entries(map).find_map(|(found, value)| (found == key).then_some(value))
+}
+
+/// One value of a Secret, and the field that holds it. A manifest may use `stringData`, which wins
+/// as it does in the API server.
+pub(crate) fn secret_entry<'a>(secret: &'a Secret, key: &str) -> Option<(&'static str, &'a [u8])> {
+    let written = secret.string_data.as_ref().and_then(|it| it.get(key));
+    match written {
+        Some(text) => Some(("stringData", text.as_bytes())),
+        None => Some(("data", &secret.data.as_ref()?.get(key)?.0)),
+    }
+}
+
+/// The objects in the order in which they are merged.
+pub(crate) fn by_name<K: ResourceExt>(objects: &[K]) -> Vec<&K> {
+    let mut sorted = Vec::from_iter(objects);
+    sorted.sort_by_key(|it| it.name_any());
+    sorted
 }

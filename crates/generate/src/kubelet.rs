@@ -2,9 +2,10 @@
 //!
 //! Settings are merged as untyped data, so a field is in the file only if somebody chose its value.
 
-mod base;
+mod cgroups;
 mod check;
 mod choice;
+mod defaults;
 mod fields;
 mod gates;
 mod rules;
@@ -16,23 +17,18 @@ use kube::ResourceExt;
 use millwright_api::MachineConfigPool;
 use serde_json::Value;
 
-use self::base::Defaults;
 use self::choice::Choice;
-use crate::base::{KUBELET_LOGGING, NODE_SIZING, SIZING_DEFAULTS};
+use self::defaults::Defaults;
+use crate::base::{KUBELET_LOGGING, NODE_SIZING, node_sizing};
 use crate::draft::{Base, Draft, Parts};
-use crate::remarks::{Remarks, config_from};
+use crate::inputs::by_name;
+use crate::remarks::Remarks;
 use crate::settings::Cluster;
-use crate::{Inputs, environment, pools};
+use crate::{Inputs, pools};
 
 const API_VERSION: &str = "kubelet.config.k8s.io/v1beta1";
 const KIND: &str = "KubeletConfiguration";
 const PATH: &str = "/etc/kubernetes/kubelet.conf";
-/// The resource of each variable of [`SIZING_DEFAULTS`] after the first.
-const RESERVED: [(&str, &str); 3] = [
-    ("SYSTEM_RESERVED_CPU", "cpu"),
-    ("SYSTEM_RESERVED_ES", "ephemeral-storage"),
-    ("SYSTEM_RESERVED_MEMORY", "memory"),
-];
 
 pub(crate) fn add(inputs: &Inputs, cluster: Option<&Cluster>, draft: &mut Draft) {
     let Some(cluster) = cluster else {
@@ -46,10 +42,10 @@ pub(crate) fn add(inputs: &Inputs, cluster: Option<&Cluster>, draft: &mut Draft)
         let config = defaults.config(role == "worker");
         write_config(config, draft.base(Base::Kubelet, role));
     }
-    base::cgroup_mode(inputs, draft);
-    let choices = pools::by_name(&inputs.kubelet_configs).into_iter();
+    cgroups::add(inputs, draft);
+    let choices = by_name(&inputs.kubelet_configs).into_iter();
     let choices = Vec::from_iter(choices.filter_map(|it| Choice::read(it, inputs, cluster, draft)));
-    for pool in pools::by_name(&inputs.pools) {
+    for pool in by_name(&inputs.pools) {
         add_pool(pool, &choices, &defaults, inputs, draft);
     }
 }
@@ -81,11 +77,11 @@ fn add_pool(
         }
     };
     if !defaults.is_sound {
-        draft.keep(format!("99-{name}-generated-kubelet"));
+        draft.keep(pools::config_name(&name, "kubelet"));
     }
     choice::warn_of_overrides(&choices, &name, draft);
     let sources = Vec::from_iter(choices.iter().map(|it| &it.object));
-    if let Some(parts) = config_from(&sources, (&name, "kubelet"), inputs, draft) {
+    if let Some(parts) = pools::config_from(&sources, (&name, "kubelet"), inputs, draft) {
         write_arguments(&choices, &config, parts);
         write_config(config, parts);
     }
@@ -102,15 +98,14 @@ fn drop_conflicting(
     for (fields, demand) in rules::breaches(config) {
         let setters = Vec::from_iter(choices.iter().filter_map(|choice| {
             let field = fields.iter().find(|it| !choice.settings[**it].is_null())?;
-            Some((
-                inputs.configs_made_from(&choice.object).next().is_some(),
-                &choice.object,
-                field,
-            ))
+            Some((inputs.is_in_effect(&choice.object), &choice.object, field))
         }));
         // A newcomer is blamed before an object that is in effect.
-        let has_newcomer = setters.iter().any(|it| !it.0);
-        for (_, object, field) in setters.into_iter().filter(|it| !(it.0 && has_newcomer)) {
+        let has_newcomer = setters.iter().any(|(is_in_effect, ..)| !is_in_effect);
+        for (is_in_effect, object, field) in setters {
+            if is_in_effect && has_newcomer {
+                continue;
+            }
             let mut remarks = Remarks::on(object.clone());
             remarks.refuse(format!("{}.{field}", check::ROOT), demand);
             remarks.accept(inputs, draft);
@@ -147,17 +142,7 @@ fn write_arguments(choices: &[&Choice], config: &Value, parts: &mut Parts) {
         parts.file(KUBELET_LOGGING, dropin, 0o644);
     }
     if let Some(is_automatic) = choices.iter().rev().find_map(|it| it.automatic_sizing) {
-        let switch = (
-            SIZING_DEFAULTS[0].0,
-            if is_automatic { "true" } else { "false" },
-        );
-        let amounts = RESERVED.into_iter().filter_map(|(variable, resource)| {
-            Some((variable, config["systemReserved"][resource].as_str()?))
-        });
-        parts.file(
-            NODE_SIZING,
-            environment::file([switch].into_iter().chain(amounts)),
-            0o644,
-        );
+        let sizing = node_sizing(is_automatic, &config["systemReserved"]);
+        parts.file(NODE_SIZING, sizing, 0o644);
     }
 }

@@ -12,6 +12,7 @@ mod environment;
 mod fixture;
 mod inputs;
 mod kubelet;
+mod origin;
 mod pools;
 mod problem;
 mod pull_secret;
@@ -30,8 +31,8 @@ use kube::ResourceExt;
 use millwright_api::{ControllerConfig, MachineConfig};
 
 pub use digests::Digests;
-pub use draft::{is_foreign, is_generated};
 pub use inputs::{Inputs, Location, PULL_SECRET};
+pub use origin::{is_foreign, is_generated};
 pub use problem::{ObjectName, Problem};
 pub use tokens::Tokens;
 pub use user_data::UserData;
@@ -68,7 +69,7 @@ impl Generated {
     pub fn configs_made_from(&self, object: &str) -> impl Iterator<Item = String> {
         let configs = self.configs.iter().map(|it| &it.config);
         configs
-            .filter(move |it| draft::sources(it).any(|it| it == object))
+            .filter(move |it| origin::sources(it).any(|it| it == object))
             .map(ResourceExt::name_any)
     }
 }

@@ -1,4 +1,4 @@
-//! Which pools an object is for.
+//! Which pools an object is for, and the config in which it reaches each.
 
 use std::collections::BTreeSet;
 
@@ -7,9 +7,9 @@ use kube::ResourceExt;
 use millwright_api::selector::Selector;
 use millwright_api::{MachineConfigPool, keys};
 
-use crate::draft::Draft;
+use crate::draft::{Draft, Parts};
 use crate::remarks::Remarks;
-use crate::{Inputs, Problem};
+use crate::{Inputs, ObjectName, Problem};
 
 const KEY: &str = "spec.machineConfigPoolSelector";
 
@@ -31,19 +31,20 @@ pub(crate) fn selected(
         .pools
         .iter()
         .filter(|it| selector.matches(it.labels()));
-    let (reached, deaf): (Vec<_>, Vec<_>) = matching.partition(|it| takes(it, &it.name_any()));
+    let (reached, out_of_reach): (Vec<_>, Vec<_>) =
+        matching.partition(|it| takes(it, &it.name_any()));
     // These hold nothing back: a pool that is no longer selected is to lose the settings.
     let mut fail = |message: String| {
         draft
             .problems
             .push(remarks.object.problem(KEY, Problem::NO_POOL, message))
     };
-    for name in deaf.iter().map(|it| it.name_any()) {
+    for name in out_of_reach.iter().map(|it| it.name_any()) {
         fail(format!(
             "selects the pool {name}, whose machineConfigSelector leaves out the role {name}"
         ));
     }
-    if reached.is_empty() && deaf.is_empty() {
+    if reached.is_empty() && out_of_reach.is_empty() {
         fail("matches the labels of no MachineConfigPool".into());
     }
     reached.iter().map(|it| it.name_any()).collect()
@@ -55,9 +56,42 @@ pub(crate) fn takes(pool: &MachineConfigPool, role: &str) -> bool {
     Selector::new(pool.spec.machine_config_selector.as_ref()).is_ok_and(|it| it.matches(&labels))
 }
 
-/// The objects in the order in which they are merged.
-pub(crate) fn by_name<K: ResourceExt>(objects: &[K]) -> Vec<&K> {
-    let mut sorted = Vec::from_iter(objects);
-    sorted.sort_by_key(|it| it.name_any());
-    sorted
+/// The name of the pool's config for `kubelet`, `containerruntime` or `registries`.
+pub(crate) fn config_name(pool: &str, what: &str) -> String {
+    format!("99-{pool}-generated-{what}")
+}
+
+/// Starts the config of [that name](config_name), made from these objects. There is none if they
+/// are none, or if another controller's stands in its place.
+pub(crate) fn config_from<'a>(
+    sources: &[&ObjectName],
+    (pool, what): (&str, &str),
+    inputs: &Inputs,
+    draft: &'a mut Draft,
+) -> Option<&'a mut Parts> {
+    let name = config_name(pool, what);
+    // OpenShift numbers the configs of a pool's second and later objects.
+    if let Some(foreign) = inputs
+        .foreign_configs
+        .iter()
+        .find(|it| it.starts_with(&name))
+    {
+        let message = format!(
+            "changes do not reach the pool {pool} while OpenShift's MachineConfig {foreign} exists; \
+             delete that for millwright to generate its own"
+        );
+        let warnings = sources
+            .iter()
+            .map(|it| it.problem("spec", Problem::SUPERSEDED, &message));
+        draft.warnings.extend(warnings);
+        return None;
+    }
+    sources.first()?;
+    let parts = draft.config(&name, pool, ObjectName::new("MachineConfigPool", pool));
+    let names = Vec::from_iter(sources.iter().map(ToString::to_string));
+    parts
+        .config
+        .annotations_mut()
+        .insert(keys::SOURCES.into(), names.join(","));
+    Some(parts)
 }

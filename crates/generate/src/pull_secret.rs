@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
+use crate::inputs::secret_entry;
 use crate::{ObjectName, PULL_SECRET, Problem};
 
 const KEY: &str = ".dockerconfigjson";
@@ -17,27 +18,12 @@ pub(crate) fn name() -> ObjectName {
 
 /// Compact JSON with sorted keys.
 pub(crate) fn canonical(secret: &Secret) -> Result<String, Problem> {
-    // A manifest may use `stringData`, which wins as it does in the API server.
-    let typed = secret
-        .string_data
-        .as_ref()
-        .and_then(|it| it.get(KEY))
-        .map(String::as_bytes);
-    let stored = secret
-        .data
-        .as_ref()
-        .and_then(|it| it.get(KEY))
-        .map(|it| &it.0[..]);
-    let field = if typed.is_some() {
-        "stringData"
-    } else {
-        "data"
+    let problem = |field: &str, message: String| {
+        name().problem(format!("{field}.{KEY}"), "invalid-pull-secret", message)
     };
-    typed
-        .or(stored)
-        .ok_or_else(|| "is missing".into())
-        .and_then(parse)
-        .map_err(|message| name().problem(format!("{field}.{KEY}"), "invalid-pull-secret", message))
+    let (field, text) =
+        secret_entry(secret, KEY).ok_or_else(|| problem("data", "is missing".into()))?;
+    parse(text).map_err(|message| problem(field, message))
 }
 
 fn parse(text: &[u8]) -> Result<String, String> {

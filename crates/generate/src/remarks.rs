@@ -3,10 +3,7 @@
 //! An object counts whole or not at all. A refused one holds back only the stored configs that it
 //! went into, so that they stay as they were, and a new one that is wrong stops nothing.
 
-use kube::ResourceExt;
-use millwright_api::keys;
-
-use crate::draft::{Draft, Parts};
+use crate::draft::Draft;
 use crate::{Inputs, ObjectName, Problem};
 
 pub(crate) struct Remarks {
@@ -60,39 +57,4 @@ impl Remarks {
         }
         is_sound
     }
-}
-
-/// Starts the config `99-<pool>-generated-<what>`, made from these objects. There is none if they
-/// are none, or if another controller's stands in its place.
-pub(crate) fn config_from<'a>(
-    sources: &[&ObjectName],
-    (pool, what): (&str, &str),
-    inputs: &Inputs,
-    draft: &'a mut Draft,
-) -> Option<&'a mut Parts> {
-    let name = format!("99-{pool}-generated-{what}");
-    // OpenShift numbers the configs of a pool's second and later objects.
-    if let Some(foreign) = inputs
-        .foreign_configs
-        .iter()
-        .find(|it| it.starts_with(&name))
-    {
-        let message = format!(
-            "changes do not reach the pool {pool} while OpenShift's MachineConfig {foreign} exists; \
-             delete that for millwright to generate its own"
-        );
-        let warnings = sources
-            .iter()
-            .map(|it| it.problem("spec", Problem::SUPERSEDED, &message));
-        draft.warnings.extend(warnings);
-        return None;
-    }
-    sources.first()?;
-    let parts = draft.config(&name, pool, ObjectName::new("MachineConfigPool", pool));
-    let names = Vec::from_iter(sources.iter().map(ToString::to_string));
-    parts
-        .config
-        .annotations_mut()
-        .insert(keys::SOURCES.into(), names.join(","));
-    Some(parts)
 }

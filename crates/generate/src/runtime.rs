@@ -12,14 +12,18 @@ mod scope;
 mod tests;
 mod tuning;
 
-use millwright_api::MachineConfigPool;
+use millwright_api::{MachineConfigPool, paths};
 use toml::{Table, toml};
 
 use self::registries::Registries;
 use crate::Inputs;
 use crate::draft::{Base, Draft};
-use crate::remarks::config_from;
+use crate::pools::config_from;
 use crate::settings::{Cluster, Runtime};
+
+const ASSUMES_CRIO: &str =
+    "takes effect only on machines that run CRI-O, as no Infrastructure names the runtime";
+const NO_EQUIVALENT: &str = "has no equivalent in containerd";
 
 /// Paths and their contents.
 type Files = Vec<(String, String)>;
@@ -59,13 +63,12 @@ fn sandbox_image(cluster: &Cluster) -> Option<&str> {
 }
 
 fn crio_config(cluster: &Cluster) -> (String, String) {
-    const PULL_SECRET: &str = "/var/lib/kubelet/config.json";
     let mut image = Table::new();
     if let Some(sandbox) = sandbox_image(cluster) {
         // The kubelet hands over credentials for every image but this one.
         image.extend(toml! {
             pause_image = sandbox
-            pause_image_auth_file = PULL_SECRET
+            pause_image_auth_file = (paths::PULL_SECRET)
         });
     }
     let config = toml! {

@@ -88,22 +88,25 @@ pub(crate) fn derive(inputs: &Inputs, draft: &mut Draft) -> Option<Cluster> {
 
 /// Remembers which fields follow an input.
 struct Fields<'a> {
+    /// Those that did when the ControllerConfig was stored.
     followed: BTreeSet<&'a str>,
+    /// Those that do now.
     follows: BTreeSet<&'static str>,
     draft: &'a mut Draft,
 }
 
 impl Fields<'_> {
-    /// Sets a field from its input, which is `Ok(None)` if absent. A problem holds back `users`.
+    /// Sets a field from its input, which is `Ok(None)` if absent. A problem holds back
+    /// `dependents`, the base configs that are made from the field.
     fn set<T: Default>(
         &mut self,
         name: &'static str,
         field: &mut T,
         input: Result<Option<T>, Problem>,
-        users: &[Base],
+        dependents: &[Base],
     ) {
         let followed = self.followed.contains(name);
-        match self.check(input, users) {
+        match self.check(input, dependents) {
             Some(Some(value)) => {
                 *field = value;
                 self.follows.insert(name);
@@ -114,7 +117,7 @@ impl Fields<'_> {
         }
     }
 
-    fn check<T>(&mut self, input: Result<T, Problem>, users: &[Base]) -> Option<T> {
+    fn check<T>(&mut self, input: Result<T, Problem>, dependents: &[Base]) -> Option<T> {
         // Several fields may stumble over the same fault.
         let is_known = input
             .as_ref()
@@ -124,7 +127,7 @@ impl Fields<'_> {
         } else {
             self.draft.check(input)
         };
-        for base in users.iter().filter(|_| value.is_none()) {
+        for base in dependents.iter().filter(|_| value.is_none()) {
             for role in MachineConfigPool::BUILT_IN {
                 self.draft.keep(base.name(role));
             }

@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 
+use crate::inputs::secret_entry;
 use crate::{ObjectName, Problem};
 
 const CURRENT: &str = "token";
@@ -40,9 +41,7 @@ impl Tokens {
     /// Reads their Secret, as it is stored or as it is written in a manifest.
     pub fn read(secret: &Secret) -> Result<Self, Problem> {
         let text = |key: &str| {
-            let written = secret.string_data.as_ref().and_then(|it| it.get(key));
-            let stored = || secret.data.as_ref()?.get(key).map(|it| &it.0[..]);
-            let text = String::from_utf8_lossy(written.map(String::as_bytes).or_else(stored)?);
+            let text = String::from_utf8_lossy(secret_entry(secret, key)?.1);
             Some(text.trim_start_matches('\u{feff}').trim().to_owned())
         };
         if text(VERSION.0).is_some_and(|it| it != VERSION.1) {

@@ -6,14 +6,16 @@ use kube::ResourceExt;
 use millwright_api::KubeletConfig;
 use serde_json::{Value, json};
 
-use super::base::{CLUSTER_DOMAIN, STATIC_PODS};
 use super::check::{self, ROOT};
+use super::defaults::{CLUSTER_DOMAIN, STATIC_PODS};
 use super::{merge, tls};
 use crate::draft::Draft;
+use crate::inputs::by_name;
 use crate::remarks::Remarks;
 use crate::settings::{Cluster, Runtime};
 use crate::{Inputs, ObjectName, Problem, pools};
 
+/// What an accepted KubeletConfig asks for, and of which pools.
 pub(super) struct Choice {
     pub(super) object: ObjectName,
     pub(super) pools: BTreeSet<String>,
@@ -181,7 +183,7 @@ fn clashes(earlier: &Value, later: &Value, path: &str) -> Vec<String> {
 
 /// On a plain cluster we do not know which file a kubelet reads, or what else is in it.
 pub(super) fn refuse_all(inputs: &Inputs, draft: &mut Draft) {
-    for config in pools::by_name(&inputs.kubelet_configs) {
+    for config in by_name(&inputs.kubelet_configs) {
         let mut remarks = Remarks::on(ObjectName::new("KubeletConfig", &config.name_any()));
         check::chosen(
             config.spec.kubelet_config.as_ref().unwrap_or_default(),

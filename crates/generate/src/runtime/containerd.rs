@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use millwright_api::paths::{CONTAINERD_HOSTS, REGISTRY_CAS};
 use toml::{Table, toml};
 
 use super::registries::{By, Registries};
@@ -9,9 +10,6 @@ use super::{Files, sandbox_image, scope};
 use crate::settings::Cluster;
 
 pub(super) const DROPINS: &str = "/etc/containerd/conf.d";
-const HOSTS: &str = "/etc/containerd/certs.d";
-/// Where the agent keeps the registries' CAs.
-const CAS: &str = "/etc/docker/certs.d";
 
 /// Version 2 of the format, which containerd 1.7 and 2 both read.
 pub(super) fn config(cluster: &Cluster, runtime: Option<&str>) -> (String, String) {
@@ -19,7 +17,7 @@ pub(super) fn config(cluster: &Cluster, runtime: Option<&str>) -> (String, Strin
     options.extend(runtime.map(|it| ("BinaryName".into(), it.into())));
     let mut cri = toml! {
         [registry]
-        config_path = (format!("{HOSTS}:{CAS}"))
+        config_path = (format!("{CONTAINERD_HOSTS}:{REGISTRY_CAS}"))
 
         [containerd.runtimes.runc]
         runtime_type = "io.containerd.runc.v2"
@@ -40,7 +38,7 @@ pub(super) fn hosts(registries: &Registries, cluster: &Cluster) -> Files {
     let hosts = BTreeSet::from_iter(registries.mirrored.keys().chain(&registries.insecure));
     let file = |host: &String| {
         (
-            format!("{HOSTS}/{host}/hosts.toml"),
+            format!("{CONTAINERD_HOSTS}/{host}/hosts.toml"),
             hosts_file(host, registries, cluster),
         )
     };
@@ -101,7 +99,7 @@ fn endpoints(
     if is_insecure {
         settings.insert("skip_verify".into(), true.into());
     } else if cluster.config.registry_cas().contains_key(host) {
-        settings.insert("ca".into(), format!("{CAS}/{host}/ca.crt").into());
+        settings.insert("ca".into(), format!("{REGISTRY_CAS}/{host}/ca.crt").into());
     }
     let secure = (format!("https://{address}"), settings);
     [secure]

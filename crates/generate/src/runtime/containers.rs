@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use millwright_api::paths;
 use serde_json::{Map, json};
 use toml::{Table, toml};
 
@@ -21,15 +22,17 @@ pub(super) fn files(registries: &Registries) -> Files {
     let search = config.entry("unqualified-search-registries");
     search.or_insert(Vec::from(USUAL_SEARCH).into());
     vec![
-        ("/etc/containers/registries.conf".into(), config.to_string()),
-        ("/etc/containers/policy.json".into(), policy(registries)),
+        (paths::REGISTRIES.into(), config.to_string()),
+        (paths::IMAGE_POLICY.into(), policy(registries)),
     ]
 }
 
 /// What can be said without replacing a file of the machine's own.
 pub(super) fn dropin(registries: &Registries) -> Files {
-    let path = "/etc/containers/registries.conf.d/99-millwright.conf";
-    vec![(path.into(), config(registries).to_string())]
+    vec![(
+        paths::REGISTRIES_DROP_IN.into(),
+        config(registries).to_string(),
+    )]
 }
 
 fn config(registries: &Registries) -> Table {

@@ -6,9 +6,9 @@ use kube::ResourceExt;
 use millwright_api::config::RegistrySources;
 use millwright_api::{MirrorSourcePolicy, Mirrors};
 
-use super::{order, sandbox_image, scope};
+use super::{ASSUMES_CRIO, NO_EQUIVALENT, order, sandbox_image, scope};
 use crate::draft::Draft;
-use crate::pools::by_name;
+use crate::inputs::by_name;
 use crate::remarks::Remarks;
 use crate::settings::{Cluster, Runtime};
 use crate::{Inputs, ObjectName};
@@ -34,6 +34,7 @@ pub(super) struct Registries {
 #[derive(Default)]
 pub(super) struct Mirrored {
     lists: Vec<(By, Vec<String>)>,
+    /// Whether its policy is `NeverContactSource`.
     pub(super) shuns_source: bool,
 }
 
@@ -60,7 +61,6 @@ struct Set {
     entries: Vec<Mirrors>,
 }
 
-const NO_EQUIVALENT: &str = "has no equivalent in containerd";
 const SOURCES: &str = "spec.registrySources";
 
 impl Registries {
@@ -68,7 +68,7 @@ impl Registries {
         let mut all = Self::default();
         let mut sets = sets(inputs);
         // Of two that contradict each other, the one in effect stays.
-        sets.sort_by_key(|it| inputs.configs_made_from(&it.object).next().is_none());
+        sets.sort_by_key(|it| !inputs.is_in_effect(&it.object));
         for set in sets {
             let mut remarks = Remarks::on(set.object.clone());
             all.check_set(&set, cluster, &mut remarks);
@@ -130,7 +130,7 @@ impl Registries {
             }
         }
         if cluster.is_none() && set.entries.iter().any(says_anything) {
-            remarks.warn("spec", super::tuning::ASSUMES_CRIO);
+            remarks.warn("spec", ASSUMES_CRIO);
         }
     }
 
@@ -246,7 +246,7 @@ fn check_image(lists: &RegistrySources, cluster: Option<&Cluster>, remarks: &mut
         if is_containerd(cluster) && field != "insecureRegistries" && !list.is_empty() {
             remarks.unsupported(key(field), NO_EQUIVALENT);
         } else if cluster.is_none() && !list.is_empty() {
-            remarks.warn("spec", super::tuning::ASSUMES_CRIO);
+            remarks.warn("spec", ASSUMES_CRIO);
         }
     }
     if !blocked.is_empty() && !allowed.is_empty() {

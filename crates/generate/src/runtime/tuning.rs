@@ -6,24 +6,23 @@ use kube::ResourceExt;
 use millwright_api::RuntimeSettings;
 use toml::{Table, Value, toml};
 
-use super::containerd;
+use super::{ASSUMES_CRIO, NO_EQUIVALENT, containerd};
 use crate::draft::Draft;
+use crate::inputs::by_name;
 use crate::quantity::amount;
-use crate::remarks::{Remarks, config_from};
+use crate::remarks::Remarks;
 use crate::settings::{Cluster, Runtime};
 use crate::{Inputs, ObjectName, pools};
 
-pub(super) const ASSUMES_CRIO: &str =
-    "takes effect only on machines that run CRI-O, as no Infrastructure names the runtime";
 const ROOT: &str = "spec.containerRuntimeConfig";
 const LEVELS: [&str; 7] = ["fatal", "panic", "error", "warn", "info", "debug", "trace"];
 
 /// A file's path and contents, by the field that it is made from.
-type Files = BTreeMap<&'static str, (String, String)>;
+type FilesByField = BTreeMap<&'static str, (String, String)>;
 
 pub(super) fn add(inputs: &Inputs, cluster: Option<&Cluster>, draft: &mut Draft) {
-    let mut by_pool: BTreeMap<String, Vec<(ObjectName, Files)>> = BTreeMap::new();
-    for config in pools::by_name(&inputs.runtime_configs) {
+    let mut by_pool: BTreeMap<String, Vec<(ObjectName, FilesByField)>> = BTreeMap::new();
+    for config in by_name(&inputs.runtime_configs) {
         let (object, spec) = (
             ObjectName::new("ContainerRuntimeConfig", &config.name_any()),
             &config.spec,
@@ -48,7 +47,7 @@ pub(super) fn add(inputs: &Inputs, cluster: Option<&Cluster>, draft: &mut Draft)
             };
             Some((field, file))
         });
-        let files = Files::from_iter(files);
+        let files = FilesByField::from_iter(files);
         if cluster.is_none() {
             remarks.warn("spec", ASSUMES_CRIO);
         }
@@ -67,7 +66,12 @@ pub(super) fn add(inputs: &Inputs, cluster: Option<&Cluster>, draft: &mut Draft)
     }
 }
 
-fn add_pool(pool: &str, objects: &[(ObjectName, Files)], inputs: &Inputs, draft: &mut Draft) {
+fn add_pool(
+    pool: &str,
+    objects: &[(ObjectName, FilesByField)],
+    inputs: &Inputs,
+    draft: &mut Draft,
+) {
     let mut merged = BTreeMap::new();
     for (object, files) in objects {
         for (field, file) in files {
@@ -85,7 +89,7 @@ fn add_pool(pool: &str, objects: &[(ObjectName, Files)], inputs: &Inputs, draft:
         }
     }
     let sources = Vec::from_iter(objects.iter().map(|it| &it.0));
-    if let Some(parts) = config_from(&sources, (pool, "containerruntime"), inputs, draft) {
+    if let Some(parts) = pools::config_from(&sources, (pool, "containerruntime"), inputs, draft) {
         for (_, (path, text)) in merged.values() {
             parts.file(path, text, 0o644);
         }
@@ -173,7 +177,7 @@ fn of_containerd(
     };
     remarks.unsupported(
         format!("{ROOT}.{field}"),
-        format!("has no equivalent in containerd{advice}"),
+        format!("{NO_EQUIVALENT}{advice}"),
     );
     None
 }

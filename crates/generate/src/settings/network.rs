@@ -1,9 +1,10 @@
 //! What follows from the cluster's networks. The spec counts, and the status only where it is silent.
 
+use std::net::IpAddr;
+
 use ipnet::IpNet;
 use millwright_api::config::{ClusterNetworkEntry, Network};
 use millwright_api::{ControllerConfigSpec, manifest};
-use std::net::IpAddr;
 
 use super::Fields;
 use crate::draft::Base;

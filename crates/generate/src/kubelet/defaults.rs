@@ -1,10 +1,10 @@
 //! The kubelet's settings before any KubeletConfig.
 
-use millwright_api::MachineConfigPool;
+use millwright_api::paths;
 use serde_json::{Map, Value, json};
 
-use super::{API_VERSION, KIND, RESERVED, gates, merge, tls};
-use crate::base::SIZING_DEFAULTS;
+use super::{API_VERSION, KIND, gates, merge, tls};
+use crate::base::RESERVED;
 use crate::draft::Draft;
 use crate::remarks::Remarks;
 use crate::settings::Cluster;
@@ -17,7 +17,7 @@ pub(super) struct Defaults {
     shared: Value,
     /// How often a worker looks at its own status.
     worker_frequency: &'static str,
-    /// Whether every input was. If not, no kubelet's config may be made anew.
+    /// Whether every input was accepted. If not, no kubelet's config may be made anew.
     pub(super) is_sound: bool,
 }
 
@@ -79,16 +79,13 @@ impl Defaults {
 }
 
 fn fixed() -> Value {
-    let reserved = RESERVED.into_iter().filter_map(|(variable, resource)| {
-        let (_, amount) = SIZING_DEFAULTS.into_iter().find(|it| it.0 == variable)?;
-        Some((resource.into(), amount.into()))
-    });
+    let reserved = RESERVED.map(|(resource, _, amount)| (resource.into(), amount.into()));
     json!({
         "apiVersion": API_VERSION,
         "kind": KIND,
         "authentication": {
             "anonymous": {"enabled": false},
-            "x509": {"clientCAFile": "/etc/kubernetes/kubelet-ca.crt"},
+            "x509": {"clientCAFile": paths::KUBELET_CA},
         },
         "cgroupDriver": "systemd",
         "clusterDomain": CLUSTER_DOMAIN,
@@ -106,35 +103,4 @@ fn fixed() -> Value {
         "staticPodPath": STATIC_PODS,
         "systemReserved": Map::from_iter(reserved),
     })
-}
-
-/// Kernel arguments for the cgroup mode, if one is chosen.
-pub(super) fn cgroup_mode(inputs: &Inputs, draft: &mut Draft) {
-    let node = ObjectName::setting("Node");
-    let names =
-        MachineConfigPool::BUILT_IN.map(|role| (role, format!("97-{role}-generated-kubelet")));
-    let arguments = match inputs
-        .node
-        .as_ref()
-        .and_then(|it| it.spec.cgroup_mode.as_deref())
-    {
-        None | Some("") => return,
-        Some("v1") => [
-            "systemd.unified_cgroup_hierarchy=0",
-            "systemd.legacy_systemd_cgroup_controller=1",
-        ],
-        Some("v2") => ["systemd.unified_cgroup_hierarchy=1", "cgroup_no_v1=all"],
-        Some(_) => {
-            draft.problems.push(node.problem(
-                "spec.cgroupMode",
-                "invalid-value",
-                "must be v1 or v2",
-            ));
-            return names.into_iter().for_each(|(_, name)| draft.keep(name));
-        }
-    };
-    for (role, name) in names {
-        let spec = &mut draft.config(&name, role, node.clone()).config.spec;
-        spec.kernel_arguments = Some(arguments.map(String::from).into());
-    }
 }

@@ -1,0 +1,36 @@
+//! The Node's `cgroupMode`, as kernel arguments. With none chosen there is no config for it.
+
+use millwright_api::MachineConfigPool;
+
+use crate::draft::Draft;
+use crate::{Inputs, ObjectName};
+
+pub(super) fn add(inputs: &Inputs, draft: &mut Draft) {
+    let node = ObjectName::setting("Node");
+    let names =
+        MachineConfigPool::BUILT_IN.map(|role| (role, format!("97-{role}-generated-kubelet")));
+    let arguments = match inputs
+        .node
+        .as_ref()
+        .and_then(|it| it.spec.cgroup_mode.as_deref())
+    {
+        None | Some("") => return,
+        Some("v1") => [
+            "systemd.unified_cgroup_hierarchy=0",
+            "systemd.legacy_systemd_cgroup_controller=1",
+        ],
+        Some("v2") => ["systemd.unified_cgroup_hierarchy=1", "cgroup_no_v1=all"],
+        Some(_) => {
+            draft.problems.push(node.problem(
+                "spec.cgroupMode",
+                "invalid-value",
+                "must be v1 or v2",
+            ));
+            return names.into_iter().for_each(|(_, name)| draft.keep(name));
+        }
+    };
+    for (role, name) in names {
+        let spec = &mut draft.config(&name, role, node.clone()).config.spec;
+        spec.kernel_arguments = Some(arguments.map(String::from).into());
+    }
+}
