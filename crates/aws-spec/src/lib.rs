@@ -9,16 +9,18 @@
     reason = "types and fields are named after OpenShift's, which docs/aws.md describes"
 )]
 
+mod decode;
 mod machine;
 mod rules;
 #[cfg(test)]
 mod tests;
 
 use millwright_plan::cloud::Invalid;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::decode::decode;
+pub use self::decode::field;
 pub use self::machine::{
     DEFAULT_CREDENTIALS, DEFAULT_USER_DATA, fill_in_defaults, problems, region,
 };
@@ -31,7 +33,7 @@ const DEFAULT_INSTANCE_TYPE: &str = if cfg!(target_arch = "aarch64") {
 } else {
     "m5.large"
 };
-/// They all go into one condition.
+/// How many problems an error names, since they all go into one condition.
 const MOST_PROBLEMS: usize = 10;
 
 /// A providerSpec that can be launched, with its defaults filled in.
@@ -191,18 +193,15 @@ impl Spec {
 
     /// The spec and its problems, unless it does not even decode.
     fn examine(value: &Value) -> Result<(Self, Vec<Invalid>), Invalid> {
-        let mut unknown = Vec::new();
-        let mut spec: Self = decode("", value, |path| {
-            unknown.push(Invalid::new(
-                name_of(&path),
-                "millwright does not apply this field",
-            ));
+        let mut problems = Vec::new();
+        let mut spec: Self = decode("", value, |name| {
+            problems.push(Invalid::new(name, "millwright does not apply this field"));
         })?;
         if spec.instance_type.is_empty() {
             spec.instance_type = DEFAULT_INSTANCE_TYPE.into();
         }
-        unknown.extend(rules::broken_by(&spec));
-        Ok((spec, unknown))
+        problems.extend(rules::broken_by(&spec));
+        Ok((spec, problems))
     }
 
     pub fn market(&self) -> Market {
@@ -210,64 +209,5 @@ impl Spec {
             Some(_) => Market::Spot,
             None => self.market_type.unwrap_or(Market::OnDemand),
         }
-    }
-}
-
-/// One field of a providerSpec, such as `placement.region`, whatever is wrong with the others.
-pub fn field<T: DeserializeOwned + Default>(value: &Value, path: &str) -> Result<T, Invalid> {
-    let (mut found, mut walked) = (value, Vec::new());
-    for name in path.split('.') {
-        if !found.is_object() && !found.is_null() {
-            return Err(Invalid::new(walked.join("."), "must be an object"));
-        }
-        found = &found[name];
-        walked.push(name);
-    }
-    if is_unset(found) {
-        Ok(T::default())
-    } else {
-        decode(path, found, |_| {})
-    }
-}
-
-fn decode<T: DeserializeOwned>(
-    at: &str,
-    value: &Value,
-    mut unknown: impl FnMut(serde_ignored::Path),
-) -> Result<T, Invalid> {
-    let mut value = value.clone();
-    drop_unset(&mut value);
-    let decoder = serde_ignored::Deserializer::new(value, &mut unknown);
-    serde_path_to_error::deserialize(decoder).map_err(|error| {
-        let path = format!("{at}{}", error.path());
-        Invalid::new(path.trim_end_matches('.'), error.inner().to_string())
-    })
-}
-
-/// Go's encoder writes these for fields that nobody set.
-fn is_unset(value: &Value) -> bool {
-    value.is_null() || value == ""
-}
-
-fn drop_unset(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            // The empty string is how EC2 is told `noDevice`.
-            fields.retain(|name, it| !is_unset(it) || name == "noDevice");
-            fields.values_mut().for_each(drop_unset);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_unset),
-        _ => {}
-    }
-}
-
-fn name_of(path: &serde_ignored::Path) -> String {
-    use serde_ignored::Path::{Map, NewtypeStruct, NewtypeVariant, Root, Seq, Some};
-    match path {
-        Root => String::new(),
-        Seq { parent, index } => format!("{}[{index}]", name_of(parent)),
-        Map { parent: Root, key } => key.escape_debug().to_string(),
-        Map { parent, key } => format!("{}.{}", name_of(parent), key.escape_debug()),
-        Some { parent } | NewtypeStruct { parent } | NewtypeVariant { parent } => name_of(parent),
     }
 }

@@ -6,7 +6,8 @@ use millwright_api::machine::Machine;
 use millwright_plan::cloud::Invalid;
 use serde_json::Value;
 
-use crate::{DEFAULT_INSTANCE_TYPE, Spec, Tenancy, field, is_unset};
+use crate::decode::{field, is_unset};
+use crate::{DEFAULT_INSTANCE_TYPE, Spec, Tenancy};
 
 /// The Secret that an instance boots from, unless its spec names one.
 pub const DEFAULT_USER_DATA: &str = "worker-user-data";

@@ -2,6 +2,7 @@ use std::path::Path;
 
 use serde_json::json;
 
+use super::decode::is_unset;
 use super::*;
 
 fn read(fields: Value) -> Result<Spec, Invalid> {

@@ -8,10 +8,10 @@ use aws_sdk_elasticloadbalancingv2 as network;
 use millwright_control::provider::{Error, Instance, Invalid, Reason};
 use network::types::{TargetDescription, TargetGroup, TargetHealthStateEnum, TargetTypeEnum};
 
+use crate::convert::has_ended;
 use crate::failure::{During, unless};
-use crate::instances::{address_is_taken, has_ended};
-use crate::lookups::BRIEFLY;
-use crate::memo::Memo;
+use crate::instances::address_is_taken;
+use crate::memo::{BRIEFLY, Memo};
 use crate::spec::{BalancerKind, LoadBalancer};
 
 const FIELD: &str = "loadBalancers";

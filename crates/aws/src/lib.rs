@@ -2,6 +2,7 @@
 //! about a Machine's life.
 
 mod balancers;
+mod convert;
 mod credentials;
 mod dialect;
 mod failure;

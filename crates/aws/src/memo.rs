@@ -8,6 +8,11 @@ use std::time::{Duration, Instant};
 use millwright_control::provider::Error;
 use tokio::sync::OnceCell;
 
+/// For what an administrator may be in the middle of mending.
+pub(crate) const BRIEFLY: Duration = Duration::from_secs(60);
+/// For what hardly ever changes.
+pub(crate) const LONG: Duration = Duration::from_secs(3600);
+
 type Slot<V> = Arc<OnceCell<Result<V, Error>>>;
 
 pub(crate) struct Memo<K, V> {

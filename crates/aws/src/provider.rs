@@ -5,9 +5,9 @@ use std::sync::Arc;
 use millwright_api::machine::Machine;
 use millwright_control::provider::{Access, Capacity, Error, Instance, Launch, Provider, Query};
 
+use crate::convert::convert;
 use crate::failure::{During, unless};
-use crate::lookups::LONG;
-use crate::memo::Memo;
+use crate::memo::{LONG, Memo};
 use crate::session::{Session, Settings};
 use crate::spec::{self, LoadBalancer, Spec};
 use crate::{instances, launch, tags};
@@ -40,7 +40,7 @@ impl Provider for Ec2 {
         let launched = launch::run(&session, access, order).await?;
         // An error here would claim that nothing was launched. The next `find` adds the names.
         let domains = instances::domains_of(&session.lookups, &launched).await;
-        instances::convert(&launched, &domains.unwrap_or_default())
+        convert(&launched, &domains.unwrap_or_default())
     }
 
     async fn find(&self, access: &Access, query: &Query) -> Result<Vec<Instance>, Error> {

@@ -35,7 +35,7 @@ pub(crate) struct Args {
 fn endpoint(url: &str) -> anyhow::Result<Metadata> {
     anyhow::ensure!(
         url.starts_with("http://") || url.starts_with("https://"),
-        "it must begin with http://"
+        "it must begin with http:// or https://"
     );
     let builder = Metadata::builder()
         .endpoint(url)
