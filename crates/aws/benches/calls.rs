@@ -11,6 +11,8 @@ mod moto;
 mod process;
 #[path = "../tests/aws/proxy.rs"]
 mod proxy;
+#[path = "../tests/aws/samples.rs"]
+mod samples;
 #[path = "../tests/aws/xml.rs"]
 mod xml;
 
@@ -22,8 +24,9 @@ use millwright_api::machine::{Machine, MachineSet};
 use millwright_local::Cluster;
 use serde_json::json;
 
-use crate::cloud::{Cloud, NAMESPACE, machine, with_cloud};
+use crate::cloud::{Cloud, with_cloud};
 use crate::process::{api_server, command, create, create_secrets, join, log, start};
+use crate::samples::{NAMESPACE, machine};
 
 const MACHINES: usize = 200;
 /// From an instance's launch until it runs, and until its Node joins.

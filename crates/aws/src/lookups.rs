@@ -3,20 +3,13 @@
 //! EC2 lists things in any order. The choice among several never depends on it, because a client
 //! token holds only for the same parameters in the same zone.
 
-use std::time::Duration;
-
 use aws_sdk_ec2::Client;
 use aws_sdk_ec2::types::{self, ArchitectureType, Image, InstanceTypeInfo, Subnet};
 use millwright_control::provider::{Capacity, Error, Invalid};
 
 use crate::failure::{During, unless};
-use crate::memo::Memo;
+use crate::memo::{BRIEFLY, LONG, Memo};
 use crate::spec::{Filter, Reference, Spec};
-
-/// For what an administrator may be in the middle of mending.
-pub(crate) const BRIEFLY: Duration = Duration::from_secs(60);
-/// For what hardly ever changes.
-pub(crate) const LONG: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Lookups {
     ec2: Client,
@@ -55,6 +48,7 @@ impl Lookups {
                 .max_by_key(|it| (it.creation_date.clone(), it.image_id.clone())))
         };
         let found = self.images.get(filters.clone(), fetch).await?;
+        let found = found.filter(|it| is_meant(ami, &it.image_id));
         found.ok_or_else(|| no_match("ami", "image", &filters))
     }
 
@@ -73,6 +67,7 @@ impl Lookups {
             Ok(all.into_iter().min_by_key(|it| it.subnet_id.clone()))
         };
         let found = self.subnets.get(filters.clone(), fetch).await?;
+        let found = found.filter(|it| is_meant(&spec.subnet, &it.subnet_id));
         found.ok_or_else(|| no_match("subnet", "subnet", &filters))
     }
 
@@ -204,6 +199,12 @@ fn filters_for(reference: &Reference, id_filter: &str) -> Vec<Filter> {
     }
 }
 
+/// An ID is looked up by a filter, to which `*` and `?` are wildcards, but it names only itself.
+fn is_meant(reference: &Reference, found: &Option<String>) -> bool {
+    reference.id.is_none() || reference.id == *found
+}
+
+/// A filter with one value.
 pub(crate) fn only(name: &str, value: &str) -> Filter {
     Filter {
         name: name.into(),

@@ -5,10 +5,9 @@ use millwright_aws::Ec2;
 use millwright_control::provider::{Access, Error, Instance, Provider, Query, Reason};
 use serde_json::json;
 
-use crate::cloud::{
-    Cloud, KEYS, access, access_on, access_with, listen, machine, url_of, with_cloud,
-};
+use crate::cloud::{Cloud, listen, url_of, with_cloud};
 use crate::proxy::Fault;
+use crate::samples::{KEYS, access, access_on, access_with, machine};
 
 const ROLE: &str = "role_arn = arn:aws:iam::123456789012:role/machines";
 

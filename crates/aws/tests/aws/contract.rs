@@ -5,8 +5,9 @@ use millwright_control::provider::contract;
 use serde_json::json;
 
 use crate::balancers::balancers;
-use crate::cloud::{access, machine, with_cloud};
+use crate::cloud::with_cloud;
 use crate::proxy::{Fault, NO_CAPACITY, THROTTLED};
+use crate::samples::{access, machine};
 use crate::xml;
 
 #[test]

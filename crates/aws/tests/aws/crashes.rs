@@ -10,9 +10,10 @@ use millwright_local::Cluster;
 use serde_json::json;
 
 use crate::balancers::{balancers, targets};
-use crate::cloud::{Cloud, NAMESPACE, machine, with_cloud};
+use crate::cloud::{Cloud, with_cloud};
 use crate::gate::Gate;
 use crate::process::{api_server, command, create, create_secrets, join, start, until};
+use crate::samples::{NAMESPACE, machine};
 use crate::xml;
 
 #[test]

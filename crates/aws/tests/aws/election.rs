@@ -6,8 +6,9 @@ use kube::Api;
 use millwright_api::machine::Machine;
 use serde_json::json;
 
-use crate::cloud::{NAMESPACE, listen, machine, serve, with_cloud};
+use crate::cloud::{listen, serve, with_cloud};
 use crate::process::{api_server, command, create, create_secrets, log, start, until};
+use crate::samples::{NAMESPACE, machine};
 
 const THEIRS: &str = "cluster-api-provider-aws-leader";
 

@@ -26,6 +26,7 @@ struct Count {
     limit: usize,
 }
 
+/// A request keeps the count that it began under, so a late one cannot spoil the next.
 #[derive(Clone, Default)]
 pub(crate) struct Gate(Arc<Mutex<Arc<Mutex<Count>>>>);
 

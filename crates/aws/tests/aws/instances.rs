@@ -6,8 +6,9 @@ use millwright_control::provider::{Capacity, Error, Instance, Provider, Query, R
 use serde_json::{Value, json};
 
 use crate::balancers::{balancers, targets};
-use crate::cloud::{Cloud, IMAGE, access, machine, order, with_cloud};
+use crate::cloud::{Cloud, with_cloud};
 use crate::proxy::{Fault, THROTTLED};
+use crate::samples::{IMAGE, access, machine, order};
 
 #[test]
 fn instances_are_found_tagged_and_balanced() {

@@ -5,8 +5,9 @@ use millwright_aws::Ec2;
 use millwright_control::provider::{Error, Provider, Query, Reason, Sensitive};
 use serde_json::json;
 
-use crate::cloud::{Cloud, IMAGE, access, access_on, by_name, order, with_cloud};
+use crate::cloud::{Cloud, with_cloud};
 use crate::proxy::{Fault, NO_CAPACITY, Params, THROTTLED};
+use crate::samples::{IMAGE, access, access_on, by_name, order};
 
 #[test]
 fn a_launch_is_what_the_spec_says() {
@@ -135,6 +136,11 @@ async fn a_refusal_names_the_field(cloud: &Cloud) {
         (
             json!({"ami": {"id": "ami-0000000000000000f"}, "blockDevices": []}),
             "ami",
+        ),
+        (json!({"ami": {"id": "ami-*"}}), "ami"),
+        (
+            json!({"subnet": {"id": "subnet-*"}, "publicIp": true}),
+            "subnet",
         ),
         (json!({"subnet": by_name("gone")}), "subnet"),
         (json!({"subnet": {"id": "subnet-0000000f"}}), "subnet"),

@@ -13,5 +13,6 @@ mod launches;
 mod moto;
 mod process;
 mod proxy;
+mod samples;
 mod termination;
 mod xml;

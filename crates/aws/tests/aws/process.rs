@@ -15,7 +15,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
-use crate::cloud::{KEYS, NAMESPACE, seal};
+use crate::cloud::seal;
+use crate::samples::{KEYS, NAMESPACE};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_millwright-aws");
 
