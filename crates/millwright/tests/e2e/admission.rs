@@ -6,8 +6,10 @@ use millwright_api::keys;
 use millwright_local::Options;
 use serde_json::{Value, json};
 
-use crate::scene::{BINARY, Scene, file_config, openshift_crds};
+use crate::objects::{MACHINE_API, file_config, object, setting};
+use crate::scene::{BINARY, Scene};
 use crate::server::listening;
+use crate::shared::openshift_crds;
 
 fn kubelet_config(settings: Value) -> Value {
     let pools = json!({"matchLabels": {keys::BUILT_IN: ""}});
@@ -17,29 +19,23 @@ fn kubelet_config(settings: Value) -> Value {
 
 fn machine(name: &str, mut value: Value) -> Value {
     value["kind"] = "AWSMachineProviderConfig".into();
-    json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "Machine", "metadata": {"name": name}, "spec": {"providerSpec": {"value": value}}})
+    object(
+        MACHINE_API,
+        "Machine",
+        name,
+        json!({"providerSpec": {"value": value}}),
+    )
 }
 
 fn set(name: &str, value: Value) -> Value {
     let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": machine("", value)["spec"]});
-    json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "MachineSet", "metadata": {"name": name},
-        "spec": {"selector": {"matchLabels": {"a": "b"}}, "template": template}})
-}
-
-async fn try_apply(scene: &Scene, object: &Value, flags: &str) -> Result<String, String> {
-    let args = Vec::from_iter(
-        ["apply", "-f", "-"]
-            .into_iter()
-            .chain(flags.split_terminator(' ')),
-    );
-    scene
-        .try_kubectl(&args, object.to_string().as_bytes())
-        .await
+    let spec = json!({"selector": {"matchLabels": {"a": "b"}}, "template": template});
+    object(MACHINE_API, "MachineSet", name, spec)
 }
 
 /// Fails unless kubectl complains of all that `validate` finds of this severity, in the same words.
 async fn assert_same_words(scene: &Scene, object: &Value, severity: &str, flags: &str) {
-    let said = try_apply(scene, object, flags).await.unwrap_err();
+    let said = scene.try_apply(object, flags).await.unwrap_err();
     let file = scene.dir().join("object.json");
     std::fs::write(&file, object.to_string()).unwrap();
     let mut validate = tokio::process::Command::new(BINARY);
@@ -103,7 +99,7 @@ async fn admit(options: Options) {
         configuration["webhooks"][0]["timeoutSeconds"] = 30.into();
         scene.apply(&configuration).await;
     }
-    let refuses = || async { Ok(try_apply(&scene, &bad, "--dry-run=server").await.is_err()) };
+    let refuses = || async { Ok(scene.try_apply(&bad, "--dry-run=server").await.is_err()) };
     scene
         .wait("the API server to call the webhook", refuses)
         .await
@@ -149,21 +145,22 @@ async fn admit(options: Options) {
     infra["metadata"]["labels"][keys::ROLE] = "infra".into();
     let strictly = "--dry-run=server --warnings-as-errors";
     assert!(
-        try_apply(&scene, &infra, strictly)
+        scene
+            .try_apply(&infra, strictly)
             .await
             .unwrap_err()
             .contains("unknown-role")
     );
     scene.apply(&json!({"apiVersion": infra["apiVersion"], "kind": "MachineConfigPool", "metadata": {"name": "infra"},
         "spec": {"machineConfigSelector": {"matchLabels": {keys::ROLE: "infra"}}}})).await;
-    let is_known = || async { Ok(try_apply(&scene, &infra, strictly).await.is_ok()) };
+    let is_known = || async { Ok(scene.try_apply(&infra, strictly).await.is_ok()) };
     scene
         .wait("the webhook to know the pool", is_known)
         .await
         .unwrap();
     scene.kill_controller().await.unwrap();
 
-    scene.apply(&json!({"apiVersion": "config.openshift.io/v1", "kind": "Infrastructure", "metadata": {"name": "cluster"}, "spec": {}})).await;
+    scene.apply(&setting("Infrastructure", json!({}))).await;
     let status = json!({"status": {"infrastructureName": "c-1", "platformStatus": {"type": "AWS", "aws": {"region": "eu-west-1"}}}});
     let has_status = scene
         .try_kubectl(
@@ -188,7 +185,8 @@ async fn admit(options: Options) {
     }
     let created = async |object: Value| -> Value {
         serde_json::from_str(
-            &try_apply(&scene, &object, "--dry-run=server -o json")
+            &scene
+                .try_apply(&object, "--dry-run=server -o json")
                 .await
                 .unwrap(),
         )

@@ -4,7 +4,9 @@ use millwright_api::MachineConfig;
 use millwright_local::{Nodes, Options};
 use serde_json::json;
 
-use crate::scene::{BINARY, Scene, file_config, is_settled, openshift_crds, worker_config};
+use crate::objects::{file_config, worker_config};
+use crate::scene::{BINARY, Scene, is_settled};
+use crate::shared::openshift_crds;
 
 async fn renders_refuses_and_rolls_out(options: Options) {
     let scene = Scene::start(options).await;

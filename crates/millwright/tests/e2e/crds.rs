@@ -1,12 +1,14 @@
 //! Our CRDs beside OpenShift's, on other people's manifests.
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::core::Request;
 use millwright_api::manifest;
 use millwright_local::Options;
 use serde_json::Value;
 
-use crate::scene::{BINARY, Scene, openshift_crds, shared};
+use crate::scene::{BINARY, Scene};
+use crate::shared::{openshift_crds, shared};
 
 /// Every object in the conformance folder of a kind that we define, with where it is from.
 fn objects() -> Vec<(String, ApiResource, Value)> {
@@ -100,10 +102,19 @@ async fn each_manifest_gets_the_same_verdict_under_our_crds_as_under_openshifts(
 #[test]
 #[ignore = "needs MILLWRIGHT_SHARED"]
 fn short_names_and_columns_are_openshifts() {
-    let outline = |crd: &k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition| {
-        let columns = crd.spec.versions[0].additional_printer_columns.iter().flatten();
-        let columns: Vec<_> = columns.map(|it| (it.name.clone(), it.type_.clone(), it.json_path.clone())).collect();
-        (crd.spec.scope.clone(), crd.spec.names.short_names.clone().unwrap_or_default(), columns)
+    let outline = |crd: &CustomResourceDefinition| {
+        let columns = crd.spec.versions[0]
+            .additional_printer_columns
+            .iter()
+            .flatten();
+        let columns: Vec<_> = columns
+            .map(|it| (it.name.clone(), it.type_.clone(), it.json_path.clone()))
+            .collect();
+        (
+            crd.spec.scope.clone(),
+            crd.spec.names.short_names.clone().unwrap_or_default(),
+            columns,
+        )
     };
     let (ours, theirs) = (millwright_api::crds(), openshift_crds());
     let pairs: Vec<_> = ours

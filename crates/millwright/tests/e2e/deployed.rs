@@ -12,7 +12,8 @@ use millwright_local::WORKLOAD;
 use serde_json::json;
 
 use self::site::{CONTROL, IMAGE, Site, WORKERS};
-use crate::scene::{file_config, is_settled};
+use crate::objects::file_config;
+use crate::scene::is_settled;
 
 const PROGRAM: &str = "/opt/millwright/bin/millwright";
 
@@ -20,7 +21,7 @@ const PROGRAM: &str = "/opt/millwright/bin/millwright";
 async fn it_is_installed_rolls_out_through_the_loss_of_its_leader_and_is_uninstalled() {
     let site = Site::start().await;
     installing_leaves_the_nodes_as_they_are(&site).await;
-    guards::hold(&site).await;
+    guards::confine_a_node(&site).await;
     the_webhook_answers(&site).await;
     the_controller_sees_its_own_node_through_a_reboot(&site).await;
     a_rollout_outlives_the_leader(&site).await;
@@ -56,10 +57,9 @@ async fn installing_leaves_the_nodes_as_they_are(site: &Site) {
 }
 
 async fn the_webhook_answers(site: &Site) {
-    let bad = file_config("50-bad", "relative/path", "x").to_string();
-    let apply = ["apply", "--dry-run=server", "-f", "-"];
+    let bad = file_config("50-bad", "relative/path", "x");
     let is_refused = || async {
-        let outcome = site.try_kubectl(&apply, bad.as_bytes()).await;
+        let outcome = site.try_apply(&bad, "--dry-run=server").await;
         Ok(outcome.is_err_and(|it| it.contains("denied the request")))
     };
     site.wait("the webhook to refuse", is_refused)

@@ -4,8 +4,9 @@ use millwright_local::Options;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::objects::{file_config, namespace};
 use crate::program::Program;
-use crate::scene::{BINARY, Scene, file_config};
+use crate::scene::{BINARY, Scene};
 
 const LEADS: &str = "millwright_leader{lease=\"millwright-controller\"} 1";
 const FOLLOWS: &str = "millwright_leader{lease=\"millwright-controller\"} 0";
@@ -62,8 +63,9 @@ fn openshifts_lease(holder: &str, seconds: u32) -> Value {
 #[tokio::test]
 async fn we_stand_by_for_as_long_as_openshift_holds_its_lease_and_say_why() {
     let scene = Scene::start(Options::api_server(BINARY)).await;
-    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "openshift-machine-config-operator"}});
-    scene.apply(&namespace).await;
+    scene
+        .apply(&namespace("openshift-machine-config-operator"))
+        .await;
     scene.apply(&openshifts_lease("mcc-1", 3600)).await;
     let ours = Program::start(&scene, "ours", "controller --settle=0s").await;
     let why = "mcc-1 holds the lease openshift-machine-config-operator/machine-config-controller";
@@ -108,8 +110,7 @@ async fn the_machine_apis_cluster_operator_is_openshifts_while_it_has_the_machin
         lease["metadata"] = json!({"name": "cluster-api-provider-nodelink-leader", "namespace": "openshift-machine-api"});
         lease
     };
-    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "openshift-machine-api"}});
-    scene.apply(&namespace).await;
+    scene.apply(&namespace("openshift-machine-api")).await;
     scene.apply(&lease("theirs")).await;
     let _ours = Program::start(&scene, "ours", "controller --settle=0s").await;
     let created = async |name| {

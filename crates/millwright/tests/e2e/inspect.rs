@@ -14,19 +14,16 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
-use crate::scene::{BINARY, Scene, file_config, worker_config};
+use crate::objects::{disruption_policy, file_config, worker_config};
+use crate::scene::Scene;
 
 const UNIT: &str = "[Service]\nType=oneshot\nRemainAfterExit=yes\n\
     ExecStart=/bin/sh -c 'echo >>/run/restart'\nExecReload=/bin/sh -c 'echo >>/run/reload'\n\
     [Unit]\nBefore=kubelet.service\n[Install]\nWantedBy=multi-user.target\n";
 
 fn command(scene: &Scene, words: &str) -> Command {
-    let mut command = Command::new(BINARY);
-    command
-        .args(words.split(' '))
-        .current_dir(scene.dir())
-        .env("KUBECONFIG", scene.kubeconfig())
-        .kill_on_drop(true);
+    let mut command = scene.command(words);
+    command.current_dir(scene.dir());
     command
 }
 
@@ -54,13 +51,7 @@ async fn plan(scene: &Scene, manifest: &Value) -> Value {
 /// Makes a change, and gives the heaviest thing that the machines did, and the order of the nodes.
 async fn roll_out(scene: &Scene, change: impl Future) -> (&'static str, Vec<String>) {
     let nodes = Api::<core::Node>::all(scene.client());
-    let version = nodes
-        .list(&Default::default())
-        .await
-        .unwrap()
-        .metadata
-        .resource_version
-        .unwrap();
+    let version = scene.nodes_version().await;
     let marks = || {
         (
             scene.boot_ids(),
@@ -111,8 +102,9 @@ async fn a_plan_says_what_the_rollout_then_does() {
         {"path": "/etc/restart", "actions": [{"type": "Restart", "restart": unit}]},
         {"path": "/etc/drain", "actions": [{"type": "Drain"}]},
     ]);
-    let spec = json!({"nodeDisruptionPolicy": {"files": files}});
-    scene.apply(&json!({"apiVersion": "operator.openshift.io/v1", "kind": "MachineConfiguration", "metadata": {"name": "cluster"}, "spec": spec})).await;
+    scene
+        .apply(&disruption_policy(json!({"files": files})))
+        .await;
 
     let app = worker_config(
         "50-app",

@@ -3,6 +3,7 @@
 use millwright_local::Nodes;
 use serde_json::{Value, json};
 
+use crate::objects::for_workers;
 use crate::scene::Scene;
 
 const CONFIG: &str = "/etc/kubernetes/kubelet.conf";
@@ -76,17 +77,10 @@ async fn a_kubelet_config_changes_configz(scene: &Scene) {
     };
     assert_eq!(read().await, json!([250, "10s", "5m0s"]));
     let before = scene.target().await;
-    let worker = json!({"pools.operator.machineconfiguration.openshift.io/worker": ""});
-    let config = json!({
-        "apiVersion": "machineconfiguration.openshift.io/v1",
-        "kind": "KubeletConfig",
-        "metadata": {"name": "watchful"},
-        "spec": {
-            "machineConfigPoolSelector": {"matchLabels": worker},
-            "kubeletConfig": {"maxPods": 123, "nodeStatusUpdateFrequency": "1s"},
-        },
-    });
-    scene.apply(&config).await;
+    let spec = json!({"kubeletConfig": {"maxPods": 123, "nodeStatusUpdateFrequency": "1s"}});
+    scene
+        .apply(&for_workers("KubeletConfig", "watchful", spec))
+        .await;
     scene.rolled_out_from(&before).await;
     assert_eq!(read().await, json!([123, "1s", "5m0s"]));
 }

@@ -1,5 +1,6 @@
-//! The local cluster and the demo. Without root, these tests meet light nodes only.
+//! The local cluster. Without root, these tests meet light nodes only.
 
+mod demo;
 mod footprint;
 
 use std::path::{Path, PathBuf};
@@ -9,14 +10,12 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use millwright_local::{Cluster, Nodes, Options};
-use rustix::process::{Pid, Signal, geteuid, kill_process};
+use rustix::process::{Signal, geteuid, kill_process};
 use tempfile::TempDir;
-use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
-use footprint::Footprint;
-
-const BINARY: &str = env!("CARGO_BIN_EXE_millwright");
+use self::footprint::Footprint;
+use crate::scene::BINARY;
 
 /// A folder for a cluster of the command line's, which is taken down even if the test fails.
 struct Place(TempDir);
@@ -123,114 +122,6 @@ async fn a_crash_leaves_no_process_and_down_removes_the_rest() {
         run(&mut place.millwright("local down"), 0).await;
         footprint.assert_gone().await;
     }
-}
-
-#[tokio::test]
-async fn a_demo_that_is_interrupted_or_killed_leaves_nothing() {
-    for signal in [Signal::INT, Signal::KILL] {
-        let place = Place::new();
-        let mut demo = place
-            .millwright("demo")
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut lines = BufReader::new(demo.stdout.take().unwrap()).lines();
-        while !lines
-            .next_line()
-            .await
-            .unwrap()
-            .unwrap()
-            .contains("kubectl apply")
-        {}
-        let footprint = Footprint::of(&place.dir());
-        kill_process(
-            Pid::from_raw(demo.id().unwrap().cast_signed()).unwrap(),
-            signal,
-        )
-        .unwrap();
-        assert!(!demo.wait().await.unwrap().success());
-        footprint.assert_gone().await;
-    }
-}
-
-fn assert_rolled_out(printed: &str) {
-    for expected in [
-        "worker-0 is updated",
-        "worker-1 is updated",
-        "worker-2 is updated",
-        "Most nodes out of service at once: 1 ",
-        "Fewest pods serving at once: 2 ",
-        "  server time1.example.com iburst\n",
-        "worker-3 has had one boot",
-        "worker-3 is gone",
-        "alone got the config, and serves again",
-        "not healthy within 15s",
-        "The pool is well again",
-    ] {
-        assert!(
-            printed.contains(expected),
-            "{expected:?} is not in:\n{printed}"
-        );
-    }
-}
-
-#[tokio::test]
-async fn the_demo_updates_and_reboots_every_node_within_both_budgets() {
-    let place = Place::new();
-    let printed = run(&mut place.millwright("demo"), 0).await;
-    assert_eq!(
-        printed.contains("3 real nodes"),
-        geteuid().is_root(),
-        "{printed}"
-    );
-    assert_rolled_out(&printed);
-    assert!(!place.dir().exists());
-}
-
-#[tokio::test]
-async fn an_ordinary_user_gets_the_demo_on_light_nodes_and_is_told_why() {
-    // The user's home gets the binary, and the downloads to save fetching them again.
-    let home = TempDir::new().unwrap();
-    let cluster = Cluster::start(Options::api_server(BINARY)).await.unwrap();
-    let tools = cluster.kubectl().canonicalize().unwrap();
-    drop(cluster);
-    let cache = home.path().join(".cache/millwright");
-    std::fs::create_dir_all(&cache).unwrap();
-    run(
-        Command::new("cp")
-            .arg("-R")
-            .args([tools.parent().unwrap(), &cache]),
-        0,
-    )
-    .await;
-    std::fs::copy(BINARY, home.path().join("millwright")).unwrap();
-
-    let mut demo = Command::new("setpriv");
-    if geteuid().is_root() {
-        run(
-            Command::new("chown")
-                .args(["-R", "65534:65534"])
-                .arg(home.path()),
-            0,
-        )
-        .await;
-        demo.args(["--reuid=65534", "--regid=65534", "--clear-groups"]);
-    }
-    demo.args(["--no-new-privs", "./millwright", "demo"])
-        .current_dir(&home)
-        .kill_on_drop(true);
-    let printed = run(
-        demo.env_clear()
-            .env("HOME", home.path())
-            .env("PATH", "/usr/bin:/bin"),
-        0,
-    )
-    .await;
-    assert!(
-        printed.contains("Using light nodes, because containers cannot run here: they need root")
-    );
-    assert_rolled_out(&printed);
 }
 
 /// A cluster with no node yet, and no part of millwright.

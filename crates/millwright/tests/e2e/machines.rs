@@ -1,5 +1,6 @@
 //! The Machine API on a real API server, with a cloud in memory.
 
+mod certificates;
 mod life;
 mod manifests;
 pub(crate) mod memory;

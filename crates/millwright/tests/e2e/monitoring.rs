@@ -10,12 +10,14 @@ use regex::bytes::RegexBuilder;
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
+use crate::objects::{MACHINE_API, for_workers, list, object};
 use crate::program::{Program, get};
 use crate::scene::{BINARY, Scene};
 
 const MANUAL: &str = include_str!("../../../../docs/monitoring.md");
 /// Only `millwright-aws` serves these, and its own tests see that it does.
-const PROVIDERS: [&str; 2] = ["millwright_cloud_calls_total", "millwright_stray_instances"];
+const PROVIDER_METRICS: [&str; 2] = ["millwright_cloud_calls_total", "millwright_stray_instances"];
+/// Goes wherever users write text, and must reach no metric.
 const FREE_TEXT: &str = "hunter2 \"}";
 
 fn in_repository(path: &str) -> PathBuf {
@@ -183,11 +185,6 @@ async fn make_trouble(scene: &Scene) {
         json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels, "annotations": annotations}})
     };
     let failed = json!({keys::CURRENT_CONFIG: "old", keys::DESIRED_CONFIG: "lost", keys::STATE: "Degraded", keys::REASON: FREE_TEXT, keys::DRIFT: FREE_TEXT});
-    let object = |version: &str, kind: &str, name: &str, spec: Value| json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
-    let (configs, machines) = (
-        "machineconfiguration.openshift.io/v1",
-        "machine.openshift.io/v1beta1",
-    );
     let mut settings = ControllerConfig::new(ControllerConfig::NAME, Default::default());
     settings.spec.root_ca_data.0 = fs::read(scene.ca_certificate()).unwrap();
     settings.spec.kube_api_server_serving_ca_data = settings.spec.root_ca_data.clone();
@@ -195,36 +192,31 @@ async fn make_trouble(scene: &Scene) {
     api.create(&Default::default(), &settings).await.unwrap();
     let selector = json!({"matchLabels": {"set": "a"}});
     let template = json!({"metadata": {"labels": {"set": "a"}}, "spec": {}});
-    let workers =
-        json!({"matchLabels": {"pools.operator.machineconfiguration.openshift.io/worker": ""}});
-    let mut held = object(machines, "Machine", "held", json!({}));
+    let mut held = object(MACHINE_API, "Machine", "held", json!({}));
     held["metadata"]["finalizers"] = json!(["example.com/hold"]);
     let items = [
         node("broken", failed),
         node("mute", json!({keys::STATE: FREE_TEXT})),
-        object(
-            configs,
+        for_workers(
             "KubeletConfig",
             "bad",
-            json!({"machineConfigPoolSelector": workers, "kubeletConfig": {"maxPods": FREE_TEXT}}),
+            json!({"kubeletConfig": {"maxPods": FREE_TEXT}}),
         ),
         object(
-            machines,
+            MACHINE_API,
             "MachineSet",
             "a",
             json!({"replicas": 0, "selector": selector, "template": template}),
         ),
         object(
-            machines,
+            MACHINE_API,
             "MachineHealthCheck",
             "a",
             json!({"selector": selector, "unhealthyConditions": [{"type": "Ready", "status": "False", "timeout": "5m"}]}),
         ),
         held,
     ];
-    scene
-        .apply(&json!({"apiVersion": "v1", "kind": "List", "items": items}))
-        .await;
+    scene.apply(&list(&items)).await;
     let phase = json!({"status": {"phase": "Deleting"}});
     scene
         .kubectl(&format!(
@@ -270,7 +262,7 @@ async fn every_metric_and_label_that_is_named_is_served_and_every_panel_has_data
     for expression in panels.iter().chain(&alerts) {
         let names = metrics_in(expression);
         assert!(!names.is_empty(), "{expression}");
-        if PROVIDERS.iter().any(|it| names.contains(*it)) {
+        if PROVIDER_METRICS.iter().any(|it| names.contains(*it)) {
             prometheus
                 .series(&format!("({expression}) or vector(1)"), &scene)
                 .await;

@@ -7,6 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
+use crate::audit::is_write;
 use crate::scene::{BINARY, Scene};
 
 pub(crate) struct Program<'a> {
@@ -30,6 +31,7 @@ impl<'a> Program<'a> {
         Self::start_in("system:masters", scene, user, words).await
     }
 
+    /// The same, with only the rights of this group.
     pub(crate) async fn start_in(
         group: &str,
         scene: &'a Scene,
@@ -132,15 +134,8 @@ impl<'a> Program<'a> {
 
     /// What it has tried to write after the first so many requests, apart from its lease.
     pub(crate) fn writes_after(&self, requests: usize) -> Vec<String> {
-        let is_write = |it: &Value| {
-            it["impersonatedUser"]["username"] == self.user
-                && !["get", "list", "watch"]
-                    .iter()
-                    .any(|verb| it["verb"] == *verb)
-                && it["objectRef"]["resource"] != "leases"
-        };
         let all = self.scene.requests().into_iter().skip(requests);
-        all.filter(is_write)
+        all.filter(|it| it["impersonatedUser"]["username"] == self.user && is_write(it))
             .map(|it| format!("{} {}", it["verb"], it["requestURI"]))
             .collect()
     }

@@ -12,7 +12,8 @@ use millwright_local::Nodes;
 use millwright_plan::Node;
 use serde_json::json;
 
-use crate::scene::{Scene, file_config, worker_config};
+use crate::objects::{file_config, worker_config};
+use crate::scene::Scene;
 
 const MOTD: &str = "/etc/motd.d/test";
 

@@ -8,45 +8,21 @@ mod os;
 use millwright_api::{NodePolicy, keys};
 use millwright_local::Node as Machine;
 use millwright_plan::Node;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use crate::objects::rollout_policy;
 use crate::scene::{Scene, is_settled};
 
 impl Scene {
-    /// Every Node, once they pass the test.
-    async fn nodes_when(&self, what: &str, test: impl Fn(&[Node]) -> bool) -> Vec<Node> {
-        let passes = || async { Ok(test(&self.api_nodes().await)) };
-        let outcome = self.wait(what, passes).await;
-        let nodes = self.api_nodes().await;
-        outcome.unwrap_or_else(|error| panic!("{error}: {nodes:#?}"));
-        nodes
-    }
-
     /// Gives the workers a policy, and waits until their Nodes have it.
     async fn tell_agents(&self, policy: Value) {
-        self.apply(&json!({
-            "apiVersion": "millwright.dev/v1alpha1",
-            "kind": "RolloutPolicy",
-            "metadata": {"name": "worker"},
-            "spec": policy,
-        }))
-        .await;
+        self.apply(&rollout_policy(policy.clone())).await;
         let policy: NodePolicy = serde_json::from_value(policy).unwrap();
         let has_it = |it: &Node| {
             policy == serde_json::from_str(it.get(keys::NODE_POLICY)).unwrap_or_default()
         };
         self.nodes_when("the policy", |nodes| nodes.iter().all(has_it))
             .await;
-    }
-
-    async fn set_disruption_policy(&self, policy: Value) {
-        self.apply(&json!({
-            "apiVersion": "operator.openshift.io/v1",
-            "kind": "MachineConfiguration",
-            "metadata": {"name": "cluster"},
-            "spec": {"nodeDisruptionPolicy": policy},
-        }))
-        .await;
     }
 
     /// Waits until one node, and only that one, has tried a config and serves again on this one.

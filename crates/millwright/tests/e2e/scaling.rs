@@ -7,7 +7,8 @@ use millwright_control::provider::{Access, contract};
 use millwright_local::{MACHINE_NAMESPACE, Nodes, Options};
 use serde_json::json;
 
-use crate::scene::{BINARY, Scene, file_config, is_settled};
+use crate::objects::file_config;
+use crate::scene::{BINARY, Scene, is_settled};
 
 const MOTD: &str = "/etc/motd.d/test";
 

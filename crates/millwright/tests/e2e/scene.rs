@@ -1,13 +1,11 @@
 //! A local cluster, and the things that an administrator does to one.
 
 use std::ops::Deref;
-use std::path::PathBuf;
 use std::process::Stdio;
 
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Api;
-use millwright_api::{MachineConfigPool, keys, manifest};
+use millwright_api::MachineConfigPool;
 use millwright_local::{Cluster, Nodes, Options};
 use millwright_plan::Node;
 use serde_json::{Value, json};
@@ -16,7 +14,7 @@ use tokio::process::Command;
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_millwright");
 
-pub(crate) struct Scene(pub(crate) Cluster);
+pub(crate) struct Scene(Cluster);
 
 impl Deref for Scene {
     type Target = Cluster;
@@ -24,37 +22,6 @@ impl Deref for Scene {
     fn deref(&self) -> &Cluster {
         &self.0
     }
-}
-
-/// A worker MachineConfig that writes one file. The contents must be fit for a data URL.
-pub(crate) fn file_config(name: &str, path: &str, contents: &str) -> Value {
-    let file = json!({"path": path, "contents": {"source": format!("data:,{contents}")}});
-    worker_config(name, json!({"storage": {"files": [file]}}))
-}
-
-pub(crate) fn worker_config(name: &str, mut ignition: Value) -> Value {
-    ignition["ignition"] = json!({"version": "3.4.0"});
-    json!({
-        "apiVersion": "machineconfiguration.openshift.io/v1",
-        "kind": "MachineConfig",
-        "metadata": {"name": name, "labels": {keys::ROLE: "worker"}},
-        "spec": {"config": ignition},
-    })
-}
-
-/// A path in the folder of other people's files, for the tests that are ignored without it.
-pub(crate) fn shared(path: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("MILLWRIGHT_SHARED").expect("MILLWRIGHT_SHARED is not set"))
-        .join(path)
-}
-
-pub(crate) fn openshift_crds() -> Vec<CustomResourceDefinition> {
-    let files = std::fs::read_dir(shared("openshift-crds")).unwrap();
-    let documents = files
-        .flat_map(|it| manifest::read("crd", &std::fs::read(it.unwrap().path()).unwrap()).unwrap());
-    documents
-        .map(|it| serde_json::from_value(it.value().clone()).unwrap())
-        .collect()
 }
 
 impl Scene {
@@ -80,8 +47,10 @@ impl Scene {
         let mut command = Command::new(self.0.kubectl());
         command
             .arg("--cache-dir")
-            .arg(self.dir().join("kubectl-cache"));
-        self.run(command.args(args), input).await
+            .arg(self.dir().join("kubectl-cache"))
+            .env("KUBECONFIG", self.kubeconfig())
+            .kill_on_drop(true);
+        run(command.args(args), input).await
     }
 
     /// Runs kubectl with these words, which must succeed.
@@ -93,34 +62,28 @@ impl Scene {
 
     /// Runs millwright against the cluster, and returns its output or its complaint.
     pub(crate) async fn millwright(&self, words: &str) -> Result<String, String> {
-        self.run(Command::new(BINARY).args(words.split(' ')), b"")
-            .await
+        run(&mut self.command(words), b"").await
     }
 
-    async fn run(&self, command: &mut Command, input: &[u8]) -> Result<String, String> {
+    /// `millwright WORDS` against the cluster, not yet started.
+    pub(crate) fn command(&self, words: &str) -> Command {
+        let mut command = Command::new(BINARY);
         command
+            .args(words.split(' '))
             .env("KUBECONFIG", self.kubeconfig())
             .kill_on_drop(true);
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        child.stdin.take().unwrap().write_all(input).await.unwrap();
-        let output = child.wait_with_output().await.unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        if output.status.success() {
-            Ok(text(output.stdout))
-        } else {
-            Err(text(output.stderr))
-        }
+        command
+    }
+
+    /// Runs `kubectl apply` with these flags, and returns its output or its complaint.
+    pub(crate) async fn try_apply(&self, object: &Value, flags: &str) -> Result<String, String> {
+        let mut args = vec!["apply", "-f", "-"];
+        args.extend(flags.split_terminator(' '));
+        self.try_kubectl(&args, object.to_string().as_bytes()).await
     }
 
     pub(crate) async fn apply(&self, object: &Value) {
-        self.try_kubectl(&["apply", "-f", "-"], object.to_string().as_bytes())
-            .await
-            .unwrap();
+        self.try_apply(object, "").await.unwrap();
     }
 
     /// The pool, once it passes the test.
@@ -181,6 +144,22 @@ impl Scene {
         nodes.unwrap().into_iter().map(Node::from).collect()
     }
 
+    /// Every Node, once they pass the test.
+    pub(crate) async fn nodes_when(&self, what: &str, test: impl Fn(&[Node]) -> bool) -> Vec<Node> {
+        let passes = || async { Ok(test(&self.api_nodes().await)) };
+        let outcome = self.wait(what, passes).await;
+        let nodes = self.api_nodes().await;
+        outcome.unwrap_or_else(|error| panic!("{error}: {nodes:#?}"));
+        nodes
+    }
+
+    /// The resource version from which a watch brings every later change of a Node.
+    pub(crate) async fn nodes_version(&self) -> String {
+        let nodes = Api::<core::Node>::all(self.client());
+        let list = nodes.list(&Default::default()).await.unwrap();
+        list.metadata.resource_version.unwrap()
+    }
+
     pub(crate) fn boot_ids(&self) -> Vec<String> {
         self.nodes()
             .iter()
@@ -196,59 +175,6 @@ impl Scene {
             .collect()
     }
 
-    /// Every request so far, from the audit log.
-    pub(crate) fn requests(&self) -> Vec<Value> {
-        let log = std::fs::read_to_string(self.audit_log()).unwrap();
-        log.split_inclusive('\n')
-            .filter(|it| it.ends_with('\n'))
-            .map(|it| serde_json::from_str(it).unwrap())
-            .collect()
-    }
-
-    /// What any part of millwright has tried to write after the first so many requests, as `verb URI`.
-    /// The leader's renewals of its lease go on at rest, and are left out.
-    pub(crate) fn writes_after(&self, requests: usize) -> Vec<String> {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let ours = |it: &Value| {
-            let user = text(&it["user"]["username"]);
-            user.starts_with("millwright-")
-                || (user.starts_with("system:node:")
-                    && text(&it["userAgent"]).starts_with("millwright"))
-        };
-        let writes = self
-            .requests()
-            .into_iter()
-            .skip(requests)
-            .filter(|it| !["get", "list", "watch"].contains(&&*text(&it["verb"])));
-        writes
-            .filter(ours)
-            .filter(|it| it["objectRef"]["resource"] != "leases")
-            .map(|it| {
-                format!(
-                    "{} {} {}",
-                    text(&it["verb"]),
-                    text(&it["requestURI"]),
-                    text(&it["objectRef"]["name"])
-                )
-            })
-            .collect()
-    }
-
-    /// Fails if a restart of the controller makes any part of millwright write.
-    pub(crate) async fn assert_quiet_across_a_restart(&self) {
-        self.probe().await;
-        let start = self.requests().len();
-        self.kill_controller().await.unwrap();
-        self.start_controller().await.unwrap();
-        self.probe().await;
-        assert_eq!(
-            self.writes_after(start)
-                .into_iter()
-                .find(|it| !it.contains("probe")),
-            None
-        );
-    }
-
     /// Returns once the controller has planned everything that happened before the call. It proves
     /// that by having a new, empty pool rendered, whose writes all have `probe` in them.
     pub(crate) async fn probe(&self) {
@@ -262,6 +188,23 @@ impl Scene {
             .unwrap();
         self.pool_when(&name, "the probe to be rendered", is_settled)
             .await;
+    }
+}
+
+async fn run(command: &mut Command, input: &[u8]) -> Result<String, String> {
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child.stdin.take().unwrap().write_all(input).await.unwrap();
+    let output = child.wait_with_output().await.unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() {
+        Ok(text(output.stdout))
+    } else {
+        Err(text(output.stderr))
     }
 }
 

@@ -5,12 +5,14 @@ mod tokens;
 use std::path::Path;
 use std::process::Stdio;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use millwright_local::{Nodes, Options};
 use reqwest::{Certificate, Client, Method, RequestBuilder};
 use serde_json::{Value, json};
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 
-use crate::scene::{BINARY, Scene, file_config, worker_config};
+use crate::objects::{file_config, worker_config};
+use crate::scene::{BINARY, Scene};
 
 pub(crate) fn client(scene: &Scene) -> Client {
     let authority = Certificate::from_pem(&std::fs::read(scene.ca_certificate()).unwrap()).unwrap();
@@ -44,21 +46,28 @@ pub(crate) async fn ask(
     .await
 }
 
+/// The contents of a file that the server has put into a config.
+pub(crate) fn file_in(config: &Value, path: &str) -> String {
+    let mut files = config["storage"]["files"].as_array().unwrap().iter();
+    let file = files.find(|it| it["path"] == path).expect(path);
+    let source = file["contents"]["source"].as_str().unwrap();
+    let bytes = BASE64_STANDARD.decode(source.split_once(',').unwrap().1);
+    String::from_utf8(bytes.unwrap()).unwrap()
+}
+
 /// Runs `server` or `webhook` beside a cluster with light nodes, and gives its URL. It logs to `log`.
 pub(crate) async fn listening(scene: &Scene, words: &str, log: &Path) -> (Child, String) {
-    let process = Command::new(BINARY)
+    let process = scene
+        .command(words)
         .current_dir(scene.dir())
-        .args(words.split(' '))
         .args([
             "--listen=127.0.0.1:0",
             "--tls-cert=pki/server.crt",
             "--tls-key=pki/server.key",
         ])
-        .env("KUBECONFIG", scene.kubeconfig())
         .env_remove("RUST_LOG")
         .stdin(Stdio::null())
         .stderr(std::fs::File::create(log).unwrap())
-        .kill_on_drop(true)
         .spawn()
         .unwrap();
     let url = || {

@@ -1,142 +1,17 @@
 //! The cluster's settings, on their way to generated configs and to nodes.
 
+mod inputs;
 mod quiet;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
-use millwright_api::keys;
-use millwright_local::{Nodes, Options};
+use millwright_local::Options;
 use serde_json::{Value, json};
 
-use crate::scene::{BINARY, Scene, openshift_crds};
-
-const CONFIG: &str = "config.openshift.io/v1";
-const MACHINE_CONFIG: &str = "machineconfiguration.openshift.io/v1";
-const CREDENTIALS: &str =
-    r#"{"auths": {"a.invalid": {"auth": "YTph"}, "b.invalid": {"auth": "Yjpi"}}}"#;
-
-fn object(api_version: &str, kind: &str, spec: Value) -> Value {
-    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "cluster"}, "spec": spec})
-}
-
-fn for_workers(kind: &str, mut spec: Value) -> Value {
-    let label = "pools.operator.machineconfiguration.openshift.io/worker";
-    spec["machineConfigPoolSelector"] = json!({"matchLabels": {label: ""}});
-    object(MACHINE_CONFIG, kind, spec)
-}
-
-fn pull_secret(text: &str) -> Value {
-    let metadata = json!({"namespace": "openshift-config", "name": "pull-secret"});
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {".dockerconfigjson": text}})
-}
-
-fn config_map(namespace: &str, name: &str, key: &str, text: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": namespace, "name": name}, "data": {key: text}})
-}
-
-fn kubelet_ca(text: &str) -> Value {
-    config_map(
-        "openshift-config-managed",
-        "kube-apiserver-client-ca",
-        "ca-bundle.crt",
-        text,
-    )
-}
-
-fn certificate() -> String {
-    rcgen::generate_simple_self_signed(["ca.invalid".into()])
-        .unwrap()
-        .cert
-        .pem()
-}
-
-/// One of every input.
-fn inputs() -> Vec<Value> {
-    let mirrors = json!([{"source": "a.invalid", "mirrors": ["b.invalid"]}]);
-    vec![
-        pull_secret(CREDENTIALS),
-        kubelet_ca(&certificate()),
-        config_map("kube-system", "root-ca", "ca.crt", &certificate()),
-        config_map(
-            "openshift-config",
-            "proxy-ca",
-            "ca-bundle.crt",
-            &certificate(),
-        ),
-        config_map(
-            "openshift-config",
-            "registry-cas",
-            "b.invalid..5000",
-            &certificate(),
-        ),
-        object(CONFIG, "Infrastructure", json!({})),
-        object(
-            CONFIG,
-            "Network",
-            json!({"serviceNetwork": ["172.30.0.0/16"]}),
-        ),
-        object(CONFIG, "DNS", json!({"baseDomain": "lab.invalid"})),
-        object(
-            CONFIG,
-            "Proxy",
-            json!({"httpProxy": "http://proxy.invalid:3128", "trustedCA": {"name": "proxy-ca"}}),
-        ),
-        object(CONFIG, "APIServer", json!({})),
-        object(
-            CONFIG,
-            "Node",
-            json!({"workerLatencyProfile": "MediumUpdateAverageReaction"}),
-        ),
-        object(
-            CONFIG,
-            "Image",
-            json!({"additionalTrustedCA": {"name": "registry-cas"}}),
-        ),
-        object(CONFIG, "FeatureGate", json!({})),
-        object(
-            CONFIG,
-            "ImageDigestMirrorSet",
-            json!({"imageDigestMirrors": mirrors}),
-        ),
-        object(
-            CONFIG,
-            "ImageTagMirrorSet",
-            json!({"imageTagMirrors": mirrors}),
-        ),
-        object(
-            "operator.openshift.io/v1alpha1",
-            "ImageContentSourcePolicy",
-            json!({"repositoryDigestMirrors": mirrors}),
-        ),
-        for_workers("KubeletConfig", json!({"kubeletConfig": {"maxPods": 99}})),
-        for_workers(
-            "ContainerRuntimeConfig",
-            json!({"containerRuntimeConfig": {"pidsLimit": 2048}}),
-        ),
-    ]
-}
-
-fn list(objects: &[Value]) -> Value {
-    json!({"apiVersion": "v1", "kind": "List", "items": objects})
-}
-
-async fn install(scene: &Scene, inputs: &[Value]) {
-    let namespace =
-        |name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-    let namespaces = [
-        "openshift-config",
-        "openshift-config-managed",
-        "openshift-machine-api",
-    ]
-    .map(namespace);
-    scene.apply(&list(&[&namespaces, inputs].concat())).await;
-    let status = json!({"status": {"apiServerInternalURI": "https://api-int.lab.invalid:6443"}});
-    scene
-        .kubectl(&format!(
-            "patch infrastructure cluster --subresource=status --type=merge -p {status}"
-        ))
-        .await;
-}
+use self::inputs::{CREDENTIALS, inputs, install};
+use crate::objects::{for_workers, pull_secret};
+use crate::scene::{BINARY, Scene};
+use crate::shared::openshift_crds;
 
 /// The message of an object's condition, once it has this type and reason.
 async fn said(scene: &Scene, object: &str, type_: &str, reason: &str) -> String {
@@ -181,6 +56,7 @@ async fn first_render_is_whole_and_bad_input_keeps_it(options: Options) {
     scene
         .apply(&for_workers(
             "KubeletConfig",
+            "cluster",
             json!({"kubeletConfig": {"maxPods": "many"}}),
         ))
         .await;
@@ -255,56 +131,4 @@ async fn the_same_holds_under_openshifts_crds() {
         ..Options::api_server(BINARY)
     })
     .await;
-}
-
-/// A cluster of light nodes that run the config of all these inputs.
-async fn converged(inputs: &[Value]) -> Scene {
-    let scene = Scene::start(Options {
-        kube_controllers: false,
-        ..Options::new(BINARY, Nodes::Light(2))
-    })
-    .await;
-    let plain = scene.target().await;
-    scene.kill_controller().await.unwrap();
-    install(&scene, inputs).await;
-    scene
-        .kubectl(r#"patch mcp worker --type=merge -p {"spec":{"maxUnavailable":2}}"#)
-        .await;
-    scene.start_controller().await.unwrap();
-    scene.rolled_out_from(&plain).await;
-    scene
-}
-
-async fn certificates_reach_a_paused_pool_and_new_machines(scene: &Scene) {
-    const PATH: &str = "/etc/kubernetes/kubelet-ca.crt";
-    scene
-        .kubectl(r#"patch mcp worker --type=merge -p {"spec":{"paused":true}}"#)
-        .await;
-    let (target, renewed) = (scene.target().await, certificate());
-    scene.apply(&kubelet_ca(&renewed)).await;
-    let has_arrived = || async {
-        Ok(scene
-            .files(PATH)
-            .iter()
-            .all(|it| it.as_ref() == Some(&renewed)))
-    };
-    scene.wait("the new CA", has_arrived).await.unwrap();
-    assert!(
-        scene
-            .files("/etc/docker/certs.d/b.invalid:5000/ca.crt")
-            .iter()
-            .all(Option::is_some)
-    );
-    let (_, served) =
-        crate::server::ask(scene, reqwest::Method::GET, "/config/worker", Some("3.4.0")).await;
-    assert!(served.contains(&format!(r#""path":"{PATH}""#)));
-    scene.probe().await;
-    assert_eq!(scene.target().await, target);
-    assert!(
-        scene
-            .api_nodes()
-            .await
-            .iter()
-            .all(|it| it.get(keys::CURRENT_CONFIG) == target)
-    );
 }

@@ -3,11 +3,11 @@
 use millwright_local::Nodes;
 use serde_json::json;
 
-use crate::scene::{Scene, file_config};
+use crate::objects::{file_config, rollout_policy};
+use crate::scene::Scene;
 
 fn canary(soak: &str) -> serde_json::Value {
-    let spec = json!({"canary": {"count": 1, "soak": soak}});
-    json!({"apiVersion": "millwright.dev/v1alpha1", "kind": "RolloutPolicy", "metadata": {"name": "worker"}, "spec": spec})
+    rollout_policy(json!({"canary": {"count": 1, "soak": soak}}))
 }
 
 #[tokio::test]
@@ -15,12 +15,7 @@ async fn a_canary_holds_the_others_back_and_an_undo_midway_returns_every_node() 
     let scene = Scene::with(Nodes::Real(2)).await;
     let (first, boots) = (scene.target().await, scene.boot_ids());
     let changed = || scene.files("/etc/a").iter().flatten().count();
-    let typo = scene
-        .try_kubectl(
-            &["apply", "-f", "-"],
-            canary("1 hour").to_string().as_bytes(),
-        )
-        .await;
+    let typo = scene.try_apply(&canary("1 hour"), "").await;
     assert!(typo.unwrap_err().contains("spec.canary.soak"));
 
     scene.apply(&canary("1h")).await;

@@ -10,7 +10,8 @@ use tokio::task::JoinSet;
 
 use self::estate::{OS_IMAGE, RENDERED, WORKERS};
 use crate::machines::memory::Memory;
-use crate::scene::{BINARY, Scene, is_settled, openshift_crds};
+use crate::scene::{BINARY, Scene, is_settled};
+use crate::shared::openshift_crds;
 
 #[tokio::test]
 async fn a_takeover_disturbs_nothing_under_our_crds() {

@@ -8,13 +8,14 @@ use millwright_api::{keys, machine};
 use serde_json::{Value, json};
 
 use super::site::{Site, WORKERS};
+use crate::scene::Scene;
 
 const NODES: &str = "/api/v1/nodes";
 const REPORTS: &str = "/apis/machineconfiguration.openshift.io/v1/machineconfignodes";
 
-pub(super) async fn client_of(site: &crate::scene::Scene, user: Value) -> Client {
+pub(super) async fn client_of(scene: &Scene, user: Value) -> Client {
     let mut file: Value =
-        serde_json::from_slice(&std::fs::read(site.kubeconfig()).unwrap()).unwrap();
+        serde_json::from_slice(&std::fs::read(scene.kubeconfig()).unwrap()).unwrap();
     file["users"][0]["user"] = user;
     let file: Kubeconfig = serde_json::from_value(file).unwrap();
     let config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await;
@@ -43,7 +44,7 @@ pub(super) async fn refusal(
     }
 }
 
-pub(super) async fn hold(site: &Site) {
+pub(super) async fn confine_a_node(site: &Site) {
     let [own, other] = WORKERS;
     let pem = site
         .on(own, "cat /var/lib/kubelet/pki/kubelet-client-current.pem")

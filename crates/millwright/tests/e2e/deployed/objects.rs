@@ -8,7 +8,8 @@ use millwright_local::Options;
 use serde_json::{Value, json};
 
 use super::guards::{client_of, refusal};
-use crate::scene::{BINARY, Scene, openshift_crds};
+use crate::scene::{BINARY, Scene};
+use crate::shared::openshift_crds;
 
 async fn versions(scene: &Scene) -> BTreeMap<String, String> {
     let kinds = REMOVABLE.map(|it| it.plural).join(",");

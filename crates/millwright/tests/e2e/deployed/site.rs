@@ -89,11 +89,7 @@ impl Site {
 
     /// All that millwright prints, whether or not it succeeds.
     pub(super) async fn output(&self, words: &str) -> String {
-        let mut command = tokio::process::Command::new(BINARY);
-        command
-            .args(words.split(' '))
-            .env("KUBECONFIG", self.kubeconfig());
-        let output = command.output().await.unwrap();
+        let output = self.command(words).output().await.unwrap();
         let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert_ne!(output.status.code(), Some(2), "{words}: {said}");
         said
@@ -139,7 +135,8 @@ impl Site {
     }
 }
 
-/// The archive, and whether it has the AWS provider.
+/// The archive, and whether it has the AWS provider. `MILLWRIGHT_TEST_IMAGE` can name one that is
+/// built already, such as that of `IMAGE=localhost/millwright:test make dist`.
 async fn image(scratch: &Path) -> (PathBuf, bool) {
     if let Some(archive) = std::env::var_os("MILLWRIGHT_TEST_IMAGE") {
         return (archive.into(), true);

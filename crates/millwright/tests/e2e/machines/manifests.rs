@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::scene::shared;
+use crate::shared::shared;
 
 /// The value, without the fields that are blank.
 fn without(blank: &[Value], value: &Value) -> Value {

@@ -6,7 +6,8 @@ use millwright_api::MachineConfiguration;
 use millwright_local::{Cluster, Options};
 use serde_json::{Value, json};
 
-use crate::scene::{BINARY, openshift_crds};
+use crate::scene::BINARY;
+use crate::shared::openshift_crds;
 
 #[tokio::test]
 async fn a_policy_that_cannot_be_carried_out_is_not_admitted() {

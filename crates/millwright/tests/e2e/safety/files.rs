@@ -5,7 +5,8 @@ use millwright_plan::Node;
 use serde_json::{Value, json};
 
 use super::sh;
-use crate::scene::{Scene, worker_config};
+use crate::objects::{disruption_policy, worker_config};
+use crate::scene::Scene;
 
 const APP: &str = "[Service]\nType=notify\nNotifyAccess=all\n\
     ExecStart=/bin/sh -ec '. /etc/app.conf; echo $$VALUE >/run/app; systemd-notify --ready; exec sleep infinity'\n";
@@ -33,12 +34,11 @@ async fn a_restart_policy_spares_the_reboot_and_a_hand_edit_is_repaired() {
         scene.drain_requests().await,
     );
     let actions = json!([{"type": "Restart", "restart": {"serviceName": "app.service"}}]);
-    scene
-        .set_disruption_policy(json!({
-            "files": [{"path": "/etc/app.conf", "actions": actions}],
-            "units": [{"name": "app.service", "actions": actions}],
-        }))
-        .await;
+    let policy = json!({
+        "files": [{"path": "/etc/app.conf", "actions": actions}],
+        "units": [{"name": "app.service", "actions": actions}],
+    });
+    scene.apply(&disruption_policy(policy)).await;
     scene.apply(&app("VALUE=one")).await;
     let second = scene.rolled_out_from(&first).await;
 

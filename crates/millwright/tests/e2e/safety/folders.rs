@@ -11,7 +11,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
 use super::sh;
-use crate::scene::{Scene, file_config, worker_config};
+use crate::objects::{file_config, worker_config};
+use crate::scene::Scene;
 
 const SECRET: &str = "/var/lib/kubelet/config.json";
 const EDIT: &str = "echo edited >var/lib/kubelet/config.json";

@@ -5,7 +5,8 @@ use millwright_local::{Node as Machine, Nodes};
 use serde_json::{Value, json};
 
 use super::sh;
-use crate::scene::{Scene, worker_config};
+use crate::objects::worker_config;
+use crate::scene::Scene;
 
 /// Commits the ref `test/VERSION`: the nodes' image, with the version in a file.
 const COMMIT: &str = "mkdir -p /run/os/usr/share; echo VERSION >/run/os/usr/share/test-os; \

@@ -1,12 +1,12 @@
 //! Who gets a config, and what the credentials in it are good for.
 
-use k8s_openapi::ByteString;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use millwright_local::{MACHINE_NAMESPACE, Nodes, Options};
 use serde_json::{Value, json};
 
-use super::{client, listening, send};
+use super::{client, file_in, listening, send};
 use crate::scene::{BINARY, Scene};
 
 async fn get(scene: &Scene, server: &str, authorization: Option<&str>) -> (u16, String) {
@@ -38,10 +38,6 @@ async fn rotate(scene: &Scene, flags: &str) -> String {
         .to_owned();
     assert!(!said.contains(&token));
     token
-}
-
-fn base64(text: &str) -> Vec<u8> {
-    serde_json::from_value::<ByteString>(text.into()).unwrap().0
 }
 
 #[tokio::test]
@@ -84,18 +80,7 @@ async fn only_a_good_token_gets_a_config_and_its_credentials_are_short_lived() {
     let config: Value =
         serde_json::from_str(&answered(&scene, &server, &first, 200).await).unwrap();
 
-    let mut files = config["storage"]["files"].as_array().unwrap().iter();
-    let file = files
-        .find(|it| it["path"] == "/etc/kubernetes/kubeconfig")
-        .unwrap();
-    let kubeconfig = base64(
-        file["contents"]["source"]
-            .as_str()
-            .unwrap()
-            .split_once(',')
-            .unwrap()
-            .1,
-    );
+    let kubeconfig = file_in(&config, "/etc/kubernetes/kubeconfig");
     std::fs::write(scene.dir().join("joining"), &kubeconfig).unwrap();
     let user = scene
         .kubectl(&format!(
@@ -104,16 +89,10 @@ async fn only_a_good_token_gets_a_config_and_its_credentials_are_short_lived() {
         ))
         .await;
     assert!(user.contains("system:serviceaccount:millwright-system:node-bootstrapper"));
-    let kubeconfig: Value = serde_json::from_slice(&kubeconfig).unwrap();
+    let kubeconfig: Value = serde_json::from_str(&kubeconfig).unwrap();
     let minted = kubeconfig["users"][0]["user"]["token"].as_str().unwrap();
-    let claims = minted
-        .split('.')
-        .nth(1)
-        .unwrap()
-        .replace('-', "+")
-        .replace('_', "/");
-    let padded = format!("{claims:=<0$}", claims.len().next_multiple_of(4));
-    let claims: Value = serde_json::from_slice(&base64(&padded)).unwrap();
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(minted.split('.').nth(1).unwrap());
+    let claims: Value = serde_json::from_slice(&claims.unwrap()).unwrap();
     assert_eq!(
         claims["exp"].as_i64().unwrap() - claims["iat"].as_i64().unwrap(),
         20 * 60
@@ -225,6 +204,7 @@ async fn ignition_boots_with_the_token_from_before_a_rotation_and_not_without_on
             String::from_utf8_lossy(&std::fs::read(it.unwrap().path()).unwrap()).into_owned()
         }))
     };
+    // `wait` would end with an error, as this first boot fails.
     let mut polls = tokio::time::interval(std::time::Duration::from_millis(100));
     let refused = async {
         while !logs().contains("GET result: Unauthorized") {

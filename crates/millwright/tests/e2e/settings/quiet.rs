@@ -1,14 +1,15 @@
-//! A pull secret that has not changed is never taken to have changed.
+//! A setting that has not changed is never taken to have changed, and one that has costs no more
+//! than it must.
 
+use millwright_api::keys;
+use millwright_local::{Nodes, Options};
 use serde_json::{Value, json};
 
-use super::{
-    CREDENTIALS, certificates_reach_a_paused_pool_and_new_machines, converged, inputs, list,
-    pull_secret,
-};
-use crate::scene::Scene;
+use super::inputs::{CREDENTIALS, certificate, inputs, install, kubelet_ca};
+use crate::objects::{list, pull_secret};
+use crate::scene::{BINARY, Scene};
 
-const PATH: &str = "/var/lib/kubelet/config.json";
+const PULL_SECRET: &str = "/var/lib/kubelet/config.json";
 
 /// The lines that millwright's parts have logged at the level info or above, but for the probes'.
 fn logged(scene: &Scene) -> Vec<String> {
@@ -63,8 +64,26 @@ async fn force_relists(scene: &Scene) {
     scene.wait("the relists", have_relisted).await.unwrap();
 }
 
+/// A cluster of light nodes that run the config of all these inputs.
+async fn converged(inputs: &[Value]) -> Scene {
+    let scene = Scene::start(Options {
+        kube_controllers: false,
+        ..Options::new(BINARY, Nodes::Light(2))
+    })
+    .await;
+    let plain = scene.target().await;
+    scene.kill_controller().await.unwrap();
+    install(&scene, inputs).await;
+    scene
+        .kubectl(r#"patch mcp worker --type=merge -p {"spec":{"maxUnavailable":2}}"#)
+        .await;
+    scene.start_controller().await.unwrap();
+    scene.rolled_out_from(&plain).await;
+    scene
+}
+
 #[tokio::test]
-async fn quiet() {
+async fn touched_settings_cost_nothing_and_a_new_pull_secret_or_ca_no_reboot() {
     let mut inputs = inputs();
     let scene = converged(&inputs).await;
     scene.probe().await;
@@ -113,7 +132,7 @@ async fn quiet() {
     let changed = scene.rolled_out_from(&target).await;
     assert!(
         scene
-            .files(PATH)
+            .files(PULL_SECRET)
             .into_iter()
             .all(|it| it.unwrap().contains("Yzpj"))
     );
@@ -135,4 +154,38 @@ async fn quiet() {
     );
 
     certificates_reach_a_paused_pool_and_new_machines(&scene).await;
+}
+
+async fn certificates_reach_a_paused_pool_and_new_machines(scene: &Scene) {
+    const PATH: &str = "/etc/kubernetes/kubelet-ca.crt";
+    scene
+        .kubectl(r#"patch mcp worker --type=merge -p {"spec":{"paused":true}}"#)
+        .await;
+    let (target, renewed) = (scene.target().await, certificate());
+    scene.apply(&kubelet_ca(&renewed)).await;
+    let has_arrived = || async {
+        Ok(scene
+            .files(PATH)
+            .iter()
+            .all(|it| it.as_ref() == Some(&renewed)))
+    };
+    scene.wait("the new CA", has_arrived).await.unwrap();
+    assert!(
+        scene
+            .files("/etc/docker/certs.d/b.invalid:5000/ca.crt")
+            .iter()
+            .all(Option::is_some)
+    );
+    let (_, served) =
+        crate::server::ask(scene, reqwest::Method::GET, "/config/worker", Some("3.4.0")).await;
+    assert!(served.contains(&format!(r#""path":"{PATH}""#)));
+    scene.probe().await;
+    assert_eq!(scene.target().await, target);
+    assert!(
+        scene
+            .api_nodes()
+            .await
+            .iter()
+            .all(|it| it.get(keys::CURRENT_CONFIG) == target)
+    );
 }

@@ -9,6 +9,9 @@ use millwright_control::provider::{Instance, State};
 use serde_json::{Value, json};
 
 use crate::machines::memory::Memory;
+use crate::objects::{
+    CONFIG_API, MACHINE_API, MACHINE_CONFIG_API, for_workers, list, object, setting,
+};
 use crate::scene::Scene;
 
 pub(super) const WORKERS: [&str; 2] = ["worker-0", "worker-1"];
@@ -55,12 +58,8 @@ const SOURCES: [(&str, &str, &str); 8] = [
     ),
 ];
 
-fn object(group: &str, kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": group, "kind": kind, "metadata": {"name": name}, "spec": spec})
-}
-
 fn mco(kind: &str, name: &str, spec: Value) -> Value {
-    object("machineconfiguration.openshift.io/v1", kind, name, spec)
+    object(MACHINE_CONFIG_API, kind, name, spec)
 }
 
 fn file(path: &str, contents: &str) -> Value {
@@ -138,35 +137,18 @@ impl Scene {
 
 pub(super) async fn settings(scene: &Scene) {
     let platform = json!({"infrastructureName": "c", "apiServerInternalURI": "https://api-int.example.com:6443", "controlPlaneTopology": "HighlyAvailable", "platformStatus": {"type": "None"}});
-    let mut infrastructure = object(
-        "config.openshift.io/v1",
-        "Infrastructure",
-        "cluster",
-        json!({}),
-    );
+    let mut infrastructure = setting("Infrastructure", json!({}));
     infrastructure["status"] = platform;
     scene.leave(infrastructure.clone()).await;
     let network = json!({"serviceNetwork": ["172.30.0.0/16"]});
+    scene.leave(setting("Network", network)).await;
     scene
-        .leave(object(
-            "config.openshift.io/v1",
-            "Network",
-            "cluster",
-            network,
-        ))
-        .await;
-    scene
-        .leave(object(
-            "config.openshift.io/v1",
-            "Node",
-            "cluster",
-            json!({"cgroupMode": "v2"}),
-        ))
+        .leave(setting("Node", json!({"cgroupMode": "v2"})))
         .await;
     let mirrors = json!({"imageDigestMirrors": [{"source": "a.example.com/a", "mirrors": ["b.example.com/a"]}]});
     scene
         .leave(object(
-            "config.openshift.io/v1",
+            CONFIG_API,
             "ImageDigestMirrorSet",
             "mirrors",
             mirrors,
@@ -184,12 +166,10 @@ pub(super) async fn settings(scene: &Scene) {
         .leave(mco("ControllerConfig", "machine-config-controller", spec))
         .await;
 
-    let selector =
-        json!({"matchLabels": {"pools.operator.machineconfiguration.openshift.io/worker": ""}});
-    let mut kubelet = mco(
+    let mut kubelet = for_workers(
         "KubeletConfig",
         "pods",
-        json!({"machineConfigPoolSelector": selector, "kubeletConfig": {"maxPods": 500}}),
+        json!({"kubeletConfig": {"maxPods": 500}}),
     );
     kubelet["metadata"]["finalizers"] = json!(["99-worker-generated-kubelet"]);
     kubelet["status"] = json!({"observedGeneration": 1, "conditions": [{"type": "Success", "status": "True", "message": "Success"}]});
@@ -198,11 +178,11 @@ pub(super) async fn settings(scene: &Scene) {
 
 pub(super) async fn pools(scene: &Scene) {
     for role in MachineConfigPool::BUILT_IN {
-        let for_workers = ["50-chrony", "99-worker-generated-kubelet"];
+        let workers_only = ["50-chrony", "99-worker-generated-kubelet"];
         let sources = Vec::from_iter(
             SOURCES
                 .into_iter()
-                .filter(|it| role == "worker" || !for_workers.contains(&it.0)),
+                .filter(|it| role == "worker" || !workers_only.contains(&it.0)),
         );
         let (target, names) = (
             RENDERED.replace("worker", role),
@@ -214,9 +194,11 @@ pub(super) async fn pools(scene: &Scene) {
         let mut target = rendered(&target, &sources);
         target["metadata"]["ownerReferences"] = scene.leave(pool).await;
         let configs = Vec::from_iter(sources.iter().map(|it| source(role, *it)).chain([target]));
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": configs});
         scene
-            .try_kubectl(&["create", "-f", "-"], list.to_string().as_bytes())
+            .try_kubectl(
+                &["create", "-f", "-"],
+                list(&configs).to_string().as_bytes(),
+            )
             .await
             .unwrap();
     }
@@ -224,17 +206,16 @@ pub(super) async fn pools(scene: &Scene) {
 
 /// A MachineSet whose instances have none of millwright's tags, with their Nodes.
 pub(super) async fn machines(scene: &Scene, cloud: &Memory) {
-    const GROUP: &str = "machine.openshift.io/v1beta1";
     let labels =
         json!({machine::CLUSTER: "c", "machine.openshift.io/cluster-api-machineset": "workers"});
     let spec = json!({"providerSpec": {"value": {"kind": "Memory"}}});
     let set = json!({"replicas": WORKERS.len(), "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}});
     let owner = scene
-        .leave(object(GROUP, "MachineSet", "workers", set))
+        .leave(object(MACHINE_API, "MachineSet", "workers", set))
         .await;
     for name in WORKERS {
         let provider_id = format!("memory://{name}");
-        let mut it = object(GROUP, "Machine", name, spec.clone());
+        let mut it = object(MACHINE_API, "Machine", name, spec.clone());
         it["metadata"] = json!({"name": name, "labels": labels, "finalizers": [machine::FINALIZER], "ownerReferences": owner});
         it["spec"]["providerID"] = json!(provider_id);
         it["status"] = json!({"phase": "Running", "nodeRef": {"kind": "Node", "name": name}, "addresses": [{"type": "InternalDNS", "address": name}], "providerStatus": {"instanceId": name}});

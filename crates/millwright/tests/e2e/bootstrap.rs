@@ -1,8 +1,10 @@
 //! An install behind a proxy: `bootstrap` renders, a server with no cluster serves, a cluster takes over.
 
+mod installer;
+
 use std::fmt::Debug;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1 as core;
@@ -13,41 +15,26 @@ use millwright_local::{Nodes, Options};
 use millwright_server::Layout;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::{Child, Command};
 
+use self::installer::Installer;
+use crate::objects::{config_map, list, namespace, pull_secret, setting};
 use crate::scene::{BINARY, Scene, is_settled};
+use crate::server::file_in;
 
 /// Every character that means something to systemd or a shell, and can be in a URL.
 const PROXY: &str = r#"http://u:'"$(x)`x`${HOME}%25h;@127.0.0.1:9"#;
 
 /// The manifests of a cluster. Its Proxy has a spec and no status, and a CA under a name of its own.
 fn manifests(proxy: &str, ca: &str) -> Vec<Value> {
-    let setting = |kind, spec| json!({"apiVersion": "config.openshift.io/v1", "kind": kind, "metadata": {"name": "cluster"}, "spec": spec});
-    let held = |kind, name, key: &str, data| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": "openshift-config"}, key: data});
     let mut infrastructure = setting("Infrastructure", json!({}));
     infrastructure["metadata"]["annotations"] = json!({keys::CONTAINER_RUNTIME: "containerd"});
     let container =
-        manifest::read("container.yaml", include_bytes!("install/container.yaml")).unwrap();
+        manifest::read("container.yaml", include_bytes!("bootstrap/container.yaml")).unwrap();
+    let authority = |name| config_map("openshift-config", name, "ca-bundle.crt", ca);
     let settings = [
-        held(
-            "Secret",
-            "pull-secret",
-            "stringData",
-            json!({".dockerconfigjson": r#"{"auths": {"r.example": {"auth": "YTpi"}}}"#}),
-        ),
-        held(
-            "ConfigMap",
-            "corporate",
-            "data",
-            json!({"ca-bundle.crt": ca}),
-        ),
-        held(
-            "ConfigMap",
-            "initial-kube-apiserver-server-ca",
-            "data",
-            json!({"ca-bundle.crt": ca}),
-        ),
+        pull_secret(r#"{"auths": {"r.example": {"auth": "YTpi"}}}"#),
+        authority("corporate"),
+        authority("initial-kube-apiserver-server-ca"),
         setting("Network", json!({"serviceNetwork": ["10.214.0.0/24"]})),
         setting(
             "Proxy",
@@ -59,116 +46,6 @@ fn manifests(proxy: &str, ca: &str) -> Vec<Value> {
         .into_iter()
         .chain(container.iter().map(|it| it.value().clone()))
         .collect()
-}
-
-/// The machine on which an install begins.
-struct Installer(tempfile::TempDir);
-
-impl Installer {
-    fn new() -> Self {
-        let installer = Self(tempfile::tempdir().unwrap());
-        for folder in ["in", "out"] {
-            fs::create_dir(installer.path(folder)).unwrap();
-        }
-        installer
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn command(&self, words: &str) -> Command {
-        let mut command = Command::new(BINARY);
-        command
-            .current_dir(&self.0)
-            .args(words.split(' '))
-            .env("KUBECONFIG", "none")
-            .env_remove("RUST_LOG")
-            .kill_on_drop(true);
-        command
-    }
-
-    /// The names of the rendered configs of `master` and `worker`.
-    async fn bootstrap(&self, manifests: &[Value]) -> Vec<String> {
-        fs::write(self.path("in/all.json"), list(manifests)).unwrap();
-        let output = self
-            .command("bootstrap --manifest-dir in --dest-dir out")
-            .output()
-            .await
-            .unwrap();
-        assert!(
-            output.status.success(),
-            "{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        let printed = String::from_utf8(output.stdout).unwrap();
-        printed
-            .lines()
-            .map(|it| it.split_once(": ").unwrap().1.into())
-            .collect()
-    }
-
-    async fn serve(&self, kubeconfig: &Path) -> Server {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-        fs::write(self.path("tls.crt"), identity.cert.pem()).unwrap();
-        fs::write(self.path("tls.key"), identity.signing_key.serialize_pem()).unwrap();
-        let mut command = self.command(
-            "server --bootstrap-dir out --listen 127.0.0.1:0 --tls-cert tls.crt --tls-key tls.key",
-        );
-        let mut process = command
-            .arg("--bootstrap-kubeconfig")
-            .arg(kubeconfig)
-            .stderr(std::process::Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut line = String::new();
-        BufReader::new(process.stderr.as_mut().unwrap())
-            .read_line(&mut line)
-            .await
-            .unwrap();
-        let url = line.split_once("serving ").expect(&line).1.trim().into();
-        let authority = reqwest::Certificate::from_der(identity.cert.der()).unwrap();
-        let client = reqwest::Client::builder()
-            .no_proxy()
-            .tls_certs_only([authority])
-            .build()
-            .unwrap();
-        Server {
-            _process: process,
-            layout: Layout::new(self.path("out")),
-            client,
-            url,
-        }
-    }
-}
-
-struct Server {
-    _process: Child,
-    layout: Layout,
-    client: reqwest::Client,
-    /// With `<pool>` in it.
-    url: String,
-}
-
-impl Server {
-    async fn config(&self, pool: &str) -> (u16, String) {
-        let request = self.client.get(self.url.replace("<pool>", pool));
-        let tokens = self.layout.read_tokens().unwrap();
-        let response = request
-            .bearer_auth(tokens.as_ref().map_or("none", |it| it.current()))
-            .header(
-                "Accept",
-                "application/vnd.coreos.ignition+json;version=3.3.0",
-            )
-            .send()
-            .await
-            .unwrap();
-        (response.status().as_u16(), response.text().await.unwrap())
-    }
-}
-
-fn list(items: &[Value]) -> String {
-    json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()
 }
 
 /// Every state of an object, from a resource version of its kind until the present.
@@ -200,24 +77,7 @@ async fn a_server_with_no_cluster_follows_the_bootstrap_folder() {
     let ca = fs::read_to_string(installer.path("tls.crt")).unwrap();
     let names = installer.bootstrap(&manifests(PROXY, &ca)).await;
     let payload: Value = serde_json::from_str(&server.config("master").await.1).unwrap();
-    let file = |path: &str| {
-        let found = payload["storage"]["files"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|it| it["path"] == path);
-        let (_, text) = found.unwrap()["contents"]["source"]
-            .as_str()
-            .unwrap()
-            .split_once(',')
-            .unwrap();
-        String::from_utf8(
-            serde_json::from_value::<k8s_openapi::ByteString>(text.into())
-                .unwrap()
-                .0,
-        )
-        .unwrap()
-    };
+    let file = |path| file_in(&payload, path);
     assert_eq!(file("/etc/kubernetes/kubelet-ca.crt"), ca);
     let annotations: Value =
         serde_json::from_str(&file("/etc/machine-config-daemon/node-annotations.json")).unwrap();
@@ -241,7 +101,7 @@ async fn a_server_with_no_cluster_follows_the_bootstrap_folder() {
 }
 
 #[tokio::test]
-async fn install_behind_a_proxy() {
+async fn the_cluster_renders_what_bootstrap_did_and_a_node_on_another_config_converges() {
     let scene = Scene::start(Options {
         settings: false,
         ..Options::new(BINARY, Nodes::Real(0))
@@ -252,10 +112,8 @@ async fn install_behind_a_proxy() {
         fs::read_to_string(scene.ca_certificate()).unwrap(),
     );
     let names = installer.bootstrap(&manifests(PROXY, &ca)).await;
-    scene.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "openshift-config"}})).await;
-    scene
-        .apply(&serde_json::from_str(&list(&manifests(PROXY, &ca))).unwrap())
-        .await;
+    scene.apply(&namespace("openshift-config")).await;
+    scene.apply(&list(&manifests(PROXY, &ca))).await;
     let mut since = String::new();
     for (pool, name) in MachineConfigPool::BUILT_IN.iter().zip(&names) {
         let agrees = |it: &MachineConfigPool| it.target() == Some(name) && is_settled(it);
@@ -276,13 +134,7 @@ async fn install_behind_a_proxy() {
         .serve(&scene.dir().join("pki/bootstrap.kubeconfig"))
         .await;
     let nodes = Api::<core::Node>::all(scene.client());
-    let no_nodes = nodes
-        .list(&Default::default())
-        .await
-        .unwrap()
-        .metadata
-        .resource_version
-        .unwrap();
+    let no_nodes = scene.nodes_version().await;
     let machine = scene
         .launch("first", &server.config("worker").await.1)
         .await
