@@ -35,7 +35,7 @@ pub use self::watched::{MachinePhase, Named, Observation, Stored, Whole};
 pub struct Plan {
     /// None depends on another.
     pub steps: Vec<Step>,
-    /// What is wrong with the settings, or ignored in them.
+    /// What is ignored in the settings, or wrong with those that have no conditions of their own.
     pub findings: BTreeSet<String>,
     /// What the pools are to wait for before they are rendered.
     pub gate: Gate,
@@ -57,9 +57,12 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     verdicts::plan(known, &mut draft);
     operators::plan(known, &mut draft);
     let remarks = known.generated.warnings.iter().map(ToString::to_string);
-    draft
-        .plan
-        .findings
-        .extend(remarks.chain(known.faults.iter().map(|it| it.message.clone())));
+    // A verdict's Event is logged, so a finding would say the same again.
+    let faults = known
+        .faults
+        .iter()
+        .filter(|it| !verdicts::covers(it, known));
+    let faults = faults.map(|it| it.message.clone());
+    draft.plan.findings.extend(remarks.chain(faults));
     draft.plan
 }

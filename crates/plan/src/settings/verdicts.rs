@@ -44,6 +44,14 @@ fn has_own_status(fault: &Fault) -> bool {
     ["KubeletConfig", "ContainerRuntimeConfig"].contains(&&*fault.kind)
 }
 
+/// Whether the fault is told in the conditions of its object. One that does not decode gets none.
+pub(super) fn covers(fault: &Fault, known: &Known) -> bool {
+    fn is_among<K: Resource<DynamicType = ()>>(fault: &Fault, objects: &[K]) -> bool {
+        fault.kind == K::kind(&()) && objects.iter().any(|it| it.name_any() == fault.name)
+    }
+    is_among(fault, &known.inputs.kubelet_configs) || is_among(fault, &known.inputs.runtime_configs)
+}
+
 fn controller_config(mut config: ControllerConfig, known: &Known, draft: &mut Draft) {
     // A write of the spec that the API server has refused is reported by the ClusterOperator.
     if draft
@@ -188,4 +196,49 @@ fn judge(kind: &str, name: &str, known: &Known, draft: &Draft) -> Condition {
         reason,
         summary(&[vec![headline], messages].concat()),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use millwright_api::KubeletConfig;
+
+    use crate::settings::Observation::*;
+    use crate::settings::{Snapshot, plan};
+    use crate::{Unreadable, Update};
+
+    #[test]
+    fn a_fault_is_told_once_as_an_event_or_else_as_a_finding() {
+        let refused = KubeletConfig::new("refused", Default::default());
+        let garbled = Unreadable {
+            key: "garbled".into(),
+            metadata: Default::default(),
+            error: String::new(),
+        };
+        let mut snapshot = Snapshot::default();
+        for news in [
+            Infrastructure(Update::Listed),
+            Controller(Update::Listed),
+            Image(Update::Listed),
+            Runtime(Update::Listed),
+            DigestMirrors(Update::Listed),
+            TagMirrors(Update::Listed),
+            SourcePolicy(Update::Listed),
+            Pool(Update::Listed),
+            Config(Update::Listed),
+            Kubelet(Update::Listed),
+            Kubelet(Update::Put(refused.into())),
+            Kubelet(Update::Unreadable(garbled.into())),
+        ] {
+            snapshot.observe(news);
+        }
+        snapshot.refresh(Timestamp::UNIX_EPOCH);
+        let plan = plan(&snapshot, Timestamp::UNIX_EPOCH);
+        let events = plan.steps.into_iter().filter_map(|it| it.event);
+        let told = Vec::from_iter(events.map(|it| it.message).chain(plan.findings));
+        for name in ["KubeletConfig refused", "KubeletConfig garbled"] {
+            let times = told.iter().filter(|it| it.contains(name)).count();
+            assert_eq!(times, 1, "{told:?}");
+        }
+    }
 }
