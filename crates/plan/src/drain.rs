@@ -1,6 +1,6 @@
 //! Emptying a cordoned node, for an update or for the deletion of its Machine.
 //!
-//! Pods leave through the Eviction API alone, so a disruption budget always holds.
+//! An evicted pod is waited for until a list lacks it, or no kubelet is left to end it.
 
 use std::collections::BTreeSet;
 

@@ -7,17 +7,19 @@
 //!
 //! A time here is a reading of the process's own monotonic clock.
 
+mod rival;
+
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1 as api;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use millwright_api::lease::{PROCESS, STANDING_BY};
 
+pub use self::rival::{Activity, Rival};
+
 /// Assumed of a holder that states no duration. It is the longest that OpenShift uses.
 const UNSTATED: Duration = Duration::from_secs(270);
-/// No node's clock is this far out, or its certificates would not work.
-const SKEW: SignedDuration = SignedDuration::from_mins(10);
 
 /// The parts of a Lease that decisions read.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -254,65 +256,6 @@ impl Elector {
 
     fn is_mine(&self, lease: &Lease) -> bool {
         lease.holder == self.candidate.identity
-    }
-}
-
-/// A lease of OpenShift's, which we only watch.
-#[derive(Clone, Debug, Default)]
-pub struct Rival {
-    seen: Option<Option<Lease>>,
-    free_at: Duration,
-    /// While its watch is broken, a lease that was held does not lapse.
-    lost_sight: bool,
-}
-
-/// Whether a [`Rival`] is at work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Activity<'a> {
-    /// Its lease has not been read yet.
-    Unknown,
-    /// This holder is, and until when if it renews no more.
-    Busy(&'a str, Option<Duration>),
-    /// Its lease is absent, released or has lapsed.
-    Idle,
-}
-
-impl Rival {
-    /// Takes in the lease as it is now.
-    pub fn observe(&mut self, lease: Option<Lease>, now: Duration, time_of_day: Timestamp) {
-        self.lost_sight = false;
-        if self.seen.as_ref() == Some(&lease) {
-            return;
-        }
-        // Or each start would wait out a lease that was abandoned weeks ago.
-        let is_abandoned = |it: &Lease| {
-            let renewed = it
-                .object
-                .spec
-                .as_ref()
-                .and_then(|it| it.renew_time.as_ref());
-            let silence = renewed.map(|it| time_of_day.duration_since(it.0) - SKEW);
-            let silence = silence.and_then(|it| Duration::try_from(it).ok());
-            self.seen.is_none() && silence.is_some_and(|silence| silence > it.duration)
-        };
-        let live = lease.as_ref().filter(|it| !is_abandoned(it));
-        self.free_at = live.map_or(now, |it| it.free_at(now));
-        self.seen = Some(lease);
-    }
-
-    /// Notes that the watch has failed.
-    pub fn lose_sight(&mut self, now: Duration) {
-        self.lost_sight |= now < self.free_at;
-    }
-
-    /// What is known of it now.
-    pub fn activity(&self, now: Duration) -> Activity<'_> {
-        match &self.seen {
-            None => Activity::Unknown,
-            Some(Some(it)) if self.lost_sight => Activity::Busy(&it.holder, None),
-            Some(Some(it)) if now < self.free_at => Activity::Busy(&it.holder, Some(self.free_at)),
-            Some(_) => Activity::Idle,
-        }
     }
 }
 

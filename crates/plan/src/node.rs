@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use millwright_api::keys;
 use serde_json::{Value, json};
 
@@ -20,6 +21,16 @@ pub struct Version {
     pub uid: String,
     /// The write fails if the object has moved on from this.
     pub resource_version: String,
+}
+
+impl From<&ObjectMeta> for Version {
+    fn from(meta: &ObjectMeta) -> Self {
+        Self {
+            name: meta.name.clone().unwrap_or_default(),
+            uid: meta.uid.clone().unwrap_or_default(),
+            resource_version: meta.resource_version.clone().unwrap_or_default(),
+        }
+    }
 }
 
 /// The parts of a Node that decisions read.
@@ -70,6 +81,8 @@ pub(crate) const WORKING: &str = "Working";
 pub(crate) const DEGRADED: &str = "Degraded";
 pub(crate) const UNRECONCILABLE: &str = "Unreconcilable";
 pub(crate) const REBOOTING: &str = "Rebooting";
+/// The topology of a cluster that has one node.
+pub(crate) const SINGLE_REPLICA: &str = "SingleReplica";
 /// How the reason of a node that has rolled back begins.
 pub(crate) const ROLLED_BACK: &str = "rolled back from";
 const NOT_READY: &str = "is not Ready";
@@ -81,14 +94,11 @@ impl From<core::Node> for Node {
             node.spec.unwrap_or_default(),
             node.status.unwrap_or_default(),
         );
+        let version = Version::from(&meta);
         let mut annotations = meta.annotations.unwrap_or_default();
         let (ailment, ailing_since) = ailment(&status.conditions.unwrap_or_default()).unzip();
         Self {
-            version: Version {
-                name: meta.name.unwrap_or_default(),
-                uid: meta.uid.unwrap_or_default(),
-                resource_version: meta.resource_version.unwrap_or_default(),
-            },
+            version,
             created: meta.creation_timestamp.map(|it| it.0),
             labels: meta.labels.unwrap_or_default(),
             annotations: PROTOCOL
@@ -118,6 +128,12 @@ fn ailment(conditions: &[core::NodeCondition]) -> Option<(&'static str, Option<T
         let bad = conditions.find(|it| it.type_ == type_ && it.status != good)?;
         Some((ailment, bad.last_transition_time.as_ref().map(|it| it.0)))
     })
+}
+
+pub(crate) fn is_control_plane(labels: &BTreeMap<String, String>) -> bool {
+    ["control-plane", "master"]
+        .iter()
+        .any(|role| labels.contains_key(&keys::node_role(role)))
 }
 
 impl Cached for Node {

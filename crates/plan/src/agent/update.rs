@@ -7,7 +7,7 @@ use millwright_api::keys;
 use super::record::{Failure, Record, Trial};
 use super::snapshot::{Checked, policy_of};
 use super::{Action, Phase, Turn, done, shortened, state};
-use crate::node::{DEGRADED, REBOOTING, ROLLED_BACK, WORKING};
+use crate::node::{DEGRADED, REBOOTING, ROLLED_BACK, SINGLE_REPLICA, WORKING};
 use crate::{Node, NodeEdit};
 
 impl Turn<'_> {
@@ -36,7 +36,7 @@ impl Turn<'_> {
             return Phase::Checking;
         }
         // Pods have nowhere to go from a cluster's only node.
-        let is_alone = node.get(keys::TOPOLOGY) == "SingleReplica";
+        let is_alone = node.get(keys::TOPOLOGY) == SINGLE_REPLICA;
         if checked.cost.drain && !is_alone && !self.drain(node) {
             return Phase::Draining;
         }

@@ -3,6 +3,7 @@
 //! A plan writes each object at most once, so that every write can carry a precondition.
 
 mod canary;
+mod disruption;
 mod draft;
 mod drain;
 mod gauges;
@@ -52,7 +53,7 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
             draft.act(Action::CreatePool(Box::new(pool)), None);
         }
     }
-    policy::publish_disruption_policies(&mut draft);
+    disruption::publish(&mut draft);
     retention::restore(&mut draft);
     retention::collect_orphans(&mut draft);
     let membership = Membership::of(snapshot);

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use millwright_api::rollout_policy::RolloutPolicy;
 use millwright_api::{
     Infrastructure, MachineConfig, MachineConfigPool, MachineConfiguration, keys,
@@ -65,16 +64,6 @@ cached!(MachineConfigPool, |it| &it.metadata.resource_version);
 cached!(Infrastructure, |it| &it.status);
 cached!(RolloutPolicy, |it| &it.spec);
 cached!(MachineConfiguration, |it| (&it.spec, &it.status));
-
-impl From<&ObjectMeta> for Version {
-    fn from(meta: &ObjectMeta) -> Self {
-        Self {
-            name: meta.name.clone().unwrap_or_default(),
-            uid: meta.uid.clone().unwrap_or_default(),
-            resource_version: meta.resource_version.clone().unwrap_or_default(),
-        }
-    }
-}
 
 impl From<&MachineConfigPool> for Version {
     fn from(pool: &MachineConfigPool) -> Self {

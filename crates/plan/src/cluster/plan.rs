@@ -5,6 +5,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
+use kube::Resource;
 use millwright_api::{
     MachineConfig, MachineConfigPool, MachineConfigPoolStatus, MachineConfigurationStatus,
     PoolConfiguration,
@@ -166,15 +167,8 @@ impl Event {
         reason: &str,
         message: String,
     ) -> Self {
-        let about = ObjectReference {
-            api_version: Some("machineconfiguration.openshift.io/v1".into()),
-            kind: Some("MachineConfigPool".into()),
-            name: pool.metadata.name.clone(),
-            uid: pool.metadata.uid.clone(),
-            ..Default::default()
-        };
         Self {
-            about,
+            about: pool.object_ref(&()),
             warning,
             reason: reason.into(),
             message,

@@ -2,12 +2,12 @@
 //! reboot at noon.
 
 use jiff::SignedDuration;
+use millwright_api::MachineConfigPool;
 use millwright_api::rollout_policy::{AfterDeadline, RolloutPolicySpec};
-use millwright_api::{MachineConfigPool, MachineConfiguration};
 
 use super::draft::Draft;
 use super::window::Schedule;
-use super::{Action, Snapshot, drain};
+use super::{Snapshot, drain};
 use crate::retry::later;
 use crate::{Cached, Node};
 
@@ -96,24 +96,4 @@ pub(super) fn orphans(snapshot: &Snapshot) -> impl Iterator<Item = String> {
     names.map(|name| {
         format!("RolloutPolicy {name} has no effect, because no MachineConfigPool has its name")
     })
-}
-
-/// Shows the node disruption policies that are in force.
-pub(super) fn publish_disruption_policies(draft: &mut Draft) {
-    let Some(stored) = draft
-        .snapshot
-        .configurations
-        .get(MachineConfiguration::NAME)
-    else {
-        return;
-    };
-    let mut status = stored.status.clone().unwrap_or_default();
-    status.observed_generation = stored.metadata.generation.unwrap_or_default();
-    status.node_disruption_policy_status.cluster_policies = stored.policies();
-    if stored.status.as_ref() != Some(&status) {
-        draft.act(
-            Action::SetDisruptionStatus((&stored.metadata).into(), Box::new(status)),
-            None,
-        );
-    }
 }

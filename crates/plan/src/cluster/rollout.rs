@@ -235,10 +235,10 @@ pub(super) fn holds_a_place(node: &Node) -> bool {
 /// Whether nodes wait for the target, and every place is held by one that no update will bring back.
 pub(super) fn is_blocked(pool: &MachineConfigPool, members: &[&Node]) -> bool {
     let waits = |node: &&Node| !holds_a_place(node) && pool.target() != Some(node.desired());
-    let is_idle =
+    let has_no_update =
         |node: &&&Node| node.desired().is_empty() || (node.done() && !node.request_open());
-    let idle = members.iter().filter(is_idle);
-    let held = idle.filter(|node| holds_a_place(node)).count();
+    let resting = members.iter().filter(has_no_update);
+    let held = resting.filter(|node| holds_a_place(node)).count();
     budget(pool.spec.max_unavailable.as_ref(), members.len()).is_ok_and(|it| held >= it)
         && members.iter().any(waits)
 }

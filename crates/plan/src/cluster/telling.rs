@@ -1,12 +1,13 @@
 //! What the controller writes on a Node for its agent and for the scheduler.
 
 use k8s_openapi::api::core::v1::Taint;
-use millwright_api::{NodePolicy, keys};
+use millwright_api::{NodePolicy, config, keys};
 
 use super::Snapshot;
 use super::draft::Draft;
 use super::policy::Policy;
 use crate::Node;
+use crate::node::{SINGLE_REPLICA, is_control_plane};
 
 pub(super) fn tell(node: &Node, target: &str, draft: &mut Draft) {
     draft.begin_step(node).set(keys::DESIRED_CONFIG, target);
@@ -54,21 +55,18 @@ pub(super) fn inform(node: &Node, policy: &Policy, draft: &mut Draft) {
 /// `None` while it is not known. Without an Infrastructure, a cluster whose only node is its
 /// control plane is a single-node cluster.
 fn topology<'a>(node: &Node, snapshot: &'a Snapshot) -> Option<&'a str> {
-    if let Some(infrastructure) = snapshot.infrastructures.get("cluster") {
+    if let Some(infrastructure) = snapshot.infrastructures.get(config::NAME) {
         return infrastructure
             .status
             .as_ref()?
             .control_plane_topology
             .as_deref();
     }
-    let leads = ["control-plane", "master"]
-        .iter()
-        .any(|role| node.labels.contains_key(&keys::node_role(role)));
-    let alone = leads && snapshot.nodes.iter().nth(1).is_none();
+    let alone = is_control_plane(&node.labels) && snapshot.nodes.iter().nth(1).is_none();
     snapshot
         .infrastructures
         .is_complete()
-        .then_some(if alone { "SingleReplica" } else { "" })
+        .then_some(if alone { SINGLE_REPLICA } else { "" })
 }
 
 pub(super) fn set_taint(node: &Node, wanted: bool, draft: &mut Draft) {

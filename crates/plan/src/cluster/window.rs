@@ -9,14 +9,12 @@ use jiff::civil::Time;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ToSpan};
 use millwright_api::rollout_policy::{Day, Maintenance};
-use millwright_api::{DisruptionPolicies, MachineConfiguration};
-use millwright_render::{Effect, disruption};
 
 use super::Snapshot;
+use super::disruption::is_disruptive;
 use super::draft::Draft;
 use super::policy::Policy;
 use crate::Node;
-use crate::agent::UNCONFIGURED;
 use crate::retry::later;
 
 pub(super) struct Schedule {
@@ -149,26 +147,6 @@ impl<'a> Gate<'a> {
         self.opens
             .filter(|_| self.disruptive.values().any(|it| *it))
     }
-}
-
-/// `None` if a config or the disruption policy is not known.
-fn is_disruptive(from: &str, to: &str, snapshot: &Snapshot) -> Option<bool> {
-    let (empty, stored) = (Effect::default(), &snapshot.configurations);
-    let effect = |name| {
-        if name == UNCONFIGURED {
-            Some(&empty)
-        } else {
-            snapshot.configs.get(name)?.effect()
-        }
-    };
-    let policies = match stored.get(MachineConfiguration::NAME) {
-        Some(configuration) => configuration.policies(),
-        None if stored.is_complete() && !stored.contains(MachineConfiguration::NAME) => {
-            DisruptionPolicies::built_in()
-        }
-        None => return None,
-    };
-    Some(disruption(effect(from)?, effect(to)?, &policies).is_disruptive())
 }
 
 #[cfg(test)]

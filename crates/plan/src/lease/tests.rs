@@ -1,5 +1,6 @@
 use std::collections::VecDeque;
 
+use jiff::SignedDuration;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;

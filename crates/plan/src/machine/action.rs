@@ -81,11 +81,7 @@ impl Target {
         Self {
             kind,
             namespace: meta.namespace.clone(),
-            version: Version {
-                name: meta.name.clone().unwrap_or_default(),
-                uid: meta.uid.clone().unwrap_or_default(),
-                resource_version: meta.resource_version.clone().unwrap_or_default(),
-            },
+            version: meta.into(),
         }
     }
 

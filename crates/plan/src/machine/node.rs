@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
 use millwright_api::NodePolicy;
-use millwright_api::keys::node_role;
 use millwright_api::machine::{Machine, keys};
 
 use super::objects::key;
 use super::{Kind, Target};
 use crate::Cached;
-use crate::node::{REBOOTING, WORKING};
+use crate::node::{REBOOTING, WORKING, is_control_plane};
 
 /// The parts of a Node that are read for its Machine.
 #[derive(Clone, Debug, PartialEq)]
@@ -85,9 +84,7 @@ impl Node {
     }
 
     pub(super) fn is_control_plane(&self) -> bool {
-        ["control-plane", "master"]
-            .iter()
-            .any(|role| self.labels.contains_key(&node_role(role)))
+        is_control_plane(&self.labels)
     }
 
     /// Whether its provider ID says that it is some other instance. Names and addresses are reused.

@@ -129,6 +129,12 @@ impl Objects {
     }
 }
 
+/// Whether the Machine's provider says that its instance is gone, or has yet to be launched.
+pub(super) fn lacks_instance(machine: &Machine) -> bool {
+    let exists = machine.condition("InstanceExists");
+    exists.is_some_and(|it| it.status == "False")
+}
+
 /// `namespace/name`.
 pub(super) fn key(meta: &ObjectMeta) -> String {
     format!("{}/{}", namespace(meta), name(meta))

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::Fleet;
 use super::request::{Asks, Pending};
 use crate::machine::draft::Draft;
-use crate::machine::objects::{created, key};
+use crate::machine::objects::{created, key, lacks_instance};
 use crate::machine::record::Record;
 use crate::machine::{Part, Target};
 use crate::retry::later;
@@ -176,7 +176,7 @@ fn client<'a>(
         .objects
         .machines
         .iter()
-        .filter(|it| is_current(it) && has_name(it, &["InternalDNS"], node));
+        .filter(|it| !lacks_instance(it) && has_name(it, &["InternalDNS"], node));
     let machine = only(named, &format!("has the InternalDNS address {node:?}"))?;
     let name = key(&machine.metadata);
     require(
@@ -222,7 +222,7 @@ fn serving<'a>(
         .objects
         .machines
         .iter()
-        .filter(|it| is_current(it) && it.node_name() == Some(node));
+        .filter(|it| !lacks_instance(it) && it.node_name() == Some(node));
     let machine = only(linked, &format!("is linked to Node {node:?}"))?;
     let stray = |what: String| {
         format!(
@@ -260,12 +260,6 @@ fn only<'a>(
         (None, _) => Err(("machine", format!("no Machine with an instance {that}"))),
         _ => Err(("machine", format!("more than one Machine {that}"))),
     }
-}
-
-fn is_current(machine: &Machine) -> bool {
-    machine
-        .condition("InstanceExists")
-        .is_none_or(|it| it.status != "False")
 }
 
 fn addresses<'a>(machine: &'a Machine, types: &'a [&str]) -> impl Iterator<Item = &'a str> {

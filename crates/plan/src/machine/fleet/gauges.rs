@@ -5,6 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use millwright_api::machine::MachineCondition;
 
 use super::Fleet;
+use super::health::ALLOWED;
 use crate::gauges::{Gauge, Reading, Waits, word};
 use crate::machine::report::WAITING;
 
@@ -100,7 +101,7 @@ pub(super) fn of(fleet: &Fleet, now: Timestamp) -> Vec<Reading> {
             named(&check.metadata),
             check.status.clone().unwrap_or_default(),
         );
-        let allowed = MachineCondition::find(&status.conditions, "RemediationAllowed");
+        let allowed = MachineCondition::find(&status.conditions, ALLOWED);
         all.push(COVERED.reads(&labels, status.expected_machines.unwrap_or_default() as f64));
         all.push(HALTED.reads(&labels, allowed.is_some_and(|it| !it.holds())));
         wait("MachineHealthCheck", &check.metadata, &status.conditions);

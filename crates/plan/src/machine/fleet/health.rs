@@ -12,7 +12,7 @@ use crate::machine::objects::{annotation, controller, labels, name};
 use crate::machine::report::{Report, VALID, WAITING, summary};
 use crate::machine::{Kind, Target};
 
-const ALLOWED: &str = "RemediationAllowed";
+pub(super) const ALLOWED: &str = "RemediationAllowed";
 /// Condition, `False` while the check could never act on any of its Machines.
 const EFFECTIVE: &str = "Effective";
 

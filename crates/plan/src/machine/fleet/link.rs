@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::machine::draft::{Draft, difference};
 use crate::machine::node::{internal_ip, provider_id};
-use crate::machine::objects::{Objects, key};
+use crate::machine::objects::{Objects, key, lacks_instance};
 use crate::machine::{Kind, Node, Part, Target};
 
 type Index<'a> = BTreeMap<&'a str, Vec<&'a Node>>;
@@ -87,11 +87,8 @@ fn candidates<'a>(
         return (Ground::ProviderId, nodes.clone());
     }
     // The address of an instance that is gone may be another's by now.
-    let gone = machine
-        .condition("InstanceExists")
-        .is_some_and(|it| it.status == "False");
     let address = status
-        .filter(|_| !gone)
+        .filter(|_| !lacks_instance(machine))
         .and_then(|it| internal_ip(&it.addresses));
     let nodes = address.and_then(|it| by_ip.get(it)).into_iter().flatten();
     (

@@ -1,0 +1,49 @@
+//! The node disruption policies that are in force. Until they are known, no update passes for harmless.
+
+use millwright_api::{DisruptionPolicies, MachineConfiguration};
+use millwright_render::{Effect, disruption};
+
+use super::draft::Draft;
+use super::{Action, Snapshot};
+use crate::agent::UNCONFIGURED;
+
+/// Shows them in the status of the MachineConfiguration.
+pub(super) fn publish(draft: &mut Draft) {
+    let Some(stored) = draft
+        .snapshot
+        .configurations
+        .get(MachineConfiguration::NAME)
+    else {
+        return;
+    };
+    let mut status = stored.status.clone().unwrap_or_default();
+    status.observed_generation = stored.metadata.generation.unwrap_or_default();
+    status.node_disruption_policy_status.cluster_policies = stored.policies();
+    if stored.status.as_ref() != Some(&status) {
+        draft.act(
+            Action::SetDisruptionStatus((&stored.metadata).into(), Box::new(status)),
+            None,
+        );
+    }
+}
+
+/// Whether the way from one config to another drains or reboots. `None` if a config or the policies
+/// are not known.
+pub(super) fn is_disruptive(from: &str, to: &str, snapshot: &Snapshot) -> Option<bool> {
+    let (empty, stored) = (Effect::default(), &snapshot.configurations);
+    let effect = |name| {
+        if name == UNCONFIGURED {
+            Some(&empty)
+        } else {
+            snapshot.configs.get(name)?.effect()
+        }
+    };
+    let policies = match stored.get(MachineConfiguration::NAME) {
+        Some(configuration) => configuration.policies(),
+        None if stored.is_complete() && !stored.contains(MachineConfiguration::NAME) => {
+            DisruptionPolicies::built_in()
+        }
+        None => return None,
+    };
+    Some(disruption(effect(from)?, effect(to)?, &policies).is_disruptive())
+}
