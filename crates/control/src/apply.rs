@@ -1,16 +1,15 @@
-//! Turns an action into its one request, and the reply into an outcome.
+//! Turns an action of the pools' planner into its one request, and the reply into an outcome.
 
-use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::{
-    DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
-};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use millwright_api::{MachineConfig, MachineConfigPool, MachineConfiguration};
-use millwright_plan::cluster::{self, Action, Observation, Outcome};
-use millwright_plan::{NodeEdit, Update, Version};
+use millwright_plan::Update;
+use millwright_plan::cluster::{Action, Observation, Outcome};
 use serde_json::json;
 
-use crate::client::{RequestError, request};
+use crate::client::{RequestError, only, request};
+use crate::node::{edit_node, evict, list_pods};
 
 pub(crate) async fn apply(client: &Client, action: &Action) -> Outcome {
     match (send(client, action).await, action) {
@@ -76,48 +75,5 @@ async fn send(client: &Client, action: &Action) -> Result<Outcome, RequestError>
         ))),
         Action::ListPods(node) => Outcome::Pods(list_pods(client, node).await?),
         Action::Evict(_, pod) => evict(client, pod).await.map(|()| Outcome::Deleted)?,
-    })
-}
-
-/// Patches a Node, on the condition that it is still this version.
-pub async fn edit_node(
-    client: &Client,
-    node: &Version,
-    edit: &NodeEdit,
-) -> Result<millwright_plan::Node, RequestError> {
-    let nodes = Api::<Node>::all(client.clone());
-    Ok(request(nodes.patch(
-        &node.name,
-        &PatchParams::default(),
-        &Patch::Merge(edit.patch(node)),
-    ))
-    .await?
-    .into())
-}
-
-pub(crate) async fn list_pods(
-    client: &Client,
-    node: &str,
-) -> Result<Vec<cluster::Pod>, RequestError> {
-    let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
-    let pods = request(Api::<Pod>::all(client.clone()).list(&on_node)).await?;
-    Ok(pods.into_iter().map(Into::into).collect())
-}
-
-pub(crate) async fn evict(client: &Client, pod: &cluster::Pod) -> Result<(), RequestError> {
-    let params = EvictParams {
-        delete_options: Some(only(&pod.uid, None)),
-        ..Default::default()
-    };
-    request(Api::<Pod>::namespaced(client.clone(), &pod.namespace).evict(&pod.name, &params))
-        .await
-        .map(drop)
-}
-
-/// Deletes this very object, and not a successor of its name.
-fn only(uid: &str, version: Option<&str>) -> DeleteParams {
-    DeleteParams::default().preconditions(Preconditions {
-        uid: Some(uid.into()),
-        resource_version: version.map(Into::into),
     })
 }

@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use http::header::{HeaderValue, USER_AGENT};
 use jiff::Timestamp;
+use kube::api::{DeleteParams, Preconditions};
 use kube::client::ClientBuilder;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::error::DiscoveryError;
 use kube::{Client, Config};
 
 use self::traffic::Traffic;
@@ -99,29 +101,27 @@ impl RequestError {
 
 impl From<kube::Error> for RequestError {
     fn from(error: kube::Error) -> Self {
-        if let kube::Error::SerdeError(error) = &error {
-            return Self {
-                code: None,
-                message: format!("the object does not decode: {error}"),
-            };
-        }
-        let kube::Error::Api(status) = error else {
-            let root = root_cause(&error);
-            return Self {
-                code: None,
-                message: format!("no answer from the API server: {root}"),
-            };
+        let (code, message) = match error {
+            kube::Error::Api(status) => {
+                // Only the cause of a refused eviction names the budget.
+                let mut causes = status.details.iter().flat_map(|it| &it.causes);
+                let budget = causes.find(|it| it.reason == "DisruptionBudget");
+                let message = budget.map_or(&status.message, |it| &it.message);
+                (Some(status.code), message.clone())
+            }
+            kube::Error::SerdeError(error) => {
+                (None, format!("the object does not decode: {error}"))
+            }
+            // The API server has the group, and so has not said 404 itself.
+            kube::Error::Discovery(DiscoveryError::MissingKind(kind)) => {
+                (Some(404), format!("the cluster has no such kind: {kind}"))
+            }
+            other => {
+                let root = root_cause(&other);
+                (None, format!("no answer from the API server: {root}"))
+            }
         };
-        // Only the cause of a refused eviction names the budget.
-        let budget = status
-            .details
-            .iter()
-            .flat_map(|it| &it.causes)
-            .find(|it| it.reason == "DisruptionBudget");
-        Self {
-            code: Some(status.code),
-            message: budget.map_or(&status.message, |it| &it.message).clone(),
-        }
+        Self { code, message }
     }
 }
 
@@ -141,6 +141,14 @@ pub(crate) async fn request_within<T>(
     Ok(tokio::time::timeout(limit, call).await.map_err(late)??)
 }
 
+/// Deletes this very object, and not a successor of its name.
+pub(crate) fn only(uid: &str, version: Option<&str>) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions {
+        uid: Some(uid.into()),
+        resource_version: version.map(Into::into),
+    })
+}
+
 /// Ends when a plan's wake-up is due, or never if it has none.
 pub async fn woken(wake: Option<Timestamp>) {
     match wake {
@@ -154,4 +162,14 @@ pub async fn woken(wake: Option<Timestamp>) {
         }
         None => std::future::pending().await,
     }
+}
+
+/// A client that opens no socket, and gets this answer to every request.
+#[cfg(test)]
+pub(crate) fn answering(status: u16, body: serde_json::Value) -> Client {
+    let server = tower::service_fn(move |_: http::Request<kube::client::Body>| {
+        let body = kube::client::Body::from(body.to_string().into_bytes());
+        std::future::ready(http::Response::builder().status(status).body(body))
+    });
+    Client::new(server, "default")
 }

@@ -14,11 +14,12 @@ pub mod fence;
 pub mod health;
 pub mod machine;
 pub mod metrics;
+mod node;
 mod pace;
 pub mod provider;
 mod settings;
 mod status;
 pub mod watch;
 
-pub use apply::edit_node;
 pub use controller::run;
+pub use node::edit_node;

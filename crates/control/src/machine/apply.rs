@@ -4,10 +4,7 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use k8s_openapi::api::core::v1::Node;
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams,
-    Preconditions,
-};
+use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client};
 use millwright_api::machine::{Machine, MachineHealthCheck, MachineSet};
 use millwright_plan::cloud::{Error, Reason};
@@ -15,8 +12,8 @@ use millwright_plan::machine::{Action, Kind, Outcome, Part, Target};
 use serde_json::{Value, json};
 
 use super::remediation;
-use crate::apply::{evict, list_pods};
-use crate::client::{RequestError, request};
+use crate::client::{RequestError, only, request};
+use crate::node::{evict, list_pods};
 
 pub(super) async fn apply(client: &Client, action: &Action) -> Outcome {
     let error = match send(client, action).await {
@@ -48,10 +45,7 @@ async fn send(client: &Client, action: &Action) -> Result<Outcome, RequestError>
         Action::Patch(target, part, body) => patch(client, target, *part, body).await,
         Action::Intend(target, body) => patch(client, target, Part::Object, body).await,
         Action::Delete(target) => {
-            let params = DeleteParams::default().preconditions(Preconditions {
-                uid: Some(target.version.uid.clone()),
-                resource_version: None,
-            });
+            let params = only(&target.version.uid, None);
             request(api(client, target).delete(&target.version.name, &params)).await?;
             Ok(Outcome::Done)
         }
@@ -99,4 +93,31 @@ async fn uids(client: &Client) -> Result<BTreeSet<String>, RequestError> {
     let machines = Api::<kube::core::PartialObjectMeta<Machine>>::all(client.clone());
     let list = request(machines.list(&ListParams::default())).await?;
     Ok(list.into_iter().filter_map(|it| it.metadata.uid).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use millwright_plan::machine::Remediation;
+
+    use super::*;
+    use crate::client::answering;
+
+    #[tokio::test]
+    async fn a_kind_that_its_group_lacks_is_named_and_leaves_no_request_to_withdraw() {
+        let client = answering(200, json!({"groupVersion": "a.io/v1", "resources": []}));
+        let template = json!({"apiVersion": "a.io/v1", "kind": "CureTemplate", "name": "a"});
+        let remediation = Box::new(Remediation {
+            template: serde_json::from_value(template).unwrap(),
+            kind: "Cure".into(),
+            metadata: Default::default(),
+        });
+        let made = apply(&client, &Action::Remediate(remediation.clone())).await;
+        let is_plain = |it: String| it.contains("no such kind") && it.contains("CureTemplate");
+        assert!(
+            matches!(&made, Outcome::Failed(it) if is_plain(it.to_string())),
+            "{made:?}"
+        );
+        let withdrawn = apply(&client, &Action::Withdraw(remediation)).await;
+        assert!(matches!(withdrawn, Outcome::Done), "{withdrawn:?}");
+    }
 }
