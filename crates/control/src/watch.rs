@@ -1,5 +1,7 @@
 //! Watches that outlast outages, absent CRDs and objects that do not decode.
 
+mod set;
+
 use std::fmt::Debug;
 use std::time::Duration;
 
@@ -12,12 +14,13 @@ use kube::{Api, Client, Resource};
 use millwright_plan::{Unreadable, Update};
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::set::Watches;
 use crate::client::RequestError;
 use crate::health::Check;
 
 /// A whole page is in memory at once, and a Node can be tens of kilobytes.
 const PAGE_SIZE: u32 = 100;
-const RETRY_DELAY: Duration = Duration::from_secs(2);
+pub(crate) const RETRY_DELAY: Duration = Duration::from_secs(2);
 /// A watch that resumes says nothing until an object changes, but one that fails does so again.
 const RECOVERY: Duration = Duration::from_secs(5);
 

@@ -1,9 +1,9 @@
 //! The watches of the settings loop. A Secret or a ConfigMap is only ever watched by its name.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use futures::StreamExt;
-use futures::stream::{self, BoxStream, SelectAll};
+use futures::stream::{self, BoxStream};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::{Api, Client};
 use millwright_api::config::{self, APIServer, DNS, FeatureGate, Image, Network, Proxy};
@@ -18,19 +18,18 @@ use millwright_plan::Update;
 use millwright_plan::settings::{Named, Observation};
 
 use crate::election::rivalled;
-use crate::watch::{self, Kind};
+use crate::watch::{self, Kind, Watches};
 
 type Stream = BoxStream<'static, Observation>;
 
 pub(super) struct News {
     client: Client,
-    streams: SelectAll<Stream>,
-    named: BTreeMap<Named, stream::AbortHandle>,
+    watches: Watches<Named, Observation>,
 }
 
 impl News {
     pub(super) fn new(client: Client) -> Self {
-        let streams = stream::select_all([
+        let watches = Watches::new([
             kind::<Infrastructure, _>(&client, Observation::Infrastructure),
             kind::<Network, _>(&client, Observation::Network),
             kind::<DNS, _>(&client, Observation::Dns),
@@ -51,33 +50,17 @@ impl News {
             kind::<Machine, _>(&client, Observation::Machine),
             rivalled(lease::FLEET).map(Observation::Rivalled).boxed(),
         ]);
-        Self {
-            client,
-            streams,
-            named: BTreeMap::new(),
-        }
+        Self { client, watches }
     }
 
     pub(super) async fn next(&mut self) -> Observation {
-        match self.streams.next().await {
-            Some(observation) => observation,
-            None => std::future::pending().await,
-        }
+        self.watches.next().await
     }
 
     /// Starts and ends the watches of single objects.
     pub(super) fn watch_only(&mut self, wanted: &BTreeSet<Named>) {
-        self.named
-            .extract_if(.., |it, _| !wanted.contains(it))
-            .for_each(|(_, watch)| watch.abort());
-        for object in wanted {
-            self.named.entry(object.clone()).or_insert_with(|| {
-                let (stream, handle) =
-                    stream::abortable(single(self.client.clone(), object.clone()));
-                self.streams.push(stream.boxed());
-                handle
-            });
-        }
+        self.watches
+            .keep_only(wanted, |it| single(self.client.clone(), it));
     }
 }
 
