@@ -188,15 +188,13 @@ fn each_of_many_conflicts_is_laid_on_the_last_config_with_its_entry() {
     let below = |index: usize| file(&format!("/a/{index}"), "data:,");
     let all = stored("files", (0..999).map(below).collect());
     let again = stored("files", json!([below(998)]));
-    let links = stored(
-        "links",
-        json!([{"path": "/a", "target": "/c"}, {"path": "/a/l", "target": "/c"}]),
-    );
+    let link = |path: &str| stored("links", json!([{"path": path, "target": "/c"}]));
     let mut expected =
         Vec::from_iter((0..998).map(|it| format!("0 spec.config.storage.files[{it}] conflict")));
     expected.push("1 spec.config.storage.files[0] conflict".into());
-    expected.push("2 spec.config.storage.links[1] conflict".into());
-    assert_eq!(places(&render([all, again, links]).unwrap_err()), expected);
+    expected.push("3 spec.config.storage.links[0] conflict".into());
+    let problems = render([all, again, link("/a"), link("/a/l")]).unwrap_err();
+    assert_eq!(places(&problems), expected);
 }
 
 #[test]
