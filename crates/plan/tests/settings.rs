@@ -10,7 +10,7 @@ use millwright_api::{
 use millwright_plan::settings::{
     self, Action, Named, Object, Observation, Outcome, Plan, Snapshot, Verb,
 };
-use millwright_plan::{Update, cluster};
+use millwright_plan::{Unreadable, Update, cluster};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -264,6 +264,40 @@ fn a_config_goes_with_its_source_but_outlasts_a_bad_edit() {
     let removed = MachineConfigPool::BUILT_IN
         .map(|it| format!("delete MachineConfig 99-{it}-generated-kubelet"));
     assert_eq!(lab.settle(), removed);
+}
+
+#[test]
+fn a_pool_that_does_not_decode_keeps_its_settings() {
+    let mut lab = Lab::installed();
+    lab.put_kubelet_config(json!(10));
+    lab.settle();
+    for pool in MachineConfigPool::BUILT_IN {
+        let garbled = Unreadable {
+            key: pool.into(),
+            metadata: Default::default(),
+            error: String::new(),
+        };
+        lab.snapshot
+            .observe(Observation::Pool(Update::Unreadable(garbled.into())));
+        let written = lab.settle();
+        assert!(
+            !written.iter().any(|it| it.contains("MachineConfig ")),
+            "{written:?}"
+        );
+        let Condition {
+            reason, message, ..
+        } = lab.verdict.clone().unwrap();
+        assert_eq!(reason, "HeldBack");
+        assert!(
+            message.contains(&format!("MachineConfigPool {pool} does not decode")),
+            "{message}"
+        );
+    }
+    for pool in MachineConfigPool::BUILT_IN {
+        lab.put(Observation::Pool, MachineConfigPool::built_in(pool));
+    }
+    lab.settle();
+    assert!(lab.verdict.unwrap().holds());
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kube::{Resource, ResourceExt};
 use millwright_api::{ControllerConfig, MachineConfigPool, config};
-use millwright_generate::{Generated, Inputs, ObjectName, PULL_SECRET, Tokens, UserData};
+use millwright_generate::{Generated, Inputs, ObjectName, PULL_SECRET, Problem, Tokens, UserData};
 
 use super::snapshot::Objects;
 use super::{Named, Snapshot};
@@ -37,6 +37,8 @@ pub(super) struct Known {
     pub(super) faults: Vec<Fault>,
     /// Whether nothing that is generated can be trusted.
     pub(super) is_blind: bool,
+    /// Whether a pool does not decode, so that nobody knows what a selector of pools selects.
+    pub(super) lacks_a_pool: bool,
     /// The configs that are to stay as they are stored.
     pub(super) kept: BTreeSet<String>,
 }
@@ -53,6 +55,9 @@ pub(super) fn read(snapshot: &Snapshot) -> Reading {
     it.inputs.source_policies = it.every(&snapshot.source_policies);
     it.require(snapshot.pools.is_complete(), "machineconfigpools".into());
     it.inputs.pools = snapshot.pools.iter().map(|it| outline(&it.0)).collect();
+    let garbled = snapshot.pools.unreadable();
+    it.undecodable
+        .extend(garbled.map(|it| undecodable::<MachineConfigPool>(&it.key)));
     it.require(snapshot.configs.is_complete(), "machineconfigs".into());
     snapshot
         .configs
@@ -156,6 +161,15 @@ fn undecodable<K: Resource<DynamicType = ()>>(name: &str) -> Fault {
     }
 }
 
+/// The objects that select pools, each as `Kind name`.
+fn with_selectors(inputs: &Inputs) -> impl Iterator<Item = String> {
+    fn named<K: Resource<DynamicType = ()>>(object: &K) -> String {
+        format!("{} {}", K::kind(&()), object.name_any())
+    }
+    let kubelets = inputs.kubelet_configs.iter().map(named);
+    kubelets.chain(inputs.runtime_configs.iter().map(named))
+}
+
 impl Known {
     pub(super) fn of(reading: Reading, before: Option<Self>) -> Self {
         let Reading {
@@ -177,7 +191,19 @@ impl Known {
                     .map(String::from),
             );
         }
-        let problems = generated.problems.iter().map(|problem| {
+        let lacks_a_pool = undecodable
+            .iter()
+            .any(|it| it.kind == MachineConfigPool::kind(&()));
+        // A custom pool takes the settings of `worker` too, so no pool's configs are safe from it.
+        for object in with_selectors(&inputs).filter(|_| lacks_a_pool) {
+            kept.extend(inputs.configs_made_from(&object).map(String::from));
+            kept.extend(generated.configs_made_from(&object));
+        }
+        let problems = generated
+            .problems
+            .iter()
+            .filter(|it| !(lacks_a_pool && it.code == Problem::NO_POOL));
+        let problems = problems.map(|problem| {
             let ObjectName { kind, name, .. } = problem.object.clone();
             Fault {
                 kind: kind.into(),
@@ -192,6 +218,7 @@ impl Known {
             generated,
             faults,
             is_blind,
+            lacks_a_pool,
             kept,
         }
     }

@@ -165,7 +165,7 @@ fn judge(kind: &str, name: &str, known: &Known, draft: &Draft) -> Condition {
         return failure("Superseded", messages);
     }
     let object = format!("{kind} {name}");
-    if known.is_blind || known.generated.withheld.contains(&object) {
+    if known.is_blind || known.lacks_a_pool || known.generated.withheld.contains(&object) {
         return failure(
             "HeldBack",
             known
