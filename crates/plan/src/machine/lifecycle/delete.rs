@@ -77,10 +77,18 @@ fn is_gone(case: &mut Case, sight: &Sight, pass: &mut Pass) -> bool {
 /// The Machine's Node, even if it joined too late to be linked.
 fn node<'a>(case: &Case, sight: &Sight, pass: &Pass<'a>) -> Option<&'a Node> {
     let objects = &pass.snapshot.objects;
+    let is_its_own = match sight {
+        Sight::Present(_) | Sight::Gone => true,
+        Sight::Unknown | Sight::Awaited => case
+            .reading
+            .record
+            .as_ref()
+            .is_some_and(|it| it.instance.is_some()),
+        Sight::Nothing | Sight::Foreign => false,
+    };
     let unlinked = || {
         // The ID may be one that has only just been learnt, and is not stored yet.
-        let id =
-            provider_id(&case.next).filter(|_| matches!(sight, Sight::Present(_) | Sight::Gone))?;
+        let id = provider_id(&case.next).filter(|_| is_its_own)?;
         objects
             .nodes
             .iter()

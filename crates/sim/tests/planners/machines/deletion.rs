@@ -78,6 +78,23 @@ fn a_budget_holds_the_drain_until_the_deadline_if_there_is_one() {
 }
 
 #[test]
+fn a_node_that_is_not_linked_yet_is_drained_before_the_cloud_has_answered() {
+    let mut world = World::new();
+    world.stop(Actor::Fleet);
+    world.add_machine("m", json!({}));
+    world.run_for(400);
+    world.stop(Actor::Provider);
+    world.delete("m");
+    world.start(Actor::Provider);
+    assert_ends_within(20, &mut world);
+    let told = Vec::from_iter(world.events.iter().map(|it| it.reason.as_str()));
+    assert!(
+        told.contains(&"DrainSucceeded") && !told.contains(&"DrainSkipped"),
+        "{told:?}"
+    );
+}
+
+#[test]
 fn a_machine_whose_instance_has_vanished_goes_at_once_whatever_else_is_broken() {
     let troubles: [fn(&mut World); 5] = [
         |_| {},
