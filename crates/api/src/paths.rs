@@ -18,3 +18,9 @@ pub const REGISTRIES: &str = "/etc/containers/registries.conf";
 pub const REGISTRIES_DROP_IN: &str = "/etc/containers/registries.conf.d/99-millwright.conf";
 /// The directory with containerd's settings for each registry, at `<host>/hosts.toml`.
 pub const CONTAINERD_HOSTS: &str = "/etc/containerd/certs.d";
+/// The kubelet's settings. kubeadm keeps the kubelet's kubeconfig here instead.
+pub const KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet.conf";
+/// The whole config that a machine first booted with, as the config server had Ignition write it.
+pub const FIRST_CONFIG: &str = "/etc/mcs-machine-config-content.json";
+/// The operating system that a new machine is to run, until it does.
+pub const FIRST_OS_CONFIG: &str = "/etc/ignition-machine-config-encapsulated.json";

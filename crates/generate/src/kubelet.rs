@@ -15,6 +15,7 @@ mod tls;
 
 use kube::ResourceExt;
 use millwright_api::MachineConfigPool;
+use millwright_api::paths::KUBELET_CONFIG;
 use serde_json::Value;
 
 use self::choice::Choice;
@@ -28,7 +29,6 @@ use crate::{Inputs, pools};
 
 const API_VERSION: &str = "kubelet.config.k8s.io/v1beta1";
 const KIND: &str = "KubeletConfiguration";
-const PATH: &str = "/etc/kubernetes/kubelet.conf";
 
 pub(crate) fn add(inputs: &Inputs, cluster: Option<&Cluster>, draft: &mut Draft) {
     let Some(cluster) = cluster else {
@@ -133,7 +133,7 @@ fn write_config(mut config: Value, parts: &mut Parts) {
     // The unit passes the reservation as an argument, since it may depend on the machine.
     config.as_object_mut().map(|it| it.remove("systemReserved"));
     config.sort_all_objects();
-    parts.file(PATH, format!("{config:#}\n"), 0o644);
+    parts.file(KUBELET_CONFIG, format!("{config:#}\n"), 0o644);
 }
 
 fn write_arguments(choices: &[&Choice], config: &Value, parts: &mut Parts) {

@@ -25,7 +25,7 @@ const RESTART_OWED: &str = "/run/millwright-agent.restart";
 /// OpenShift's and EKS's, then kubeadm's. On OpenShift the second is the kubelet's settings.
 const KUBECONFIGS: [&str; 2] = [
     "/var/lib/kubelet/kubeconfig",
-    "/etc/kubernetes/kubelet.conf",
+    millwright_api::paths::KUBELET_CONFIG,
 ];
 
 const MARK: &str = "# Written by `millwright install`.\n";

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use millwright_api::MachineConfig;
+use millwright_api::paths::FIRST_CONFIG;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -13,8 +14,6 @@ use crate::view::View;
 
 /// Shared with OpenShift's daemon.
 pub(crate) const DIRECTORY: &str = "/etc/machine-config-daemon";
-/// The config that the config server had Ignition write.
-const FIRST_CONFIG: &str = "/etc/mcs-machine-config-content.json";
 /// For what must be the same whichever OS deployment boots. Each has an `/etc` of its own.
 const SHARED: &str = "/var/lib/millwright";
 const FORMAT_VERSION: u32 = 1;

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::body::Bytes;
 use kube::ResourceExt;
+use millwright_api::paths::{FIRST_CONFIG, FIRST_OS_CONFIG};
 use millwright_api::{MachineConfig, keys};
 use millwright_ignition::{File, Version};
 use millwright_plan::cluster::Config;
@@ -14,8 +15,6 @@ use serde_json::{Value, json};
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubeconfig";
 const ANNOTATIONS: &str = "/etc/machine-config-daemon/node-annotations.json";
-const WHOLE_CONFIG: &str = "/etc/mcs-machine-config-content.json";
-const OS_CONFIG: &str = "/etc/ignition-machine-config-encapsulated.json";
 
 /// The CAs that are no part of any config, by their paths.
 pub(crate) type Certificates = BTreeMap<String, Vec<u8>>;
@@ -111,8 +110,8 @@ fn build(
     let added = [
         Some(json_file(ANNOTATIONS, annotations, 0o644)),
         kubeconfig.map(|it| File::inline(KUBECONFIG, it, 0o600)),
-        Some(json_file(WHOLE_CONFIG, json!(rendered), 0o600)),
-        Some(json_file(OS_CONFIG, json!(os_only), 0o600)),
+        Some(json_file(FIRST_CONFIG, json!(rendered), 0o600)),
+        Some(json_file(FIRST_OS_CONFIG, json!(os_only), 0o600)),
     ];
     let certificates = certificates
         .iter()

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use millwright_api::manifest;
+use millwright_api::paths::KUBELET_CONFIG;
 use millwright_render::effect::{Effect, Entry, Kind};
 
 use super::Draft;
@@ -9,7 +11,7 @@ use crate::change::Subject;
 use crate::error::{Result, refuse};
 use crate::node::{Node, Shape};
 use crate::users::Accounts;
-use crate::view::MAX_LINKS;
+use crate::view::{MAX_LINKS, View};
 
 impl Draft<'_> {
     /// Links and directories go first, since files may be reached through them.
@@ -35,6 +37,7 @@ impl Draft<'_> {
         let ids = accounts.owner(self, &entry.user, &entry.group)?;
         match &entry.kind {
             Kind::File { contents, mode } => {
+                self.check_kubeconfig(name, &contents.0)?;
                 self.claim(subject, name, Node::file(&contents.0, ids.with_mode(*mode)))
             }
             Kind::Directory { mode } => {
@@ -54,6 +57,24 @@ impl Draft<'_> {
             } => self.claim(subject, name, Node::Symlink(target.into(), ids)),
             Kind::Link { hard: true, .. } => Ok(()),
         }
+    }
+
+    /// A node that kubeadm has set up would lose its way to the cluster to a base config.
+    fn check_kubeconfig(&self, name: &Path, contents: &[u8]) -> Result<()> {
+        let is_a = |kind, text: &[u8]| {
+            let documents = manifest::read(KUBELET_CONFIG, text).unwrap_or_default();
+            documents.iter().any(|it| it.kind() == Some(kind))
+        };
+        if name == Path::new(KUBELET_CONFIG)
+            && is_a("KubeletConfiguration", contents)
+            && let Some(present) = View::new(self.view.disk).read(name)?
+            && is_a("Config", &present.contents)
+        {
+            return refuse(
+                "it holds the kubelet's kubeconfig, as kubeadm leaves it, and the config would put the kubelet's settings there; base configs are not for such a node",
+            );
+        }
+        Ok(())
     }
 
     /// Hard links go last, when every file that they may name is in its place.

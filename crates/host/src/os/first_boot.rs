@@ -6,14 +6,13 @@
 use std::path::Path;
 
 use millwright_api::MachineConfig;
+use millwright_api::paths::FIRST_OS_CONFIG;
 use millwright_render::effect::{Effect, Os};
 
 use super::{NOTES, booted, changed_fields};
 use crate::error::{Error, Result};
 use crate::view::View;
 use crate::{Host, state};
-
-const WANTED: &str = "/etc/ignition-machine-config-encapsulated.json";
 
 /// What is left of a first boot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,12 +47,12 @@ impl Host {
 
     /// What a new machine runs and what it is to run, for as long as they differ.
     pub fn os_owed(&self) -> Result<Option<(Os, Os)>> {
-        let Some(file) = View::new(&self.disk).read(WANTED)? else {
+        let Some(file) = View::new(&self.disk).read(FIRST_OS_CONFIG)? else {
             return Ok(None);
         };
-        let config: MachineConfig = state::parse(Path::new(WANTED), &file.contents)?;
+        let config: MachineConfig = state::parse(Path::new(FIRST_OS_CONFIG), &file.contents)?;
         let wanted = Effect::of(&config).map_err(|problems| Error::Damaged {
-            path: WANTED.into(),
+            path: FIRST_OS_CONFIG.into(),
             reason: problems.to_string(),
         })?;
         let present = self.present_part_of(&wanted.os)?;
@@ -93,7 +92,7 @@ impl Host {
 
     /// Notes that the machine runs the operating system of its config.
     pub fn end_first_boot(&self) -> Result<()> {
-        let place = View::new(&self.disk).locate(WANTED)?;
+        let place = View::new(&self.disk).locate(FIRST_OS_CONFIG)?;
         if self.disk.exists(&place)? {
             self.disk
                 .rename(&place, &place.with_added_extension("bak"))?;

@@ -166,3 +166,20 @@ fn a_file_does_not_replace_our_directory_once_others_have_used_it() {
         ["/opt: \"/opt\" is a directory that is not empty"]
     );
 }
+
+#[test]
+fn the_kubelets_settings_do_not_replace_the_kubeconfig_of_kubeadm() {
+    let path = "/etc/kubernetes/kubelet.conf";
+    let settings = config([file(path, r#"{"kind": "KubeletConfiguration"}"#)]);
+    let machine = Machine::new();
+    machine.write(path, "apiVersion: v1\nclusters: []\nkind: Config\n");
+    assert!(
+        machine.refusals(&settings)[0]
+            .starts_with(&format!("{path}: it holds the kubelet's kubeconfig"))
+    );
+    machine.apply(&config([file(path, "kind: Config")]));
+
+    let machine = Machine::new();
+    machine.write(path, "kind: KubeletConfiguration\nmaxPods: 1\n");
+    machine.apply(&settings);
+}

@@ -4,13 +4,13 @@ use jiff::SignedDuration;
 use jiff::civil::DateTime;
 use kube::ResourceExt;
 use millwright_api::manifest;
+use millwright_api::paths::KUBELET_CONFIG;
 use millwright_plan::cluster::Outlook;
 use millwright_render::effect::Kind;
 
 use super::{Finding, word};
 use crate::{Severity, State};
 
-const KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet.conf";
 const USUAL_REPORTS: SignedDuration = SignedDuration::from_mins(5);
 
 pub(super) fn findings(pools: &[Outlook], state: &State) -> Vec<Finding> {

@@ -4,6 +4,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use millwright_api::paths::FIRST_CONFIG;
 use millwright_ignition::data_url;
 use serde_json::Value;
 
@@ -12,7 +13,6 @@ use crate::folder::{read, write};
 use crate::{Error, Result};
 
 const ACCEPT: &str = "application/vnd.coreos.ignition+json;version=3.5.0";
-const WHOLE_CONFIG: &str = "/etc/mcs-machine-config-content.json";
 const ATTEMPTS: usize = 120;
 
 /// With any other user data, the machine starts empty.
@@ -35,10 +35,10 @@ pub(super) async fn install(context: &Context, root: &Path, user_data: &str) -> 
         serde_json::from_str(&fetch(source, &headers, &authority).await.map_err(failed)?)?;
     let mut files = config["storage"]["files"].as_array().into_iter().flatten();
     let contents = files
-        .find(|it| it["path"] == WHOLE_CONFIG)
+        .find(|it| it["path"] == FIRST_CONFIG)
         .and_then(|it| data_url::decode(it["contents"]["source"].as_str()?).ok())
-        .ok_or_else(|| Error::Refused(format!("the config server gave no {WHOLE_CONFIG}")))?;
-    write(&root.join(&WHOLE_CONFIG[1..]), contents)
+        .ok_or_else(|| Error::Refused(format!("the config server gave no {FIRST_CONFIG}")))?;
+    write(&root.join(&FIRST_CONFIG[1..]), contents)
 }
 
 /// Tries again as Ignition does, since the server may not have the pool yet.
