@@ -1,4 +1,4 @@
-# Both targets install what they need on first use; docs/local-cluster.md says what that is.
+# demo and test install what they need on first use; docs/local-cluster.md says what that is.
 .PHONY: demo test lint dist fuzz bench soak
 
 # Pass flags to the demo with ARGS, as in: make demo ARGS=--keep
@@ -7,7 +7,7 @@ demo:
 
 test:
 	scripts/install-test-tools
-	cargo test --locked --workspace --no-fail-fast -- $(ARGS)
+	AWS_EC2_METADATA_DISABLED=true cargo test --locked --workspace --no-fail-fast -- $(ARGS)
 
 lint:
 	cargo fmt --all --check
