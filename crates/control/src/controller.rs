@@ -7,6 +7,7 @@ use futures::stream::{self, BoxStream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::Client;
+use millwright_api::manifest::printable;
 use millwright_api::rollout_policy::RolloutPolicy;
 use millwright_api::{
     Infrastructure, MachineConfig, MachineConfigPool, MachineConfiguration, keys,
@@ -17,7 +18,7 @@ use millwright_plan::settings::Gate;
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::watch::Receiver;
 
-use crate::drive::{self, Ending, Loop, Pass};
+use crate::drive::{self, Loop, Pass};
 use crate::watch::{self, Need};
 use crate::{apply, metrics};
 
@@ -96,12 +97,8 @@ impl Loop for Pools {
         apply::apply(client, action).await
     }
 
-    fn ending(outcome: &Outcome) -> Ending {
-        match outcome {
-            Outcome::Failed(_) => Ending::Failed,
-            Outcome::Stale => Ending::Stale,
-            _ => Ending::Done,
-        }
+    fn is_done(outcome: &Outcome) -> bool {
+        !matches!(outcome, Outcome::Failed(_) | Outcome::Stale)
     }
 
     fn record(&mut self, action: Action, outcome: Outcome, now: Timestamp) {
@@ -137,7 +134,7 @@ fn watches(client: &Client) -> BoxStream<'static, Observation> {
 fn log(action: &Action, outcome: &Outcome, snapshot: &Snapshot) {
     match (action, outcome) {
         (_, Outcome::Failed(error)) if snapshot.failure(&action.subject()) != Some(error) => {
-            tracing::warn!("cannot {action}: {error}");
+            tracing::warn!("cannot {action}: {}", printable(error));
         }
         (Action::DeletePod(node, pod), Outcome::Deleted) => {
             tracing::warn!("node {node}: deleted pod {pod}, as the drain is overdue")

@@ -54,8 +54,8 @@ pub(crate) trait Loop {
     /// Makes the action's one request.
     async fn apply(client: &Client, action: &Self::Action) -> Self::Outcome;
 
-    /// What an outcome amounts to.
-    fn ending(outcome: &Self::Outcome) -> Ending;
+    /// Whether the request had its effect, so that its Events are due.
+    fn is_done(outcome: &Self::Outcome) -> bool;
 
     /// Takes in how an action went. A failure is logged when it is new, and not on every retry.
     fn record(&mut self, action: Self::Action, outcome: Self::Outcome, now: Timestamp);
@@ -68,15 +68,6 @@ pub(crate) struct Pass<A> {
     /// What is wrong, if enough is known to say.
     pub(crate) findings: Option<BTreeSet<String>>,
     pub(crate) wake: Option<Timestamp>,
-}
-
-/// How a request ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
-    Done,
-    /// The object was not as the plan believed, or the write changed nothing.
-    Stale,
-    Failed,
 }
 
 /// Runs for ever. It may be dropped at any moment.
@@ -184,7 +175,7 @@ async fn take<L: Loop>(
     (action, events): (L::Action, Vec<Event>),
 ) -> (L::Action, L::Outcome) {
     let outcome = L::apply(client, &action).await;
-    if L::ending(&outcome) == Ending::Done {
+    if L::is_done(&outcome) {
         for event in &events {
             events::publish(client, event).await;
         }
@@ -234,8 +225,8 @@ mod tests {
             let _ = answer.clone().await;
         }
 
-        fn ending((): &()) -> Ending {
-            Ending::Done
+        fn is_done((): &()) -> bool {
+            true
         }
 
         fn record(&mut self, _: Self::Action, (): (), _: Timestamp) {

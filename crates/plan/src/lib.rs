@@ -14,6 +14,7 @@ pub mod machine;
 mod node;
 mod retry;
 pub mod settings;
+mod summary;
 
 pub use cache::{Cache, Cached, Unreadable, Update};
 pub use node::{Node, NodeEdit, Version};

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 
 use super::apply;
 use super::news::News;
-use crate::drive::{self, Ending, Loop, Pass};
+use crate::drive::{self, Loop, Pass};
 
 pub(super) async fn run<F: Future<Output = Outcome> + Send + 'static>(
     client: Client,
@@ -113,12 +113,8 @@ where
         apply::apply(client, action).await
     }
 
-    fn ending(outcome: &Outcome) -> Ending {
-        match outcome {
-            Outcome::Failed(_) => Ending::Failed,
-            Outcome::Stale => Ending::Stale,
-            _ => Ending::Done,
-        }
+    fn is_done(outcome: &Outcome) -> bool {
+        !matches!(outcome, Outcome::Failed(_) | Outcome::Stale)
     }
 
     fn record(&mut self, action: Action, outcome: Outcome, now: Timestamp) {

@@ -7,12 +7,13 @@ use std::convert::Infallible;
 
 use jiff::Timestamp;
 use kube::Client;
+use millwright_api::manifest::printable;
 use millwright_plan::gauges::Reading;
 use millwright_plan::settings::{self, Action, Gate, Observation, Outcome, Snapshot, Verb};
 use tokio::sync::watch::Sender;
 
 use self::news::News;
-use crate::drive::{self, Ending, Loop, Pass};
+use crate::drive::{self, Loop, Pass};
 
 /// Runs for ever. It may be dropped at any moment.
 pub(crate) async fn run(client: Client, gate: Sender<Gate>) -> Infallible {
@@ -71,12 +72,8 @@ impl Loop for Settings {
         apply::apply(client, action).await
     }
 
-    fn ending(outcome: &Outcome) -> Ending {
-        match outcome {
-            Outcome::Stored(_) => Ending::Done,
-            Outcome::Failed(_) => Ending::Failed,
-            _ => Ending::Stale,
-        }
+    fn is_done(outcome: &Outcome) -> bool {
+        matches!(outcome, Outcome::Stored(_))
     }
 
     fn record(&mut self, action: Action, outcome: Outcome, now: Timestamp) {
@@ -89,7 +86,7 @@ fn log(action: &Action, outcome: &Outcome, snapshot: &Snapshot) {
     let (kind, name) = action.subject();
     match (outcome, action.verb) {
         (Outcome::Failed(error), _) if snapshot.failure(&action.subject()) != Some(error) => {
-            tracing::warn!("cannot {action}: {error}");
+            tracing::warn!("cannot {action}: {}", printable(error));
         }
         (Outcome::Stored(_), Verb::Store) => tracing::info!("stored {kind} {name}"),
         (Outcome::Stored(_), Verb::Remove) => {

@@ -103,9 +103,5 @@ impl Turn<'_> {
 
 fn named(places: &BTreeSet<PathBuf>) -> String {
     let name = |it: &PathBuf| it.to_string_lossy().escape_debug().to_string();
-    let mut names: Vec<_> = places.iter().take(MOST_NAMED).map(name).collect();
-    if places.len() > MOST_NAMED {
-        names.push(format!("and {} more", places.len() - MOST_NAMED));
-    }
-    names.join(", ")
+    crate::summary::first_few(places.iter().map(name), MOST_NAMED, ", ")
 }

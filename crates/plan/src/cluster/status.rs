@@ -9,9 +9,10 @@ use super::membership::Members;
 use super::policy::Policy;
 use super::rollout::{Hold, holds_a_place, is_blocked};
 use super::target::State;
-use super::wait::{self, DRAIN_BLOCKED, Wait, summary};
+use super::wait::{self, DRAIN_BLOCKED, Wait};
 use super::{Action, Event, Subject};
 use crate::retry::later;
+use crate::summary::first_few;
 use crate::{Cached, Node};
 
 /// How many nodes or warnings one condition names.
@@ -136,9 +137,11 @@ fn render_degraded(pool: &MachineConfigPool, state: &State) -> Condition {
     match state {
         State::Failed(problems) => condition(true, "RenderFailed", problems),
         State::Current(warnings) if warnings.is_empty() => condition(false, FINE, ""),
-        State::Current(warnings) => {
-            condition(false, "RenderedWithWarnings", &summary(warnings, NAMED))
-        }
+        State::Current(warnings) => condition(
+            false,
+            "RenderedWithWarnings",
+            &first_few(warnings, NAMED, "; "),
+        ),
         State::Settling(_) | State::Moving => pool
             .condition("RenderDegraded")
             .cloned()
@@ -155,7 +158,7 @@ fn node_degraded(members: &Members, hold: Option<&Hold>, waits: &[Wait]) -> Cond
         (_, Some(Hold::Invalid(reason, fault)), _) => condition(true, reason, fault),
         (.., Some(first)) => {
             let messages: Vec<String> = degraded.iter().map(|it| it.message.clone()).collect();
-            condition(true, first.reason, &summary(&messages, NAMED))
+            condition(true, first.reason, &first_few(&messages, NAMED, "; "))
         }
         _ => condition(false, FINE, ""),
     }
@@ -223,7 +226,7 @@ fn progress(
     let message = if details.is_empty() {
         headline
     } else {
-        format!("{headline}; {}", summary(&details, NAMED))
+        format!("{headline}; {}", first_few(&details, NAMED, "; "))
     };
     let updating = !complete && hold != Some(&Hold::Paused);
     let said_by = |holds: bool| if holds { message.as_str() } else { "" };

@@ -10,6 +10,7 @@ use super::policy::Policy;
 use super::{Snapshot, Subject};
 use crate::Node;
 use crate::retry::later;
+use crate::summary::first_few;
 
 /// A step that ends sooner than this is not worth a write of the pool's status.
 pub(super) const BRIEF: SignedDuration = SignedDuration::from_secs(3);
@@ -162,7 +163,7 @@ fn drain(node: &Node, snapshot: &Snapshot) -> (&'static str, String) {
     match pods.first() {
         _ if !refusals.is_empty() => (
             DRAIN_BLOCKED,
-            format!("{UNDRAINABLE}: {}", summary(&refusals, 3)),
+            format!("{UNDRAINABLE}: {}", first_few(&refusals, 3, "; ")),
         ),
         Some(pod) => (
             "Draining",
@@ -183,16 +184,4 @@ pub(super) fn is_untried(node: &Node, snapshot: &Snapshot) -> bool {
                 .evictable()
                 .any(|it| is_new(Subject::Pod(it.to_string()))),
         }
-}
-
-/// The first few messages, and how many more there are.
-pub(super) fn summary(messages: &[String], most: usize) -> String {
-    let (shown, rest) = messages.split_at(most.min(messages.len()));
-    let more = (!rest.is_empty()).then(|| format!("and {} more", rest.len()));
-    shown
-        .iter()
-        .cloned()
-        .chain(more)
-        .collect::<Vec<_>>()
-        .join("; ")
 }

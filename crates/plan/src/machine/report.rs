@@ -6,6 +6,7 @@ use millwright_api::machine::MachineCondition;
 
 use super::Target;
 use crate::cluster::Event;
+use crate::summary::first_few;
 
 /// Condition, `True` while something is awaited. Its time says since when.
 pub(super) const WAITING: &str = "Waiting";
@@ -106,10 +107,5 @@ impl Report {
 
 /// The first few of a list, and how many more there are.
 pub(super) fn summary(items: impl IntoIterator<Item = String>) -> String {
-    let mut items = items.into_iter();
-    let first = items.by_ref().take(3).collect::<Vec<_>>().join("; ");
-    match items.count() {
-        0 => first,
-        more => format!("{first}; and {more} more"),
-    }
+    first_few(items, 3, "; ")
 }
