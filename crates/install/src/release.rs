@@ -69,7 +69,7 @@ pub fn let_go(node: &Node, doomed: bool) -> Option<Value> {
     let untouched = patch(node, json!({}));
     let mut patch = patch(node, notes.map(|key| (key, Value::Null)).collect());
     let is_our_cordon = match annotation(node, keys::CORDON) {
-        "" => !annotation(node, retiring).is_empty(),
+        "" => !annotation(node, retiring).is_empty() && !was_cordoned_by_another(node),
         owner => owner == "ours",
     };
     if is_our_cordon && !doomed {
@@ -85,6 +85,17 @@ pub fn let_go(node: &Node, doomed: bool) -> Option<Value> {
         patch["spec"]["taints"] = json!(others);
     }
     (patch != untouched).then_some(patch)
+}
+
+/// A Machine's drain keeps no record of a cordon that it finds, but the API server does: a field
+/// stays with the client that set it, however often others write the same value.
+fn was_cordoned_by_another(node: &Node) -> bool {
+    let note = format!("f:{}", machine::keys::RETIRING);
+    let entries = node.metadata.managed_fields.iter().flatten();
+    entries.flat_map(|it| &it.fields_v1).any(|fields| {
+        fields.0["f:spec"]["f:unschedulable"].is_object()
+            && fields.0["f:metadata"]["f:annotations"][&note].is_null()
+    })
 }
 
 fn installers<'a>(node: &Node, pods: &'a [Pod]) -> impl Iterator<Item = &'a Pod> {
@@ -214,6 +225,36 @@ mod tests {
             let_go(&node(json!({}), json!({"taints": [theirs]})), false),
             None
         );
+    }
+
+    #[test]
+    fn a_cordon_from_before_a_machines_drain_stays() {
+        let note = json!({"f:annotations": {format!("f:{}", machine::keys::RETIRING): {}}});
+        let cordon = json!({"f:unschedulable": {}});
+        for (ours, theirs, lifted) in [
+            (
+                json!({"f:metadata": note, "f:spec": cordon}),
+                json!({"f:spec": {"f:taints": {}}}),
+                true,
+            ),
+            (
+                json!({"f:metadata": note}),
+                json!({"f:spec": cordon}),
+                false,
+            ),
+        ] {
+            let mut node = node(
+                json!({machine::keys::RETIRING: "n/m"}),
+                json!({"unschedulable": true}),
+            );
+            let entries = json!([
+                {"manager": "millwright", "fieldsV1": ours},
+                {"manager": "kubectl", "fieldsV1": theirs},
+            ]);
+            node.metadata.managed_fields = serde_json::from_value(entries).unwrap();
+            let patch = let_go(&node, false).unwrap();
+            assert_eq!(patch["spec"]["unschedulable"] == false, lifted, "{theirs}");
+        }
     }
 
     #[test]
