@@ -65,7 +65,7 @@ fn word(text: &str) -> String {
 pub(crate) fn message(text: &str) -> String {
     const LONGEST: usize = 600;
     let first = text.lines().next().unwrap_or_default();
-    let first = first.split("data:").next().unwrap_or_default();
+    let first = &first[..start_of_data_url(first).unwrap_or(first.len())];
     let shown = &first[..first.floor_char_boundary(LONGEST)];
     let more = if shown.len() < text.trim_end().len() {
         " …"
@@ -77,6 +77,13 @@ pub(crate) fn message(text: &str) -> String {
         .map(word)
         .chain([more.into()])
         .collect()
+}
+
+/// Prose such as `user data: not found` has a space after the colon, and lacks a URL's comma.
+fn start_of_data_url(text: &str) -> Option<usize> {
+    let last_comma = text.rfind(',');
+    let mut starts = text.match_indices("data:").map(|it| it.0);
+    starts.find(|at| !text[*at..].starts_with("data: ") || last_comma > Some(*at))
 }
 
 #[cfg(test)]
@@ -116,5 +123,9 @@ mod tests {
             "content mismatch for /a: …"
         );
         assert_eq!(message("bad source data:,hunter2"), "bad source  …");
+        assert_eq!(message("bad source data: ,hunter2"), "bad source  …");
+        assert_eq!(message("metadata: bad data:hunter2"), "metadata: bad  …");
+        let prose = "failed to get user data: secret worker-user-data not found";
+        assert_eq!(message(prose), prose);
     }
 }
