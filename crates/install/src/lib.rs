@@ -20,7 +20,7 @@ pub use self::roles::agent_rules;
 pub use self::workloads::{WEBHOOK_PORT, agent_removal};
 
 /// The namespace of Machines, unless others are given too.
-pub const MACHINE_NAMESPACE: &str = "openshift-machine-api";
+pub const MACHINE_NAMESPACE: &str = millwright_generate::UserData::NAMESPACE;
 
 /// What must be there before anything else: namespaces and CRDs.
 pub fn foundations(options: &Options) -> Vec<Value> {

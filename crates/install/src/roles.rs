@@ -1,7 +1,8 @@
 //! What each part may do. No rule has a wildcard, and only a Role names Secrets.
 
 use millwright_api::keys::NAMESPACE;
-use millwright_api::lease;
+use millwright_api::{ControllerConfig, MachineConfiguration, lease};
+use millwright_generate::{PULL_SECRET, Tokens};
 use serde_json::{Value, json};
 
 use crate::object::named;
@@ -11,7 +12,6 @@ const CONFIG: &str = "openshift-config";
 const MANAGED: &str = "openshift-config-managed";
 pub(crate) const SETTINGS_NAMESPACES: [&str; 2] = [CONFIG, MANAGED];
 pub(crate) const BOOTSTRAPPER: &str = "node-bootstrapper";
-const TOKENS: &str = "config-server-tokens";
 
 const CORE: &str = "";
 const CONFIGURATION: &str = "machineconfiguration.openshift.io";
@@ -20,6 +20,7 @@ const SETTINGS: &str = "config.openshift.io";
 const OPERATOR: &str = "operator.openshift.io";
 const CERTIFICATES: &str = "certificates.k8s.io";
 const COORDINATION: &str = "coordination.k8s.io";
+const RBAC: &str = "rbac.authorization.k8s.io";
 const WATCH: &str = "list watch";
 
 /// A rule, from lists with spaces between their words. With no names, it is for every object.
@@ -54,10 +55,10 @@ fn constraint(name: &str) -> Value {
 pub fn agent_rules() -> Vec<Value> {
     vec![
         rule(CONFIGURATION, "machineconfigs", "get", ""),
-        rule(CONFIGURATION, "controllerconfigs", WATCH, "machine-config-controller"),
+        rule(CONFIGURATION, "controllerconfigs", WATCH, ControllerConfig::NAME),
         rule(CONFIGURATION, "machineconfignodes", "get create patch", ""),
         rule(CONFIGURATION, "machineconfignodes/status", "patch", ""),
-        rule(OPERATOR, "machineconfigurations", "get", "cluster"),
+        rule(OPERATOR, "machineconfigurations", "get", MachineConfiguration::NAME),
     ]
 }
 
@@ -106,7 +107,7 @@ fn controller() -> Vec<Value> {
         rule(COORDINATION, "leases", "list watch create update", lease::CONTROLLER),
     ];
     let config = vec![
-        rule(CORE, "secrets", WATCH, "pull-secret"),
+        rule(CORE, "secrets", WATCH, PULL_SECRET.name),
         // The Proxy and the Image may name any.
         rule(CORE, "configmaps", WATCH, ""),
     ];
@@ -122,7 +123,7 @@ fn controller() -> Vec<Value> {
         part.may(Some(CONFIG), config),
         part.may(Some(MANAGED), vec![rule(CORE, "configmaps", WATCH, managed)]),
         part.may(Some(MACHINE_NAMESPACE), vec![user_data]),
-        part.may(Some(NAMESPACE), vec![rule(CORE, "secrets", WATCH, TOKENS)]),
+        part.may(Some(NAMESPACE), vec![rule(CORE, "secrets", WATCH, Tokens::NAME)]),
         remediation(&part),
     ]
     .concat()
@@ -146,7 +147,7 @@ fn server(facts: &Facts) -> Vec<Value> {
         rule(CONFIGURATION, "machineconfigpools machineconfigs controllerconfigs", WATCH, ""),
         watch_crds(),
     ];
-    let mut own = vec![rule(CORE, "secrets", WATCH, TOKENS), constraint("hostnetwork-v2")];
+    let mut own = vec![rule(CORE, "secrets", WATCH, Tokens::NAME), constraint("hostnetwork-v2")];
     let minting = rule(CORE, "serviceaccounts/token", "create", BOOTSTRAPPER);
     if facts.openshifts_bootstrapper {
         let theirs = part.may(Some(facts.bootstrap_namespace()), vec![minting]);
@@ -239,8 +240,6 @@ pub(crate) fn all(options: &Options, facts: &Facts) -> Vec<Value> {
     }
     all
 }
-
-const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// A ServiceAccount in our namespace. Its roles and bindings have its name.
 struct Part(&'static str);

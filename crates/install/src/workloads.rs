@@ -1,6 +1,7 @@
 //! What runs. Only the container that installs the agent has any privilege, and it ends at once.
 
 use millwright_api::keys::{COMPONENT, NAMESPACE, node_role};
+use millwright_api::lease;
 use millwright_api::machine::keys::INTERRUPTIBLE;
 use serde_json::{Value, json};
 
@@ -123,7 +124,7 @@ impl Workloads<'_> {
         pod["hostPID"] = json!(true);
         // Two agents must never work on one machine.
         pod["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] = json!([{
-            "namespaces": ["openshift-machine-config-operator"],
+            "namespaces": [lease::CONFIGS.namespace],
             "labelSelector": {"matchLabels": {"k8s-app": "machine-config-daemon"}},
             "topologyKey": "kubernetes.io/hostname",
         }]);
