@@ -62,27 +62,35 @@ pub(super) async fn keep(
         return Ok(it);
     }
     let server = serving(SERVER_SECRET, &survey.server_names).await?;
-    // The administrator may have brought the certificate, and so its CA.
-    let issuer = entry(&server, "ca.crt");
+    let root_ca = root_ca_for(&server)?;
+    let stored = cluster.get(&Id::of(&root_ca)).await?;
+    it.notes
+        .extend(stored.and_then(|it| distrust(&it, &server)));
+    it.objects.extend([server, root_ca]);
+    Ok(it)
+}
+
+/// It has the CA of the server's Secret, which is not ours if the administrator brought that.
+fn root_ca_for(server: &Value) -> anyhow::Result<Value> {
+    let issuer = entry(server, "ca.crt");
     ensure!(
         !issuer.trim().is_empty(),
         "{} has no ca.crt, which new machines need to trust it",
         secret(SERVER_SECRET)
     );
-    let root_ca = root_ca(&issuer);
-    let id = Id::of(&root_ca);
-    let foreign = cluster.get(&id).await?.filter(|it| !is_ours(it));
-    let trusted = foreign
-        .as_ref()
-        .and_then(|it| it["data"]["ca.crt"].as_str());
-    if trusted.is_some_and(|it| !it.contains(issuer.trim())) {
-        it.notes.push(format!(
-            "new machines will not trust the config server until {id} has the ca.crt of {}",
+    Ok(root_ca(&issuer))
+}
+
+/// A note, if the stored `root-ca` is not ours to change and lacks the CA of the server's Secret.
+fn distrust(stored: &Value, server: &Value) -> Option<String> {
+    let trusted = stored["data"]["ca.crt"].as_str()?;
+    (!is_ours(stored) && !trusted.contains(entry(server, "ca.crt").trim())).then(|| {
+        format!(
+            "new machines will not trust the config server until {} has the ca.crt of {}",
+            Id::of(stored),
             secret(SERVER_SECRET)
-        ));
-    }
-    it.objects.extend([server, root_ca]);
-    Ok(it)
+        )
+    })
 }
 
 /// Makes the config server's first token, unless there is one. Returns whether it did.
@@ -113,4 +121,40 @@ pub(super) fn webhooks(ca: Option<&str>) -> Vec<Value> {
             url: None,
         });
     vec![ours(json!(validating)), ours(json!(mutating))]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn root_ca_follows_a_certificate_that_the_administrator_brought() {
+        let now = Timestamp::now();
+        let [our_ca, their_ca] = [(); 2].map(|()| Authority::keep(None, now).unwrap());
+        let names = ["api.example.com".to_owned()].into();
+        let serving = |ca: &Authority, stored| ca.serving(SERVER_SECRET, &names, stored, now);
+        let unmarked = |mut object: Value| {
+            object["metadata"]["labels"].take();
+            object
+        };
+        let brought = unmarked(serving(&their_ca, None).unwrap());
+        let mut server = serving(&our_ca, Some(&brought)).unwrap();
+        assert_eq!(
+            root_ca_for(&server).unwrap(),
+            root_ca(&their_ca.certificate)
+        );
+
+        let both = our_ca.certificate.clone() + &their_ca.certificate;
+        for (stored, is_noted) in [
+            (root_ca(&our_ca.certificate), false),
+            (unmarked(root_ca(&our_ca.certificate)), true),
+            (unmarked(root_ca(&both)), false),
+        ] {
+            assert_eq!(distrust(&stored, &server).is_some(), is_noted, "{stored}");
+        }
+
+        server["data"]["ca.crt"].take();
+        let error = root_ca_for(&server).unwrap_err();
+        assert!(error.to_string().contains("has no ca.crt"), "{error}");
+    }
 }
