@@ -2,7 +2,7 @@
 
 use kube::ResourceExt;
 use millwright_api::manifest::Document;
-use millwright_api::{MachineConfig, MachineConfigPool, keys};
+use millwright_api::{MachineConfig, MachineConfigPool, config, keys};
 use serde_json::{Value, json};
 
 use crate::State;
@@ -68,7 +68,7 @@ fn last_applied(old: &Document) -> Value {
     }
     // Controllers make these and people patch them. Anything else is written whole.
     let is_shared =
-        old.is::<MachineConfigPool>() || old.name() == "cluster" || old.group().is_empty();
+        old.is::<MachineConfigPool>() || old.name() == config::NAME || old.group().is_empty();
     let is_stored =
         !old.text("/metadata/uid").is_empty() || !old.value()["spec"]["configuration"].is_null();
     if is_shared && is_stored {

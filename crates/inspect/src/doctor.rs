@@ -97,7 +97,7 @@ fn word(name: &str) -> String {
 
 impl State {
     /// How long ago that was, in words, if it was at least this many minutes ago.
-    fn at_least(&self, minutes: i64, since: Option<Timestamp>) -> Option<String> {
+    fn age_if_over(&self, minutes: i64, since: Option<Timestamp>) -> Option<String> {
         let age = self.now.duration_since(since?);
         (age >= SignedDuration::from_mins(minutes)).then(|| match age.as_mins() {
             minutes @ ..120 => format!("{minutes} minutes"),

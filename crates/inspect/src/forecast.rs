@@ -137,7 +137,7 @@ impl Case<'_> {
             if runs != to && (from != Some(to) || joins || resumes) {
                 forecast.nodes.push(node.name().into());
                 first.get_or_insert(runs);
-                self.charge(runs, to, forecast);
+                self.keep_heaviest(runs, to, forecast);
             }
         }
         // A new pool takes its nodes from among the workers.
@@ -154,7 +154,7 @@ impl Case<'_> {
             .unwrap_or(&nothing);
         forecast.changes = changes(shown, to, self.secrets);
         if !self.knows_nodes {
-            self.charge(shown, to, forecast);
+            self.keep_heaviest(shown, to, forecast);
             let fields = irreconcilable(shown, to).join(", ");
             forecast.refusal = (from.is_some() && !fields.is_empty())
                 .then(|| format!("{fields} cannot change on a running machine"));
@@ -164,7 +164,7 @@ impl Case<'_> {
         }
     }
 
-    fn charge(&self, from: &Effect, to: &Effect, forecast: &mut PoolForecast) {
+    fn keep_heaviest(&self, from: &Effect, to: &Effect, forecast: &mut PoolForecast) {
         let (action, steps) = impact::cost(from, to, &self.policies);
         if action > forecast.action {
             (forecast.action, forecast.steps) = (action, steps);

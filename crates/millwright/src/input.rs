@@ -7,6 +7,8 @@ mod check;
 mod cluster;
 mod files;
 mod gather;
+mod generated;
+mod identity;
 mod install;
 mod pool;
 mod report;
@@ -16,7 +18,7 @@ mod state;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
 use millwright_api::manifest::{Document, Error};
 use millwright_api::{MachineConfig, MachineConfigPool};
 use millwright_generate::{Generated, Inputs};
@@ -24,10 +26,12 @@ use millwright_render::Rendered;
 use serde::de::DeserializeOwned;
 
 pub(crate) use check::{check, check_objects};
+pub(crate) use generated::generated_from;
+use identity::{has_mistyped_kind, is_strictly};
 pub(crate) use install::{Install, render_install};
 use report::{Note, Report};
 use settings::Settings;
-pub(crate) use state::{generated_from, read_state, require};
+pub(crate) use state::{read_state, require};
 
 /// Renders a pool from manifests, and prints the warnings. With no name, the input decides the pool.
 pub(crate) fn render_pool(pool: Option<&str>, paths: &[PathBuf]) -> anyhow::Result<Rendered> {
@@ -62,9 +66,9 @@ impl Input {
     }
 
     fn take(&mut self, document: Document, report: &mut Report) {
-        if is::<MachineConfig>(&document, report) {
+        if is_strictly::<MachineConfig>(&document, report) {
             self.configs.extend(Found::decode(document, report));
-        } else if is::<MachineConfigPool>(&document, report) {
+        } else if is_strictly::<MachineConfigPool>(&document, report) {
             self.pools.push(document);
         } else if has_mistyped_kind(&document) {
             report.warn(document.error(
@@ -76,18 +80,20 @@ impl Input {
         }
     }
 
-    /// Generates for the pools that are defined, the built-in ones, and the one named `also`.
-    fn generate(&self, also: Option<&str>, report: &mut Report) -> (Inputs, Generated) {
+    /// The pools that are defined, and then the built-in ones and the one named `also`.
+    fn pools_with(&self, also: Option<&str>) -> impl Iterator<Item = MachineConfigPool> {
         let defined = self
             .pools
             .iter()
             .filter_map(|it| Some(it.decode::<MachineConfigPool>().ok()?.object));
-        let implied = MachineConfigPool::BUILT_IN
-            .into_iter()
-            .chain(also)
-            .map(MachineConfigPool::built_in);
+        let implied = MachineConfigPool::BUILT_IN.into_iter().chain(also);
+        defined.chain(implied.map(MachineConfigPool::built_in))
+    }
+
+    /// Generates for the first pool of each name.
+    fn generate(&self, also: Option<&str>, report: &mut Report) -> (Inputs, Generated) {
         let mut pools = BTreeMap::new();
-        for pool in defined.chain(implied) {
+        for pool in self.pools_with(also) {
             pools.entry(pool.name_any()).or_insert(pool);
         }
         self.settings
@@ -123,50 +129,6 @@ impl<T: DeserializeOwned> Found<T> {
             warnings: decoded.warnings,
         })
     }
-}
-
-/// Whether the document is a `K`. One that was plainly meant to be, but is not, is an error.
-fn is<K: Resource<DynamicType = ()>>(document: &Document, report: &mut Report) -> bool {
-    let (kind, version) = (
-        document.kind().unwrap_or_default(),
-        document.api_version().unwrap_or_default(),
-    );
-    let is_someone_elses = version.contains('.')
-        && !version.contains("openshift")
-        && !version.contains("machineconfig");
-    if is_someone_elses || !kind.eq_ignore_ascii_case(&K::kind(&())) {
-        return false;
-    }
-    for (field, found, expected) in [
-        ("kind", kind, K::kind(&())),
-        ("apiVersion", version, K::api_version(&())),
-    ] {
-        if found != expected {
-            report.error(document.error(field, format!("must be {expected}")));
-            return false;
-        }
-    }
-    true
-}
-
-fn has_mistyped_kind(document: &Document) -> bool {
-    const KINDS: [&str; 10] = [
-        "ContainerRuntimeConfig",
-        "ControllerConfig",
-        "KubeletConfig",
-        "MachineConfig",
-        "MachineConfigNode",
-        "MachineConfigPool",
-        "MachineOSBuild",
-        "MachineOSConfig",
-        "OSImageStream",
-        "PinnedImageSet",
-    ];
-    let kind = document.kind().unwrap_or_default();
-    let is_known = KINDS
-        .iter()
-        .any(|it| it.eq_ignore_ascii_case(kind.strip_suffix("List").unwrap_or(kind)));
-    document.api_version() == Some(&MachineConfig::api_version(&())) && !is_known
 }
 
 #[cfg(test)]

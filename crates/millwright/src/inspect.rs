@@ -8,7 +8,6 @@ mod plan;
 mod status;
 mod validate;
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use millwright_control::connection;
@@ -32,12 +31,6 @@ pub(crate) enum Command {
     /// Show a file or unit as a pool's nodes get it, and which config set it
     #[command(after_help = explain::EXAMPLES)]
     Explain(explain::Args),
-    /// Print a shell's completions
-    #[command(after_help = "Example:\n  source <(millwright completions bash)")]
-    Completions {
-        /// The shell to complete in
-        shell: clap_complete::Shell,
-    },
 }
 
 /// Where the present state is read from.
@@ -91,11 +84,5 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
         Command::Status(args) => status::run(args).await,
         Command::Doctor(args) => doctor::run(args).await,
         Command::Explain(args) => explain::run(args).await,
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            let mut command = <crate::Cli as clap::CommandFactory>::command();
-            clap_complete::generate(shell, &mut command, "millwright", &mut script);
-            Ok(std::io::stdout().write_all(&script)?)
-        }
     }
 }

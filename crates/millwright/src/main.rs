@@ -2,6 +2,7 @@
 
 mod apply;
 mod bootstrap;
+mod completions;
 mod crds;
 mod daemon;
 mod demo;
@@ -11,6 +12,7 @@ mod install;
 mod local;
 mod monitoring;
 mod render;
+mod requests;
 mod serve;
 mod steering;
 mod token;
@@ -38,6 +40,12 @@ enum Command {
     Local(local::Args),
     #[command(flatten)]
     Inspect(inspect::Command),
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  source <(millwright completions bash)")]
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
     /// Print a pool's rendered MachineConfig
     #[command(after_help = "Example:\n  millwright render --pool worker manifests/")]
     Render(render::Args),
@@ -115,6 +123,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Demo(args) => block_on(demo::run(args)),
         Command::Local(args) => block_on(local::run(args)),
         Command::Inspect(command) => block_on(inspect::run(command)),
+        Command::Completions { shell } => completions::run(shell),
         Command::Render(args) => render::run(args),
         Command::Apply(args) => apply::run(args),
         Command::Bootstrap(args) => bootstrap::run(args),

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Context;
-use millwright_api::manifest;
+use millwright_api::{keys, manifest};
 use serde_json::json;
 
 const RULES: &str = include_str!("../../../monitoring/rules.yaml");
@@ -42,7 +42,7 @@ fn operator() -> anyhow::Result<String> {
         let object = json!({
             "apiVersion": "monitoring.coreos.com/v1",
             "kind": kind,
-            "metadata": {"name": "millwright", "namespace": "millwright-system", "labels": ours},
+            "metadata": {"name": "millwright", "namespace": keys::NAMESPACE, "labels": ours},
             "spec": spec,
         });
         text += &format!("---\n{}", manifest::to_yaml(&object)?);

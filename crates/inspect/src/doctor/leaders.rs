@@ -1,6 +1,6 @@
 //! Controllers that are not at work.
 
-use millwright_api::lease::NAMESPACE;
+use millwright_api::{keys, lease};
 
 use super::Finding;
 use crate::leaders::{Idle, idle};
@@ -16,12 +16,12 @@ pub(super) fn findings(state: &State) -> impl Iterator<Item = Finding> {
         }
         Idle::Leaderless(name, since) => {
             Finding::new(Severity::Warning, "no-leader", format!("no copy of {name} is at work"))
-                .seen([format!("the lease {NAMESPACE}/{name} was last written at {since:.0}")])
+                .seen([format!("the lease {}/{name} was last written at {since:.0}", lease::NAMESPACE)])
                 .because("It is not running, cannot reach the API server or may not write its lease. Until one leads, the status of its objects is out of date.")
-                .fix("kubectl -n millwright-system get pods")
-                .fix(format!("kubectl -n millwright-system logs deployment/{name}"))
+                .fix(format!("kubectl -n {} get pods", keys::NAMESPACE))
+                .fix(format!("kubectl -n {} logs deployment/{name}", keys::NAMESPACE))
                 .fix("# only if it was removed on purpose, or runs with --no-leader-election:")
-                .fix(format!("kubectl -n {NAMESPACE} delete lease {name}"))
+                .fix(format!("kubectl -n {} delete lease {name}", lease::NAMESPACE))
         }
     })
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1 as core;
 use kube::ResourceExt;
-use millwright_api::config::Proxy;
+use millwright_api::config::{self, Proxy};
 use millwright_api::manifest::Document;
 use millwright_api::{ControllerConfig, MachineConfig, keys, rendered_for};
 use millwright_generate::Digests;
@@ -16,7 +16,7 @@ use crate::object::Object;
 use crate::{Severity, State, redact};
 
 /// The config that a failed node says it cannot find.
-pub(super) fn is_named_by(node: &Node) -> Option<&str> {
+pub(super) fn missed_by(node: &Node) -> Option<&str> {
     let reason = Some(node.get(keys::REASON)).filter(|it| {
         node.failed() && (it.contains("not found") || it.contains("missing MachineConfig"))
     })?;
@@ -35,7 +35,7 @@ pub(super) fn findings(pools: &[Outlook], state: &State) -> Vec<Finding> {
         let mut lost = BTreeMap::<&str, Vec<&Node>>::new();
         for node in &pool.nodes {
             let names = [node.current(), node.desired()].into_iter().filter(is_lost);
-            for name in BTreeSet::from_iter(names.chain(is_named_by(node))) {
+            for name in BTreeSet::from_iter(names.chain(missed_by(node))) {
                 lost.entry(name).or_default().push(node);
             }
         }
@@ -107,11 +107,11 @@ fn finding(
             .fix("# a node that runs it keeps a copy; on OpenShift:")
             .fix(format!("oc debug node/{node} -- cat /host/etc/machine-config-daemon/currentconfig | kubectl create -f -"));
     }
-    born_apart(finding, &node, state)
+    never_complete(finding, &node, state)
 }
 
 /// For a pool that has never been complete.
-fn born_apart(finding: Finding, node: &str, state: &State) -> Finding {
+fn never_complete(finding: Finding, node: &str, state: &State) -> Finding {
     let suspects = proxy_suspects(state);
     let verdict = match suspects[..] {
         [] => "The objects do not show which input differs.",
@@ -150,7 +150,7 @@ fn differing_inputs(nodes: &[&Node], target: &str, state: &State) -> Vec<String>
 fn proxy_suspects(state: &State) -> Vec<String> {
     let Some(proxy) = state
         .documents_of::<Proxy>()
-        .find(|it| it.name() == "cluster")
+        .find(|it| it.name() == config::NAME)
     else {
         return Vec::new();
     };

@@ -85,7 +85,7 @@ fn missing_secret(machine: Machine, state: &State) -> Option<Finding> {
             return None;
         }
         let report = reports(machine, state).find(|it| it.contains(name) && (it.contains("not found") || it.contains("does not exist")));
-        let age = state.at_least(2, machine.0.time("/metadata/creationTimestamp"));
+        let age = state.age_if_over(2, machine.0.time("/metadata/creationTimestamp"));
         let finding = Finding::new(Error, "machine-secret-missing", format!("the Machine {} waits for the Secret {name}, which does not exist", machine.name()))
             .seen([format!("it is {}{}, with no instance", machine.phase(), age.map(|it| format!(" after {it}")).unwrap_or_default())])
             .seen(is_listed.then(|| format!("its {field} is {name}, and {namespace} has no Secret of that name")))
@@ -111,7 +111,7 @@ fn not_running(machine: Machine, state: &State) -> Option<Finding> {
         .fix("# correct the cause, in the MachineSet if it lies there, and then:");
         return Some(finding.fix(kubectl("delete", machine.0)));
     }
-    let age = state.at_least(JOIN_MINUTES, machine.0.time("/metadata/creationTimestamp"))?;
+    let age = state.age_if_over(JOIN_MINUTES, machine.0.time("/metadata/creationTimestamp"))?;
     // Where there is no provider, there is no phase.
     if !machine.0.text("/status/nodeRef/name").is_empty()
         || machine.0.text("/status/phase").is_empty()
@@ -141,7 +141,7 @@ fn not_running(machine: Machine, state: &State) -> Option<Finding> {
 
 fn deleting(machine: Machine, state: &State) -> Option<Finding> {
     let (name, document) = (machine.name(), machine.0);
-    let age = state.at_least(DELETE_MINUTES, machine.deleted())?;
+    let age = state.age_if_over(DELETE_MINUTES, machine.deleted())?;
     let stuck = Finding::new(
         Warning,
         "machine-deletion-held",

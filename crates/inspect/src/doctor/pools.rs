@@ -100,13 +100,13 @@ fn stuck(
     let (name, pool_name) = (node.name(), pool.pool.name_any());
     let evidence = [redact::message(&wait.message)];
     let updating = pool.pool.condition("Updating").filter(|it| it.holds());
-    let slow = state.at_least(
+    let slow = state.age_if_over(
         SLOW_ROLLOUT_MINUTES,
         updating.and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
     );
     let failed_to_drain = node.failed() && node.get(keys::REASON).contains("drain");
     let finding = match wait.reason {
-        "NodeFailed" if lost_config::is_named_by(node).is_some() => return None,
+        "NodeFailed" if lost_config::missed_by(node).is_some() => return None,
         _ if failed_to_drain || (wait.reason == "Draining" && !blockers.is_empty()) => {
             let severity = if wait.degraded { Error } else { Warning };
             drain(
@@ -122,7 +122,7 @@ fn stuck(
         }
         "NodeFailed" => failure(node, &pool_name).seen(evidence),
         "NoAgent" => {
-            let age = state.at_least(10, node.created)?;
+            let age = state.age_if_over(10, node.created)?;
             Finding::new(Warning, "no-agent", format!("the node {name} has reported no config in {age}"))
                 .seen([format!("it has no annotation {}", keys::DESIRED_CONFIG)])
                 .because("Its agent is not running, or cannot reach the API server. The node counts against maxUnavailable.")

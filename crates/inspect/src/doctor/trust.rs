@@ -25,7 +25,7 @@ fn pending(state: &State) -> Option<Finding> {
                 let is_a_kubelets = user.starts_with("system:node:")
                     || it.text("/spec/signerName").contains("kubelet");
                 let age =
-                    state.at_least(APPROVAL_MINUTES, it.time("/metadata/creationTimestamp"))?;
+                    state.age_if_over(APPROVAL_MINUTES, it.time("/metadata/creationTimestamp"))?;
                 (is_a_kubelets && it.list("/status/conditions").is_empty()).then_some((
                     it.name(),
                     user,

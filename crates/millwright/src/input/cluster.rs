@@ -2,8 +2,8 @@
 
 use anyhow::Context;
 use futures::future::try_join_all;
-use kube::api::{ApiResource, DynamicObject, ListParams};
-use kube::{Api, Client};
+use kube::Client;
+use kube::api::ListParams;
 use millwright_api::lease;
 use millwright_api::manifest::Document;
 use millwright_control::client::{RequestError, request};
@@ -12,7 +12,9 @@ use millwright_inspect::State;
 use millwright_inspect::kinds::{self, Kind, Topic};
 use serde_json::{Value, json};
 
-/// A rendered config can have a megabyte, and each request has a time limit.
+use crate::requests::{all_pages, untyped};
+
+/// A rendered config can have a megabyte.
 const PAGE: u32 = 100;
 
 /// One list to read.
@@ -62,7 +64,7 @@ fn follow_ups(state: &State, topics: &[Topic]) -> Vec<Query> {
         // Only a render needs it.
         if !topics.contains(&Topic::Join) {
             queries.push(Query {
-                fields: "metadata.name=pull-secret".into(),
+                fields: format!("metadata.name={}", PULL_SECRET.name),
                 ..Query::of(kinds::SECRET, Some(PULL_SECRET.namespace))
             });
         }
@@ -125,40 +127,16 @@ async fn fetch(client: &Client, queries: Vec<Query>, state: &mut State) -> anyho
 }
 
 async fn list(client: &Client, query: &Query) -> Result<Vec<Value>, RequestError> {
-    let Kind {
-        api_version,
-        name,
-        plural,
-        ..
-    } = query.kind;
-    let resource = ApiResource {
-        group: query.kind.group().into(),
-        version: api_version.rsplit('/').next().unwrap_or_default().into(),
-        api_version: api_version.into(),
-        kind: name.into(),
-        plural: plural.into(),
-    };
-    let api: Api<DynamicObject> = match &query.namespace {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
-        None => Api::all_with(client.clone(), &resource),
-    };
-    let mut params = ListParams::default().limit(PAGE).fields(&query.fields);
-    let mut objects = Vec::new();
-    loop {
-        let place = if query.names_only {
-            let page = request(api.list_metadata(&params)).await?;
-            objects.extend(page.items.iter().map(
-                |it| json!({"metadata": {"name": it.metadata.name, "namespace": query.namespace}}),
-            ));
-            page.metadata
-        } else {
-            let page = request(api.list(&params)).await?;
-            objects.extend(page.items.iter().map(|it| json!(it)));
-            page.metadata
-        };
-        params.continue_token = place.continue_.filter(|it| !it.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(objects);
-        }
+    let (kind, namespace) = (query.kind, query.namespace.as_deref());
+    let api = untyped(client, kind.api_version, kind.name, kind.plural, namespace);
+    let params = ListParams::default().limit(PAGE).fields(&query.fields);
+    if query.names_only {
+        let found = all_pages(params, async |it| request(api.list_metadata(it)).await).await?;
+        let names = found.into_iter().map(|it| it.metadata.name);
+        return Ok(names
+            .map(|it| json!({"metadata": {"name": it, "namespace": namespace}}))
+            .collect());
     }
+    let found = all_pages(params, async |it| request(api.list(it)).await).await?;
+    Ok(found.into_iter().map(|it| json!(it)).collect())
 }

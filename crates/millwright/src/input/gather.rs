@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use millwright_api::lease;
 use millwright_generate::Inputs;
 use millwright_inspect::kinds::{self, Topic};
 
-const MACHINE_API: &str = "openshift-machine-api";
-const MACHINE_CONFIG: &str = "openshift-machine-config-operator";
+const MACHINE_API: &str = lease::FLEET.namespace;
+const MACHINE_CONFIG: &str = lease::CONFIGS.namespace;
 
 /// What a file is read for.
 #[derive(Clone, Debug, PartialEq)]

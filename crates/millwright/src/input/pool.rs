@@ -53,7 +53,7 @@ pub(super) fn render_named(
     report: &mut Report,
 ) -> Option<Rendered> {
     let Input { configs, pools, .. } = input;
-    warn_of_stray_roles(name, configs, pools, report);
+    warn_of_stray_roles(name, input, report);
     let defined = definition(name, pools, report);
     let defined = defined.as_ref();
     let pool = defined.map_or_else(|| MachineConfigPool::built_in(name), |it| it.object.clone());
@@ -190,20 +190,13 @@ fn choose_pool(configs: &mut [Config], report: &mut Report) -> Option<String> {
 }
 
 /// A role that no pool takes is most likely mistyped.
-fn warn_of_stray_roles(pool: &str, configs: &[Config], pools: &[Document], report: &mut Report) {
-    let defined = pools
-        .iter()
-        .filter_map(|it| Some(it.decode::<MachineConfigPool>().ok()?.object));
-    let implied = MachineConfigPool::BUILT_IN
-        .into_iter()
-        .chain([pool])
-        .map(MachineConfigPool::built_in);
+fn warn_of_stray_roles(pool: &str, input: &Input, report: &mut Report) {
     let selectors = Vec::from_iter(
-        defined
-            .chain(implied)
+        input
+            .pools_with(Some(pool))
             .filter_map(|it| Selector::new(it.spec.machine_config_selector.as_ref()).ok()),
     );
-    for config in configs.iter().filter(|config| {
+    for config in input.configs.iter().filter(|config| {
         !selectors
             .iter()
             .any(|it| it.matches(config.object.labels()))

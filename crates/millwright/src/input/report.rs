@@ -4,11 +4,14 @@ use millwright_api::manifest::{Error, printable};
 use millwright_inspect::{Diagnostic, Severity};
 
 /// Something to report, with its code if it has one of its own.
-pub(super) struct Note(pub(super) Option<&'static str>, pub(super) Error);
+pub(super) struct Note {
+    code: Option<&'static str>,
+    at: Error,
+}
 
 impl From<Error> for Note {
-    fn from(error: Error) -> Self {
-        Self(None, error)
+    fn from(at: Error) -> Self {
+        Self { code: None, at }
     }
 }
 
@@ -33,25 +36,25 @@ impl From<&str> for Note {
 impl Note {
     /// Of a file as a whole.
     pub(super) fn about(file: &str, message: impl ToString) -> Self {
-        Self(
-            None,
-            Error {
-                file: file.into(),
-                line: None,
-                field: String::new(),
-                message: message.to_string(),
-            },
-        )
+        Self::from(Error {
+            file: file.into(),
+            line: None,
+            field: String::new(),
+            message: message.to_string(),
+        })
     }
 
     pub(super) fn coded(self, code: &'static str) -> Self {
-        Self(Some(code), self.1)
+        Self {
+            code: Some(code),
+            ..self
+        }
     }
 
     fn line(&self) -> String {
-        match &*self.1.file {
-            "" => printable(&self.1.message),
-            _ => self.1.to_string(),
+        match &*self.at.file {
+            "" => printable(&self.at.message),
+            _ => self.at.to_string(),
         }
     }
 }
@@ -77,7 +80,7 @@ impl Report {
         self.keep(Severity::Warning, "ignored", note);
     }
 
-    fn keep(&mut self, severity: Severity, usual: &'static str, Note(code, at): Note) {
+    fn keep(&mut self, severity: Severity, usual: &'static str, Note { code, at }: Note) {
         self.diagnostics
             .push(Diagnostic::new(severity, code.unwrap_or(usual), at));
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Resource, ResourceExt};
-use millwright_api::manifest::{Document, Error};
+use millwright_api::manifest::Document;
 use millwright_api::{
     ContainerRuntimeConfig, ControllerConfig, ImageContentSourcePolicy, ImageDigestMirrorSet,
     ImageTagMirrorSet, KubeletConfig, MachineConfig, MachineConfigPool, config, keys,
@@ -15,6 +15,7 @@ use millwright_api::{
 use millwright_generate::{Generated, Inputs, Location, PULL_SECRET, Problem, is_foreign};
 use serde::de::DeserializeOwned;
 
+use super::identity::{group, is_a, name, namespace, near_miss};
 use super::{Found, Note, Report, clash, files};
 
 /// The documents that may be settings.
@@ -265,39 +266,9 @@ trait Setting: Resource<DynamicType = ()> + DeserializeOwned {}
 
 impl<K: Resource<DynamicType = ()> + DeserializeOwned> Setting for K {}
 
-/// The group counts, since several groups have a Network, a Node or an Image.
-fn is_a<K: Resource<DynamicType = ()>>(document: &Document) -> bool {
-    document.kind() == Some(&K::kind(&())) && group(document) == K::group(&())
-}
-
 /// `operator.openshift.io` has a Network and a DNS too, and its Network is also named `cluster`.
 fn is_operators_own(document: &Document) -> bool {
     group(document) == "operator.openshift.io" && name(document) == Some(config::NAME)
-}
-
-/// A setting with a slip in its kind or group, which would else be skipped without a word.
-fn near_miss(document: &Document) -> Option<Error> {
-    const GROUP: &str = "config.openshift.io";
-    const READ: &str = "APIServer DNS FeatureGate Image ImageDigestMirrorSet ImageTagMirrorSet \
-        Infrastructure Network Node Proxy";
-    const UNREAD: &str = "Authentication Backup Build ClusterImagePolicy ClusterMonitoring ClusterOperator \
-        ClusterVersion Console ImageContentPolicy ImagePolicy Ingress InsightsDataGather OAuth OperatorHub \
-        Project Scheduler";
-    let is_in = |kinds: &str| kinds.split(' ').any(|it| Some(it) == document.kind());
-    let (field, message) = match group(document) {
-        GROUP if is_in(READ) || is_in(UNREAD) => return None,
-        GROUP => ("kind", "is not a known kind of this API group"),
-        other
-            if other.ends_with(".openshift.io") && !other.to_lowercase().starts_with("config") =>
-        {
-            return None;
-        }
-        _ if is_in(READ) && name(document) == Some(config::NAME) => {
-            ("apiVersion", "is not config.openshift.io/v1")
-        }
-        _ => return None,
-    };
-    Some(document.error(field, format!("{message}, so the object is skipped")))
 }
 
 /// An unknown key there is no slip of the user's.
@@ -305,19 +276,4 @@ fn is_written_by_programs(field: &str) -> bool {
     ["status.", "spec.infra.", "spec.dns."]
         .iter()
         .any(|it| field.starts_with(it))
-}
-
-fn group(document: &Document) -> &str {
-    document
-        .api_version()
-        .and_then(|it| it.split_once('/'))
-        .map_or("", |(group, _)| group)
-}
-
-fn name(document: &Document) -> Option<&str> {
-    document.value()["metadata"]["name"].as_str()
-}
-
-fn namespace(document: &Document) -> Option<&str> {
-    document.value()["metadata"]["namespace"].as_str()
 }

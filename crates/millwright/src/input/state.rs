@@ -3,17 +3,14 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use kube::ResourceExt;
-use millwright_api::MachineConfig;
 use millwright_api::manifest::printable;
 use millwright_control::client::Connection;
-use millwright_generate::is_foreign;
 use millwright_inspect::kinds::Topic;
 use millwright_inspect::{Diagnostic, State};
 
 use super::files::{self, File};
 use super::gather::Role;
-use super::{Input, Report, cluster};
+use super::{Report, cluster};
 
 /// Reads `paths` or, if there are none, the kinds in the cluster that bear on `topics`.
 pub(crate) async fn read_state(
@@ -102,30 +99,6 @@ fn go_time(line: &str) -> Option<Timestamp> {
         return line.trim().parse().ok();
     };
     format!("{date}T{time}{offset}").parse().ok()
-}
-
-/// The configs that the controller generates from a state's settings, and what it finds wrong with those.
-/// Where a setting is malformed, the `earlier` config stays.
-pub(crate) fn generated_from(
-    state: &State,
-    earlier: &[MachineConfig],
-) -> (Vec<MachineConfig>, Vec<Diagnostic>) {
-    let mut input = Input::default();
-    state
-        .documents()
-        .for_each(|it| input.take(it.clone(), &mut Report::default()));
-    // A stored config of our own would stand in for the one that its settings call for now.
-    input.configs.retain(|it| is_foreign(&it.object));
-    let mut report = Report::default();
-    let (mut inputs, _) = input.generate(None, &mut report);
-    // The generator keeps a config only if it knows what went into that.
-    earlier.iter().for_each(|it| inputs.note_stored(it));
-    let generated = millwright_generate::generate(&inputs);
-    let kept = earlier
-        .iter()
-        .filter(|it| generated.kept.contains(&it.name_any()));
-    let made = generated.configs.into_iter().map(|it| it.config);
-    (made.chain(kept.cloned()).collect(), report.diagnostics)
 }
 
 /// Fails if one of these resources could not be read, since nothing true can be said without it.

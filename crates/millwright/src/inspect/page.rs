@@ -70,12 +70,13 @@ impl Page {
 
     /// Begins a line such as `error[code]: `.
     pub(super) fn label(&mut self, severity: Severity, code: &str) -> &mut Self {
-        let (style, word) = match severity {
-            Severity::Error => (RED, "error"),
-            Severity::Warning => (YELLOW, "warning"),
-            Severity::Note => (BLUE, "note"),
+        let style = match severity {
+            Severity::Error => RED,
+            Severity::Warning => YELLOW,
+            Severity::Note => BLUE,
         };
-        self.put(style, format!("{word}[{code}]")).put(PLAIN, ": ")
+        self.put(style, format!("{severity}[{code}]"))
+            .put(PLAIN, ": ")
     }
 
     /// Adds a line for each kind or file that could not be read.

@@ -74,7 +74,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         it.severity == Severity::Error
             || !["unknown-role", "no-match", Problem::NO_POOL].contains(&it.code)
     };
-    let mut failed = complain(checked.diagnostics.iter().filter(counts));
+    let shown = Vec::from_iter(checked.diagnostics.iter().filter(counts).cloned());
+    let mut failed = complain(shown.iter());
     if checked.diagnostics.iter().any(|it| it.code == "unreadable") {
         return Err(Failed.into());
     }
@@ -106,7 +107,6 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
             .iter()
             .any(|other| (&it.field, &it.message) == (&other.field, &other.message))
     };
-    let shown = Vec::from_iter(checked.diagnostics.iter().filter(counts).cloned());
     failed |= complain(
         problems
             .iter()
@@ -159,7 +159,6 @@ fn changed(
 /// Prints each on standard error. Returns whether any is an error.
 fn complain<'a>(diagnostics: impl Iterator<Item = &'a Diagnostic>) -> bool {
     diagnostics.fold(false, |failed, it| {
-        let is_error = it.severity == Severity::Error;
         let place = it
             .line
             .map_or(it.file.clone(), |line| format!("{}:{line}", it.file));
@@ -168,12 +167,8 @@ fn complain<'a>(diagnostics: impl Iterator<Item = &'a Diagnostic>) -> bool {
                 .into_iter()
                 .filter(|it| !it.is_empty()),
         );
-        eprintln!(
-            "{}: {}",
-            if is_error { "error" } else { "warning" },
-            printable(&parts.join(": "))
-        );
-        failed || is_error
+        eprintln!("{}: {}", it.severity, printable(&parts.join(": ")));
+        failed || it.severity == Severity::Error
     })
 }
 

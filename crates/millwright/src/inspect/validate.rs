@@ -96,11 +96,6 @@ fn describe(it: &Diagnostic, page: &mut Page) {
 
 fn annotation(it: &Diagnostic) -> String {
     let data = |text: &str| printable(text).replace('%', "%25");
-    let level = if it.severity == Severity::Error {
-        "error"
-    } else {
-        "warning"
-    };
     let file = data(it.file.trim_start_matches("./"))
         .replace(':', "%3A")
         .replace(',', "%2C");
@@ -110,7 +105,8 @@ fn annotation(it: &Diagnostic) -> String {
         (_, None) => format!("file={file},"),
     };
     format!(
-        "::{level} {place}title={}::{}%0A{}",
+        "::{} {place}title={}::{}%0A{}",
+        it.severity,
         it.code,
         data(&it.headline()),
         data(&it.remedy)

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use millwright_api::keys::NAMESPACE;
+use millwright_generate::Inputs;
 use millwright_install::Options;
 use millwright_install::certificates::is_name;
 
@@ -90,15 +91,10 @@ fn name(text: &str) -> Checked {
 }
 
 fn namespace(text: &str) -> Checked {
-    let system = [
-        "kube-system",
-        NAMESPACE,
-        "openshift-config",
-        "openshift-config-managed",
-    ];
+    let is_system = text == NAMESPACE || Inputs::NAMESPACES.contains(&text);
     checked(
         text,
-        !system.contains(&text),
+        !is_system,
         "the provider must not have all Secrets of this namespace",
     )?;
     let is_good = name(text).is_ok() && is_plain(text, "-");

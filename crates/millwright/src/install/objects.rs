@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, Client};
 use millwright_api::keys::NAMESPACE;
 use millwright_control::client::{Connection, RequestError, request};
@@ -14,8 +14,9 @@ use serde_json::{Value, json};
 
 use super::say;
 use crate::connection;
+use crate::requests::{all_pages, untyped};
 
-/// Each request has a time limit, and a Node can be tens of kilobytes.
+/// A Node can be tens of kilobytes.
 const PAGE: u32 = 250;
 const ATTEMPTS: u32 = 30;
 const PAUSE: Duration = Duration::from_secs(1);
@@ -38,21 +39,13 @@ impl Objects {
     }
 
     fn api(&self, kind: Kind, namespace: Option<&str>) -> Api<DynamicObject> {
-        let (group, version) = kind
-            .api_version
-            .split_once('/')
-            .unwrap_or(("", kind.api_version));
-        let resource = ApiResource {
-            group: group.into(),
-            version: version.into(),
-            api_version: kind.api_version.into(),
-            kind: kind.name.into(),
-            plural: kind.plural.into(),
-        };
-        match namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
-            None => Api::all_with(self.client.clone(), &resource),
-        }
+        untyped(
+            &self.client,
+            kind.api_version,
+            kind.name,
+            kind.plural,
+            namespace,
+        )
     }
 
     fn api_of(&self, id: &Id) -> anyhow::Result<Api<DynamicObject>> {
@@ -162,18 +155,10 @@ pub(super) async fn list<K>(api: Api<K>, labels: &str, what: &str) -> anyhow::Re
 where
     K: Clone + DeserializeOwned + std::fmt::Debug,
 {
-    let mut params = ListParams::default().labels(labels).limit(PAGE);
-    let mut all = Vec::new();
-    loop {
-        let page = match patiently(|| api.list(&params)).await {
-            Err(error) if error.is_not_found() => return Ok(all),
-            page => page.with_context(|| format!("cannot list {what}"))?,
-        };
-        all.extend(page.items);
-        params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(all);
-        }
+    let params = ListParams::default().labels(labels).limit(PAGE);
+    match all_pages(params, async |it| patiently(|| api.list(it)).await).await {
+        Err(error) if error.is_not_found() => Ok(Vec::new()),
+        all => all.with_context(|| format!("cannot list {what}")),
     }
 }
 

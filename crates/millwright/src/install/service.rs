@@ -11,7 +11,7 @@ use millwright_host::AgentService;
 use super::say;
 
 /// An agent that cannot start has ended by then, and systemd has yet to start it again.
-const FIRST_BREATH: Duration = Duration::from_secs(1);
+const TIME_TO_FAIL: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Subcommand)]
@@ -94,7 +94,7 @@ async fn install(
     let program = program.context("cannot read this program")?;
     let service = machine.enter()?;
     let is_new = service.install(&program, kubeconfig, args)?;
-    tokio::time::sleep(FIRST_BREATH).await;
+    tokio::time::sleep(TIME_TO_FAIL).await;
     let running = service.check();
     running
         .context("the agent does not stay up; see `journalctl -u millwright-agent` on the node")?;

@@ -15,7 +15,8 @@ use millwright_install::{Facts, Options};
 
 use super::objects::{Objects, list, patiently};
 
-pub(super) const OPENSHIFT: &str = "openshift-machine-config-operator";
+/// The namespace of OpenShift's Machine Config Operator.
+pub(super) const OPENSHIFT: &str = millwright_api::lease::CONFIGS.namespace;
 /// The first with ValidatingAdmissionPolicies, on which the guards rest.
 const OLDEST_MINOR: u32 = 30;
 

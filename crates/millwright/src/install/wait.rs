@@ -17,12 +17,17 @@ const QUIET: Duration = Duration::from_secs(1);
 /// Of many nodes, the first few tell the story.
 const MOST_LINES: usize = 10;
 
-#[derive(Clone, Copy)]
-pub(super) struct Deadline(Instant, SignedDuration);
+pub(super) struct Deadline {
+    set: Instant,
+    limit: SignedDuration,
+}
 
 impl Deadline {
     pub(super) fn after(limit: SignedDuration) -> Self {
-        Self(Instant::now(), limit)
+        Self {
+            set: Instant::now(),
+            limit,
+        }
     }
 
     /// Waits until `look` finds nothing to wait for. An error counts as something, since the API
@@ -38,11 +43,11 @@ impl Deadline {
             if waits.is_empty() {
                 return Ok(());
             }
-            if self.0.elapsed() >= self.1.unsigned_abs() {
+            if self.set.elapsed() >= self.limit.unsigned_abs() {
                 let lines = Vec::from_iter(waits.iter().map(|it| printable(it)));
                 bail!(
                     "after {:#}, still waiting for\n  {}",
-                    self.1,
+                    self.limit,
                     lines.join("\n  ")
                 );
             }
