@@ -3,8 +3,6 @@ mod scripts;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
-use std::process::Command;
 
 use kube::ResourceExt;
 use millwright_api::{MachineConfig, MachineConfigPool, keys, manifest};
@@ -12,43 +10,38 @@ use millwright_generate::Digests;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use crate::folder::{Folder, Run};
+
 const SETTINGS: &str = include_str!("../../../../examples/cluster-settings.yaml");
 const PULL_SECRET: &str = r#"{"auths": {"r.example": {"auth": "bWU6aHVudGVyMg=="}}}"#;
 const POOL: &str = "apiVersion: machineconfiguration.openshift.io/v1\nkind: MachineConfigPool\nspec: {}\nmetadata: ";
 
 /// A working folder, with manifests in `in` and the pull secret in `pull.json`.
-struct Site(tempfile::TempDir);
+struct Site(Folder);
+
+impl std::ops::Deref for Site {
+    type Target = Folder;
+
+    fn deref(&self) -> &Folder {
+        &self.0
+    }
+}
 
 impl Site {
     fn new(settings: &str) -> Self {
-        let site = Self(tempfile::tempdir().unwrap());
+        let site = Self(Folder::new());
         site.write("in/settings.yaml", settings);
         site.write("pull.json", PULL_SECRET);
         site
     }
 
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), text).unwrap();
-    }
-
     /// What it printed and its warnings, or if it exits 1, its errors.
     fn run(&self, words: &str) -> Result<(String, String), String> {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_millwright"));
-        let output = command
-            .current_dir(&self.0)
-            .args(words.split(' '))
-            .output()
-            .unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        match output.status.code() {
-            Some(0) => Ok((text(output.stdout), text(output.stderr))),
-            Some(1) => Err(text(output.stderr)),
-            _ => panic!("{}", text(output.stderr)),
+        let Run { code, out, err } = self.0.run(words);
+        match code {
+            0 => Ok((out, err)),
+            1 => Err(err),
+            _ => panic!("{err}"),
         }
     }
 
@@ -100,7 +93,7 @@ fn secret(json: &str) -> String {
 #[test]
 fn the_folder_has_openshifts_layout_and_nothing_of_an_earlier_run() {
     let site = Site::new(&SETTINGS.replace("3128", "8080"));
-    site.write("in/pool.yaml", &format!("{POOL}{{name: infra}}"));
+    site.write("in/pool.yaml", format!("{POOL}{{name: infra}}"));
     site.bootstrap().unwrap();
     assert!(site.path("out/machine-pools/infra.yaml").exists());
 
@@ -153,7 +146,7 @@ fn the_token_outlasts_another_run_and_a_rotation_reaches_the_user_data() {
     let ca = rcgen::generate_simple_self_signed([]).unwrap().cert.pem();
     let metadata = json!({"name": "root-ca", "namespace": "kube-system"});
     let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"ca.crt": ca}});
-    site.write("in/ca.json", &map.to_string());
+    site.write("in/ca.json", map.to_string());
     let token = || {
         let token = site
             .run("token print --bootstrap-dir out")
@@ -193,11 +186,11 @@ fn render_agrees_and_the_pull_secret_may_come_in_any_form() {
     site.bootstrap().unwrap();
     let first = site.rendered("master");
 
-    site.write("pull.json", &secret(PULL_SECRET));
+    site.write("pull.json", secret(PULL_SECRET));
     site.bootstrap().unwrap();
     assert_eq!(site.rendered("master"), first);
 
-    site.write("in/secret.json", &secret(PULL_SECRET));
+    site.write("in/secret.json", secret(PULL_SECRET));
     site.run("bootstrap --manifest-dir in --dest-dir out")
         .unwrap();
     assert_eq!(site.rendered("master"), first);
@@ -252,7 +245,7 @@ fn the_digests_name_the_input_that_differs() {
         ),
         (extra, vec![&format!("MachineConfig {name}")]),
     ] {
-        site.write("in/settings.yaml", &settings);
+        site.write("in/settings.yaml", settings);
         site.bootstrap().unwrap();
         assert_eq!(before.differing(&site.digests()), expected);
     }
@@ -319,7 +312,7 @@ fn bad_input_is_named_by_its_line_with_no_secret_and_nothing_is_written() {
         ),
     ] {
         let site = Site::new(SETTINGS);
-        site.write(file, &text);
+        site.write(file, text);
         let error = site.bootstrap().unwrap_err();
         assert!(
             error.contains(expected) && !error.contains("hunter2"),
@@ -377,7 +370,7 @@ fn a_stored_config_is_used_in_the_place_of_a_generated_one() {
     let site = Site::new(SETTINGS);
     let metadata = json!({"name": "00-worker", "labels": {keys::ROLE: "worker"}, "annotations": {keys::GENERATED_BY: "4.18"}});
     let stored = json!({"apiVersion": "machineconfiguration.openshift.io/v1", "kind": "MachineConfig", "metadata": metadata, "spec": {"kernelArguments": ["theirs"]}});
-    site.write("in/stored.json", &stored.to_string());
+    site.write("in/stored.json", stored.to_string());
     let (out, warnings) = site.run("render --pool worker in").unwrap();
     assert!(
         out.contains("theirs") && !out.contains("path: /etc/mco/proxy.env"),

@@ -1,8 +1,17 @@
 //! The binary, run as a user runs it.
 #![cfg(test)]
 
+mod agent_service;
 mod apply;
 mod bootstrap;
+mod folder;
 mod inspect;
 mod registries;
 mod render;
+
+use serde_json::{Value, json};
+
+/// The one object of a kind of cluster setting.
+fn setting(kind: &str, spec: Value) -> Value {
+    json!({"apiVersion": "config.openshift.io/v1", "kind": kind, "metadata": {"name": "cluster"}, "spec": spec})
+}

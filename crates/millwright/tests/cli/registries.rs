@@ -1,60 +1,43 @@
 //! The kubelet's and the runtime's settings, judged by skopeo and tried on other people's manifests.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use millwright_api::manifest;
 use serde_json::{Value, json};
 
-fn setting(kind: &str, spec: Value) -> Value {
-    json!({"apiVersion": "config.openshift.io/v1", "kind": kind, "metadata": {"name": "cluster"}, "spec": spec})
-}
+use crate::folder::Folder;
+use crate::setting;
 
-/// Whether the command succeeded, and what it wrote on standard error.
-fn run(command: &mut Command) -> (bool, String) {
-    let output = command
-        .output()
-        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(matches!(output.status.code(), Some(0..=2)), "{command:?}");
-    (
-        output.status.success(),
-        String::from_utf8(output.stderr).unwrap(),
-    )
-}
-
-/// Runs millwright on an Infrastructure and these objects.
-fn millwright(folder: &Path, arguments: &str, objects: &[Value]) -> (bool, String) {
+/// Runs millwright on an Infrastructure and these objects. Gives its success and its standard error.
+fn millwright(folder: &Folder, arguments: &str, objects: &[Value]) -> (bool, String) {
     let all = [setting("Infrastructure", json!({}))]
         .into_iter()
         .chain(objects.to_vec());
-    std::fs::write(
-        folder.join("in.json"),
-        String::from_iter(all.map(|it| it.to_string())),
-    )
-    .unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_millwright"));
-    run(command
-        .current_dir(folder)
-        .args(arguments.split(' '))
-        .arg("in.json"))
+    folder.write("in.json", String::from_iter(all.map(|it| it.to_string())));
+    let run = folder.run(&format!("{arguments} in.json"));
+    assert!(matches!(run.code, 0..=2), "{}", run.err);
+    (run.code == 0, run.err)
 }
 
 /// What skopeo logs when it copies the image on a machine with these settings. Every registry is a
 /// port of this test's own on which nothing listens, so the log shows what was tried.
 fn pull(objects: &[Value], image: &str) -> String {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::create_dir(folder.path().join("root")).unwrap();
-    let (is_applied, complaint) =
-        millwright(folder.path(), "apply --root root --pool worker", objects);
+    let folder = Folder::new();
+    std::fs::create_dir(folder.path("root")).unwrap();
+    let (is_applied, complaint) = millwright(&folder, "apply --root root --pool worker", objects);
     assert!(is_applied, "{complaint}");
     let mut skopeo = Command::new("skopeo");
     skopeo
-        .current_dir(&folder)
+        .current_dir(folder.path(""))
         .env_clear()
-        .env("HOME", folder.path());
+        .env("HOME", folder.path(""));
     skopeo.args(["--debug", "--policy", "root/etc/containers/policy.json"]);
     skopeo.args(["--registries-conf", "root/etc/containers/registries.conf"]);
-    run(skopeo.args(["copy", &format!("docker://{image}"), "dir:copy"])).1
+    skopeo.args(["copy", &format!("docker://{image}"), "dir:copy"]);
+    let output = skopeo.output().expect("this test needs skopeo");
+    assert!(matches!(output.status.code(), Some(0..=2)), "{skopeo:?}");
+    String::from_utf8(output.stderr).unwrap()
 }
 
 #[test]
@@ -117,7 +100,7 @@ fn each_public_manifest_renders_or_is_refused_at_a_field() {
     ];
     let shared =
         PathBuf::from(std::env::var_os("MILLWRIGHT_SHARED").expect("MILLWRIGHT_SHARED is not set"));
-    let (folder, mut verdicts) = (tempfile::tempdir().unwrap(), [0, 0]);
+    let (folder, mut verdicts) = (Folder::new(), [0, 0]);
     let entries = walkdir::WalkDir::new(shared.join("conformance/manifests")).sort_by_file_name();
     for path in entries
         .into_iter()
@@ -135,7 +118,7 @@ fn each_public_manifest_renders_or_is_refused_at_a_field() {
             if let Some(selector) = object.pointer_mut("/spec/machineConfigPoolSelector") {
                 *selector = json!({"matchLabels": {millwright_api::keys::BUILT_IN: ""}});
             }
-            let (is_rendered, said) = millwright(folder.path(), "render --pool worker", &[object]);
+            let (is_rendered, said) = millwright(&folder, "render --pool worker", &[object]);
             print!("{}: {is_rendered}\n{said}", path.display());
             assert!(
                 is_rendered || said.contains("spec") || said.contains("metadata"),

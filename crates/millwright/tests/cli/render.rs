@@ -1,7 +1,6 @@
-use std::fs;
-use std::process::Command;
-
 use serde_json::{Value, json};
+
+use crate::folder::{Folder, Run};
 
 const HEAD: &str = "apiVersion: machineconfiguration.openshift.io/v1\n";
 
@@ -18,40 +17,22 @@ fn argument(name: &str, role: &str) -> String {
     config(name, role, &format!("kernelArguments: [{name}]"))
 }
 
-struct Run {
-    code: Option<i32>,
-    out: String,
-    err: String,
-}
-
 impl Run {
     fn spec(&self) -> Value {
-        assert_eq!(self.code, Some(0), "{}", self.err);
-        serde_json::from_str::<Value>(&self.out).unwrap()["spec"].take()
+        assert_eq!(self.code, 0, "{}", self.err);
+        self.json()["spec"].take()
     }
 }
 
 /// Runs `render` in a folder that holds `files`, with the first of them on standard input.
 fn render(arguments: &str, files: &[(&str, &str)]) -> Run {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = Folder::new();
     for (name, text) in files {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
+        folder.write(name, text);
     }
-    let output = Command::new(env!("CARGO_BIN_EXE_millwright"))
-        .current_dir(&folder)
-        .arg("render")
-        .args(arguments.split(' '))
-        .stdin(fs::File::open(folder.path().join(files[0].0)).unwrap())
-        .output()
-        .unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run {
-        code: output.status.code(),
-        out: text(output.stdout),
-        err: text(output.stderr),
-    }
+    folder
+        .write("stdin", files[0].1)
+        .run(&format!("render {arguments}"))
 }
 
 #[test]
@@ -96,10 +77,7 @@ fn its_own_yaml_output_renders_to_itself() {
         render("--pool worker -", &[("in", &first.out)]).out,
         first.out
     );
-    assert_eq!(
-        render("--pool master -", &[("in", &first.out)]).code,
-        Some(1)
-    );
+    assert_eq!(render("--pool master -", &[("in", &first.out)]).code, 1);
 }
 
 #[test]
@@ -168,7 +146,7 @@ fn errors_give_file_line_and_field_and_print_no_config() {
         let run = render("--pool worker a b", &[("a", &good), ("b", &text)]);
         assert_eq!(
             (run.code, &*run.out, run.err),
-            (Some(1), "", format!("error: {expected}\n"))
+            (1, "", format!("error: {expected}\n"))
         );
     }
 }
@@ -187,7 +165,7 @@ fn one_run_reports_on_every_file() {
         .lines()
         .map(|line| line.split(':').nth(1).unwrap().trim())
         .collect();
-    assert_eq!((run.code, files), (Some(1), vec!["a", "absent", "b"]));
+    assert_eq!((run.code, files), (1, vec!["a", "absent", "b"]));
 }
 
 #[test]
@@ -240,7 +218,7 @@ fn what_is_ignored_is_warned_of() {
     ] {
         let run = render(&format!("--pool {pool} a"), &[("a", &text)]);
         assert!(
-            run.code == Some(0) && run.err.starts_with("warning: ") && run.err.contains(expected),
+            run.code == 0 && run.err.starts_with("warning: ") && run.err.contains(expected),
             "{}",
             run.err
         );
@@ -250,6 +228,6 @@ fn what_is_ignored_is_warned_of() {
 #[test]
 fn wrong_usage_exits_with_2() {
     for arguments in ["a", "--pool worker", "--pool= a", "--pool worker -o xml a"] {
-        assert_eq!(render(arguments, &[("a", "")]).code, Some(2), "{arguments}");
+        assert_eq!(render(arguments, &[("a", "")]).code, 2, "{arguments}");
     }
 }

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{PULL_SECRET, Site, secret};
+use crate::setting;
 
 static CERTIFICATES: LazyLock<[String; 2]> = LazyLock::new(|| {
     ["a", "b"].map(|it| {
@@ -22,10 +23,6 @@ static CERTIFICATES: LazyLock<[String; 2]> = LazyLock::new(|| {
             .pem()
     })
 });
-
-fn setting(kind: &str, spec: Value) -> Value {
-    json!({"apiVersion": "config.openshift.io/v1", "kind": kind, "metadata": {"name": "cluster"}, "spec": spec})
-}
 
 fn bundle(name: &str, index: usize) -> Value {
     let metadata = json!({"name": name, "namespace": "openshift-config"});

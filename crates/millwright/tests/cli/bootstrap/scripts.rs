@@ -33,7 +33,7 @@ impl Site {
             .env("PATH", self.path("bin"))
             .env("RUNTIME_DIRECTORY", ".");
         let output = shell
-            .current_dir(&self.0)
+            .current_dir(self.path(""))
             .args(["-ec", commands])
             .output()
             .unwrap();
@@ -54,7 +54,7 @@ impl Site {
     }
 
     fn program(&self, name: &str, body: &str) {
-        self.write(name, &format!("#!/bin/sh\n{body}\n"));
+        self.write(name, format!("#!/bin/sh\n{body}\n"));
         fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
     }
 }

@@ -93,7 +93,7 @@ fn benchmark() {
             start.elapsed()
         };
         let best = (0..3).map(time).min().unwrap();
-        let files = walkdir::WalkDir::new(folder.0.path())
+        let files = walkdir::WalkDir::new(folder.path(""))
             .into_iter()
             .map(|it| it.unwrap().metadata().unwrap());
         let sizes = Vec::from_iter(files.filter(|it| it.is_file()).map(|it| it.len()));

@@ -60,7 +60,7 @@ fn an_archive_reads_like_the_folder_that_it_holds() {
         .write("unpacked.tgz", &plain);
     let xz = std::process::Command::new("xz")
         .arg("-k")
-        .arg(folder.0.path().join("g.tar"))
+        .arg(folder.path("g.tar"))
         .status();
     assert!(xz.expect("this test needs xz").success());
     for path in ["g", "g.tar", "g.tar.gz", "g.tar.xz", "unpacked.tgz"] {
@@ -107,7 +107,7 @@ fn a_hostile_or_damaged_archive_is_refused_and_writes_nothing() {
             run.out
         );
         assert_eq!(
-            walkdir::WalkDir::new(folder.0.path()).into_iter().count(),
+            walkdir::WalkDir::new(folder.path("")).into_iter().count(),
             3
         );
     }
