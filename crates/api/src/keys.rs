@@ -35,6 +35,8 @@ pub const POST_CONFIG_ACTION: &str = "machineconfiguration.openshift.io/post-con
 pub const TOPOLOGY: &str = "machineconfiguration.openshift.io/controlPlaneTopology";
 /// Node annotation during a drain: `ours` or `foreign`, for who cordoned the node.
 pub const CORDON: &str = "millwright.dev/cordon";
+/// The value of [`CORDON`] for a cordon that a drain has set, and will lift.
+pub const OUR_CORDON: &str = "ours";
 /// Node annotation during an update: when its present step began. Deadlines count from it.
 pub const STEP_STARTED: &str = "millwright.dev/step-started";
 /// Node annotation: the pool's [`NodePolicy`](crate::NodePolicy) as JSON. The controller writes it.

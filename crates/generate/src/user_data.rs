@@ -12,8 +12,6 @@ use crate::draft::Draft;
 use crate::settings::Cluster;
 use crate::{Inputs, ObjectName, Tokens};
 
-const PORT: u16 = 22623;
-
 /// The Secret that a pool's MachineSets name as their user data.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -29,6 +27,8 @@ impl UserData {
     pub const NAMESPACE: &str = "openshift-machine-api";
     /// The key that a machine boots from.
     pub const KEY: &str = "userData";
+    /// The port at which a machine asks the config server.
+    pub const PORT: u16 = 22623;
 
     /// Its keys, with the token that Ignition is to show to the config server.
     pub fn data_with(&self, tokens: &Tokens) -> BTreeMap<String, String> {
@@ -64,7 +64,7 @@ pub(crate) fn of_pools(
         // Every Ignition since 2020 reads spec 3.2, and boot images are often years old.
         let pointer = json!({"ignition": {
             "version": "3.2.0",
-            "config": {"merge": [{"source": format!("https://{host}:{PORT}/config/{pool}")}]},
+            "config": {"merge": [{"source": format!("https://{host}:{}/config/{pool}", UserData::PORT)}]},
             "security": {"tls": {"certificateAuthorities": [{"source": data_url::encode(&ca.0)}]}},
         }});
         let data = [

@@ -2,8 +2,6 @@
 
 use millwright_api::manifest::Document;
 
-use crate::object::Object;
-
 /// One kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

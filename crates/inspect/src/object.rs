@@ -7,8 +7,6 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) trait Object {
-    /// Empty for the core group.
-    fn group(&self) -> &str;
     /// The text at a JSON pointer, or nothing.
     fn text(&self, pointer: &str) -> &str;
 
@@ -34,15 +32,12 @@ pub(crate) trait Object {
         self.text("/metadata/namespace")
     }
 
-    fn is<K: Typed>(&self) -> bool {
-        self.text("/kind") == K::kind(&()) && self.group() == K::group(&())
-    }
+    fn is<K: Typed>(&self) -> bool;
 }
 
 impl Object for Document {
-    fn group(&self) -> &str {
-        let version = self.api_version().unwrap_or_default();
-        version.split_once('/').map_or("", |(group, _)| group)
+    fn is<K: Typed>(&self) -> bool {
+        self.text("/kind") == K::kind(&()) && self.group() == K::group(&())
     }
 
     fn text(&self, pointer: &str) -> &str {

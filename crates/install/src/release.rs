@@ -70,7 +70,7 @@ pub fn let_go(node: &Node, doomed: bool) -> Option<Value> {
     let mut patch = patch(node, notes.map(|key| (key, Value::Null)).collect());
     let is_our_cordon = match annotation(node, keys::CORDON) {
         "" => !annotation(node, retiring).is_empty() && !was_cordoned_by_another(node),
-        owner => owner == "ours",
+        owner => owner == keys::OUR_CORDON,
     };
     if is_our_cordon && !doomed {
         patch["spec"]["unschedulable"] = json!(false);

@@ -12,7 +12,6 @@ use crate::{Facts, Options};
 
 /// The port of the webhook's Service.
 pub const WEBHOOK_PORT: u16 = 443;
-const SERVER_PORT: u16 = 22623;
 const TLS: &str = "/etc/millwright/tls";
 const INSTALLER: &str = "service";
 pub(crate) const REMOVAL: [&str; 3] = ["agent-service", "remove", "--root=/host"];
@@ -87,7 +86,12 @@ impl Workloads<'_> {
                 .allow_anonymous
                 .then(|| "--allow-anonymous".into()),
         );
-        let mut pod = self.serving("server", args, [SERVER_PORT, 8798], SERVER_SECRET);
+        let mut pod = self.serving(
+            "server",
+            args,
+            [millwright_generate::UserData::PORT, 8798],
+            SERVER_SECRET,
+        );
         pod["hostNetwork"] = json!(true);
         pod["affinity"]["nodeAffinity"] = on_the_control_plane();
         pod["tolerations"] = json!([{"operator": "Exists"}]);

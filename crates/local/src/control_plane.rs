@@ -17,7 +17,7 @@ use crate::tokens::BOOTSTRAPPER;
 pub(crate) const API_PORT: u16 = 21443;
 const CONFIG_PORT: u16 = 21623;
 /// Real nodes have a network to themselves, and generated user data names the usual port.
-const USUAL_CONFIG_PORT: u16 = 22623;
+const USUAL_CONFIG_PORT: u16 = millwright_generate::UserData::PORT;
 
 pub(crate) const SERVICE_NETWORK: &str = "10.214.0.0/24";
 /// The Service `kubernetes`, which is the one that real nodes and their pods can reach.

@@ -107,6 +107,12 @@ impl Document {
         self.value["apiVersion"].as_str()
     }
 
+    /// The API group, which is empty for the core group.
+    pub fn group(&self) -> &str {
+        let version = self.api_version().unwrap_or_default();
+        version.split_once('/').map_or("", |(group, _)| group)
+    }
+
     /// All of it.
     pub fn value(&self) -> &Value {
         &self.value

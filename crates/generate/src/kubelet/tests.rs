@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::PATH;
+use super::KUBELET_CONFIG;
 use crate::base::{KUBELET_LOGGING, NODE_SIZING};
 use crate::fixture::{cluster, file, for_pool, object, places, plain, store};
 use crate::{Generated, Inputs, Problem, generate};
@@ -12,7 +12,10 @@ fn with(settings: Value) -> Inputs {
 }
 
 fn config(generated: &Generated, pool: &str) -> Value {
-    file(generated, pool, PATH).unwrap().parse().unwrap()
+    file(generated, pool, KUBELET_CONFIG)
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 /// The update and report frequencies, as the kubelet fills them in.

@@ -8,7 +8,7 @@ use super::Report;
 
 /// The group counts, since several groups have a Network, a Node or an Image.
 pub(super) fn is_a<K: Resource<DynamicType = ()>>(document: &Document) -> bool {
-    document.kind() == Some(&K::kind(&())) && group(document) == K::group(&())
+    document.kind() == Some(&K::kind(&())) && document.group() == K::group(&())
 }
 
 /// Whether the document is a `K`. One that was plainly meant to be, but is not, is an error.
@@ -67,7 +67,7 @@ pub(super) fn near_miss(document: &Document) -> Option<Error> {
         ClusterVersion Console ImageContentPolicy ImagePolicy Ingress InsightsDataGather OAuth OperatorHub \
         Project Scheduler";
     let is_in = |kinds: &str| kinds.split(' ').any(|it| Some(it) == document.kind());
-    let (field, message) = match group(document) {
+    let (field, message) = match document.group() {
         GROUP if is_in(READ) || is_in(UNREAD) => return None,
         GROUP => ("kind", "is not a known kind of this API group"),
         other
@@ -81,13 +81,6 @@ pub(super) fn near_miss(document: &Document) -> Option<Error> {
         _ => return None,
     };
     Some(document.error(field, format!("{message}, so the object is skipped")))
-}
-
-pub(super) fn group(document: &Document) -> &str {
-    document
-        .api_version()
-        .and_then(|it| it.split_once('/'))
-        .map_or("", |(group, _)| group)
 }
 
 pub(super) fn name(document: &Document) -> Option<&str> {

@@ -15,7 +15,7 @@ use millwright_api::{
 use millwright_generate::{Generated, Inputs, Location, PULL_SECRET, Problem, is_foreign};
 use serde::de::DeserializeOwned;
 
-use super::identity::{group, is_a, name, namespace, near_miss};
+use super::identity::{is_a, name, namespace, near_miss};
 use super::{Found, Note, Report, clash, files};
 
 /// The documents that may be settings.
@@ -31,7 +31,7 @@ impl Settings {
         if let Some(warning) = near_miss(&document) {
             return report.warn(warning);
         }
-        let wanted = match (group(&document), document.kind()) {
+        let wanted = match (document.group(), document.kind()) {
             ("", Some("Secret" | "ConfigMap")) => {
                 namespace(&document).is_none_or(|it| Inputs::NAMESPACES.contains(&it))
             }
@@ -268,7 +268,7 @@ impl<K: Resource<DynamicType = ()> + DeserializeOwned> Setting for K {}
 
 /// `operator.openshift.io` has a Network and a DNS too, and its Network is also named `cluster`.
 fn is_operators_own(document: &Document) -> bool {
-    group(document) == "operator.openshift.io" && name(document) == Some(config::NAME)
+    document.group() == "operator.openshift.io" && name(document) == Some(config::NAME)
 }
 
 /// An unknown key there is no slip of the user's.

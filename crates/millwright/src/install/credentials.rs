@@ -52,6 +52,12 @@ pub(super) async fn keep(
         objects: vec![ca.secret.clone(), webhook],
         notes: Vec::new(),
     };
+    if it.webhook_ca.trim().is_empty() {
+        it.notes.push(format!(
+            "{} has no ca.crt, so the API server may not trust the webhook",
+            secret(WEBHOOK_SECRET)
+        ));
+    }
     if options.no_config_server {
         return Ok(it);
     }

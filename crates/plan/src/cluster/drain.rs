@@ -13,7 +13,6 @@ use super::{Action, Subject};
 use crate::Node;
 use crate::retry::later;
 
-const OURS: &str = "ours";
 const FOREIGN: &str = "foreign";
 
 pub(super) fn under_way(node: &Node) -> bool {
@@ -63,12 +62,16 @@ fn keep_clock(node: &Node, draft: &mut Draft) {
 /// Returns whether the node is cordoned, and it is on record by whom.
 fn cordon(node: &Node, draft: &mut Draft) -> bool {
     if !node.unschedulable {
-        draft.begin_step(node).set(keys::CORDON, OURS).unschedulable = Some(true);
-    } else if node.get(keys::CORDON).is_empty() {
-        let is_ours = cordoned_by_a_drain(node) || is_openshifts_update(node, draft);
         draft
             .begin_step(node)
-            .set(keys::CORDON, if is_ours { OURS } else { FOREIGN });
+            .set(keys::CORDON, keys::OUR_CORDON)
+            .unschedulable = Some(true);
+    } else if node.get(keys::CORDON).is_empty() {
+        let is_ours = cordoned_by_a_drain(node) || is_openshifts_update(node, draft);
+        draft.begin_step(node).set(
+            keys::CORDON,
+            if is_ours { keys::OUR_CORDON } else { FOREIGN },
+        );
     } else {
         return true;
     }
@@ -87,7 +90,7 @@ fn is_openshifts_update(node: &Node, draft: &Draft) -> bool {
 fn cordoned_by_a_drain(node: &Node) -> bool {
     match node.get(keys::CORDON) {
         "" => node.get(keys::LAST_APPLIED_DRAIN).starts_with("drain-"),
-        owner => owner == OURS,
+        owner => owner == keys::OUR_CORDON,
     }
 }
 
