@@ -1,9 +1,8 @@
 //! The agent's steps on its own machine. Each is whole or not at all, by the host's journal.
 
-use std::io;
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
 
 use kube::ResourceExt;
 use millwright_api::{MachineConfig, MachineConfigSpec};
@@ -13,8 +12,6 @@ use millwright_render::disruption::Action as Step;
 
 use super::{Machine, Result, chain, unsuccessful};
 use crate::health;
-
-const LONGEST_REBOOT_COMMAND: Duration = Duration::from_secs(120);
 
 /// The agent starts later in a boot than the guard's timer, and is to have the first word.
 const GUARD_MARGIN: Duration = Duration::from_secs(15);
@@ -195,7 +192,7 @@ impl Machine {
         let Some(program) = &self.reboot_command else {
             return self.host.reboot();
         };
-        let failure = match run_within(program, LONGEST_REBOOT_COMMAND) {
+        let failure = match Command::new(program).status() {
             Ok(status) if status.success() => return Ok(()),
             Ok(status) => format!("{} ended with {status}", program.display()),
             Err(error) => format!("{}: {error}", program.display()),
@@ -204,35 +201,6 @@ impl Machine {
     }
 }
 
-/// Runs a program, and kills it if it has not ended in time.
-fn run_within(program: &Path, limit: Duration) -> io::Result<ExitStatus> {
-    let (start, mut child) = (Instant::now(), Command::new(program).spawn()?);
-    while start.elapsed() < limit {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    child.kill()?;
-    child.wait()?;
-    Err(io::Error::other(format!("no answer in {limit:?}")))
-}
-
 fn deadline(record: &Record) -> Duration {
     record.policy.deadline().unsigned_abs()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_reboot_command_has_a_time_limit() {
-        let run = |limit| run_within(Path::new("false"), limit);
-        assert_eq!(run(LONGEST_REBOOT_COMMAND).unwrap().code(), Some(1));
-        assert_eq!(
-            run(Duration::ZERO).unwrap_err().to_string(),
-            "no answer in 0ns"
-        );
-    }
 }
