@@ -67,6 +67,14 @@ impl Loop for Pools {
         }
     }
 
+    fn is_routine(news: &Observation) -> bool {
+        match news {
+            Observation::Node(it) => drive::is_of_one(it),
+            Observation::Pool(it) => drive::is_of_one(it),
+            _ => false,
+        }
+    }
+
     fn observe(&mut self, news: Observation, now: Timestamp) -> bool {
         if matches!(news, Observation::Node(_)) {
             self.node_updates.inc();

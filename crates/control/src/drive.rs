@@ -2,7 +2,8 @@
 //!
 //! One task does all three, and takes in the reply to each write before any further news. So a plan
 //! never rests on a cache that lacks our own earlier writes. News that comes meanwhile is read and
-//! kept: a watch that is not read falls behind, and then every write meets a conflict.
+//! kept: a watch that is not read falls behind, and then every write meets a conflict. No list is read
+//! meanwhile, since a cache believes a list over a reply.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -12,6 +13,7 @@ use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::Client;
 use millwright_api::manifest::printable;
+use millwright_plan::Update;
 use millwright_plan::cluster::Event;
 use millwright_plan::gauges::{Gauge, Reading};
 use tokio::time::{Instant, timeout_at};
@@ -39,6 +41,10 @@ pub(crate) trait Loop {
     /// The next piece of news. None is lost if the future is dropped.
     async fn news(&mut self) -> Self::News;
 
+    /// Whether it is news of one object of a kind that changes often. After any other, such as the
+    /// start of a list, no more is read until every request has its reply.
+    fn is_routine(news: &Self::News) -> bool;
+
     /// Takes in news. Returns whether it could change the plan.
     fn observe(&mut self, news: Self::News, now: Timestamp) -> bool;
 
@@ -59,6 +65,11 @@ pub(crate) trait Loop {
 
     /// Takes in how an action went. A failure is logged when it is new, and not on every retry.
     fn record(&mut self, action: Self::Action, outcome: Self::Outcome, now: Timestamp);
+}
+
+/// Whether the news is of one object, and so no part of a list's start or end.
+pub(crate) fn is_of_one<T>(update: &Update<T>) -> bool {
+    !matches!(update, Update::Listing | Update::Listed)
 }
 
 /// A plan, as far as all planners' are alike.
@@ -153,7 +164,9 @@ async fn take_some<L: Loop>(
                 Some((action, outcome)) => it.record(action, outcome, Timestamp::now()),
                 None => break,
             },
-            news = it.news(), if backlog.len() < BACKLOG => backlog.push(news),
+            news = it.news(), if backlog.len() < BACKLOG && backlog.last().is_none_or(L::is_routine) => {
+                backlog.push(news);
+            }
         }
     }
     for news in backlog {
@@ -184,73 +197,4 @@ async fn take<L: Loop>(
 }
 
 #[cfg(test)]
-mod tests {
-    use futures::channel::{mpsc, oneshot};
-    use futures::future::Shared;
-
-    use super::*;
-
-    /// Its one request is answered only once its one piece of news has been read.
-    struct Busy {
-        news: mpsc::UnboundedReceiver<()>,
-        answer: Option<oneshot::Sender<()>>,
-        heard: Vec<&'static str>,
-    }
-
-    impl Loop for Busy {
-        const NAME: &'static str = "busy";
-        type News = ();
-        type Action = Shared<oneshot::Receiver<()>>;
-        type Outcome = ();
-
-        async fn news(&mut self) {
-            self.news.next().await;
-            self.answer.take();
-        }
-
-        fn observe(&mut self, (): (), _: Timestamp) -> bool {
-            self.heard.push("news");
-            true
-        }
-
-        fn plan(&mut self, _: Timestamp) -> Option<Pass<Self::Action>> {
-            None
-        }
-
-        fn gauges(&self, _: Timestamp) -> Vec<Reading> {
-            Vec::new()
-        }
-
-        async fn apply(_: &Client, answer: &Self::Action) {
-            let _ = answer.clone().await;
-        }
-
-        fn is_done((): &()) -> bool {
-            true
-        }
-
-        fn record(&mut self, _: Self::Action, (): (), _: Timestamp) {
-            self.heard.push("reply");
-        }
-    }
-
-    #[tokio::test]
-    async fn news_is_read_while_a_request_is_out_and_taken_in_after_its_reply() {
-        let ((watch, news), (answer, request)) = (mpsc::unbounded(), oneshot::channel());
-        watch.unbounded_send(()).unwrap();
-        let mut busy = Busy {
-            news,
-            answer: Some(answer),
-            heard: Vec::new(),
-        };
-        let nowhere = tower::service_fn(|_| {
-            std::future::pending::<Result<http::Response<kube::client::Body>, Infallible>>()
-        });
-        let (client, steps) = (
-            Client::new(nowhere, ""),
-            vec![(request.shared(), Vec::new())],
-        );
-        take_some(&client, &mut busy, steps, Instant::now()).now_or_never();
-        assert_eq!(busy.heard, ["reply", "news"]);
-    }
-}
+mod tests;

@@ -64,6 +64,17 @@ where
         }
     }
 
+    fn is_routine(news: &Heard) -> bool {
+        match news {
+            Heard::Cluster(Observation::Machine(it)) => drive::is_of_one(it),
+            Heard::Cluster(Observation::Set(it)) => drive::is_of_one(it),
+            Heard::Cluster(Observation::Node(it)) => drive::is_of_one(it),
+            Heard::Cluster(Observation::Csr(it)) => drive::is_of_one(it),
+            Heard::Cluster(_) => false,
+            Heard::Cloud(_) => true,
+        }
+    }
+
     fn observe(&mut self, news: Heard, now: Timestamp) -> bool {
         match news {
             Heard::Cluster(observation) => self.planner.observe(observation, now),

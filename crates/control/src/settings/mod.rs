@@ -41,6 +41,14 @@ impl Loop for Settings {
         self.news.next().await
     }
 
+    fn is_routine(news: &Observation) -> bool {
+        match news {
+            Observation::Machine(it) => drive::is_of_one(it),
+            Observation::Pool(it) => drive::is_of_one(it),
+            _ => false,
+        }
+    }
+
     fn observe(&mut self, news: Observation, _: Timestamp) -> bool {
         self.snapshot.observe(news)
     }
