@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use millwright_api::machine::Machine;
 
 use super::objects::uid;
-use super::{Action, Outcome, Part, Scope};
+use super::{Action, Outcome, Part, Scope, Target};
 use crate::cloud::Error;
 use crate::futile::Futile;
 use crate::retry::later;
@@ -93,6 +93,13 @@ impl Ledger {
         self.futile.until(subject, |it| it.covers(action))
     }
 
+    /// Until when this version of an object is known not to be the latest, by a write of its status.
+    pub(super) fn outdated_until(&self, target: &Target) -> Option<Timestamp> {
+        let subject = Subject::Patch(target.version.uid.clone(), Part::Status);
+        let stale = Write::PatchOf(target.version.resource_version.clone());
+        self.futile.until(&subject, |it| *it == stale)
+    }
+
     /// Something has changed that may have been the cause: everything is due again.
     pub(super) fn hasten(&mut self, now: Timestamp) {
         for failure in self.failures.values_mut() {
@@ -167,7 +174,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::machine::{Kind, Part, Target};
+    use crate::machine::Kind;
 
     #[test]
     fn a_conflict_holds_back_every_patch_of_that_version() {

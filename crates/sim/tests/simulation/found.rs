@@ -192,3 +192,13 @@ fn a_blocked_drain_does_not_hide_that_the_cloud_cannot_tell_of_a_vanished_instan
         &[guard, DELETE, Pass(5), lose, F(Fault::Vanish(0))],
     );
 }
+
+#[test]
+fn a_set_whose_deletion_is_not_known_yet_does_not_race_the_garbage_collector() {
+    let deaf = stall(Actor::Fleet, Kind::MachineSet, true);
+    holds(
+        0,
+        Some(2),
+        &[deaf, E(Edit::Delete(Kind::MachineSet, 0)), Pass(60)],
+    );
+}

@@ -180,6 +180,11 @@ fn resize(
     report: &mut Report,
     draft: &mut Draft,
 ) {
+    // The set may be gone, and the garbage collector would delete Machines as fast as we made them.
+    let outdated = draft.ledger.outdated_until(&report.target);
+    if outdated.is_some_and(|it| !draft.reached(it)) {
+        return;
+    }
     let orphans: Vec<_> = members
         .iter()
         .filter(|it| controller(&it.metadata).is_none())
