@@ -79,11 +79,14 @@ fn node<'a>(case: &Case, sight: &Sight, pass: &Pass<'a>) -> Option<&'a Node> {
     let objects = &pass.snapshot.objects;
     let is_its_own = match sight {
         Sight::Present(_) | Sight::Gone => true,
-        Sight::Unknown | Sight::Awaited => case
-            .reading
-            .record
-            .as_ref()
-            .is_some_and(|it| it.instance.is_some()),
+        Sight::Unknown | Sight::Awaited => {
+            let launched = case
+                .reading
+                .record
+                .as_ref()
+                .and_then(|it| it.instance.clone());
+            launched.is_some() && launched == pass.snapshot.dialect.instance_id(&case.next)
+        }
         Sight::Nothing | Sight::Foreign => false,
     };
     let unlinked = || {
