@@ -24,3 +24,5 @@ pub const KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet.conf";
 pub const FIRST_CONFIG: &str = "/etc/mcs-machine-config-content.json";
 /// The operating system that a new machine is to run, until it does.
 pub const FIRST_OS_CONFIG: &str = "/etc/ignition-machine-config-encapsulated.json";
+/// The kubelet's kubeconfig, under the base configs as on OpenShift and EKS.
+pub const KUBELET_KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";

@@ -5,6 +5,8 @@
 
 use std::path::Path;
 
+use millwright_api::paths::{KUBELET_CONFIG, KUBELET_KUBECONFIG};
+
 use crate::disk::Disk;
 use crate::error::{Error, Result, refuse};
 use crate::node::{Access, Ids, Node, Shape};
@@ -23,10 +25,7 @@ const GUARD: &str = "/etc/systemd/system/millwright-guard.timer";
 /// Exists from before the first change until the agent runs on it. A reboot does as well.
 const RESTART_OWED: &str = "/run/millwright-agent.restart";
 /// OpenShift's and EKS's, then kubeadm's. On OpenShift the second is the kubelet's settings.
-const KUBECONFIGS: [&str; 2] = [
-    "/var/lib/kubelet/kubeconfig",
-    millwright_api::paths::KUBELET_CONFIG,
-];
+const KUBECONFIGS: [&str; 2] = [KUBELET_KUBECONFIG, KUBELET_CONFIG];
 
 const MARK: &str = "# Written by `millwright install`.\n";
 const UNIT_TEXT: &str = "[Unit]\nDescription=millwright node agent\nStartLimitIntervalSec=0\n\n\

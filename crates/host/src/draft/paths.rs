@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use millwright_api::manifest;
-use millwright_api::paths::KUBELET_CONFIG;
+use millwright_api::paths::{KUBELET_CONFIG, KUBELET_KUBECONFIG};
 use millwright_render::effect::{Effect, Entry, Kind};
 
 use super::Draft;
@@ -24,7 +24,9 @@ impl Draft<'_> {
                 draft.lay_path(&subject, Path::new(name), entry, accounts)
             })?;
         }
-        Ok(())
+        self.attempt(&Subject::Path(KUBELET_CONFIG.into()), |draft| {
+            draft.check_kubeconfig(effect)
+        })
     }
 
     fn lay_path(
@@ -37,7 +39,6 @@ impl Draft<'_> {
         let ids = accounts.owner(self, &entry.user, &entry.group)?;
         match &entry.kind {
             Kind::File { contents, mode } => {
-                self.check_kubeconfig(name, &contents.0)?;
                 self.claim(subject, name, Node::file(&contents.0, ids.with_mode(*mode)))
             }
             Kind::Directory { mode } => {
@@ -60,19 +61,21 @@ impl Draft<'_> {
     }
 
     /// A node that kubeadm has set up would lose its way to the cluster to a base config.
-    fn check_kubeconfig(&self, name: &Path, contents: &[u8]) -> Result<()> {
+    fn check_kubeconfig(&self, effect: &Effect) -> Result<()> {
         let is_a = |kind, text: &[u8]| {
             let documents = manifest::read(KUBELET_CONFIG, text).unwrap_or_default();
             documents.iter().any(|it| it.kind() == Some(kind))
         };
-        if name == Path::new(KUBELET_CONFIG)
-            && is_a("KubeletConfiguration", contents)
-            && let Some(present) = View::new(self.view.disk).read(name)?
+        if let Some(Kind::File { contents, .. }) =
+            effect.paths.get(KUBELET_CONFIG).map(|it| &it.kind)
+            && let Some(present) = View::new(self.view.disk).read(KUBELET_CONFIG)?
             && is_a("Config", &present.contents)
+            && is_a("KubeletConfiguration", &contents.0)
+            && self.view.read(KUBELET_KUBECONFIG)?.is_none()
         {
-            return refuse(
-                "it holds the kubelet's kubeconfig, as kubeadm leaves it, and the config would put the kubelet's settings there; base configs are not for such a node",
-            );
+            return refuse(format!(
+                "it holds the kubelet's only kubeconfig, as kubeadm leaves it, and the config would put the kubelet's settings there; first copy it to {KUBELET_KUBECONFIG}"
+            ));
         }
         Ok(())
     }

@@ -175,9 +175,11 @@ fn the_kubelets_settings_do_not_replace_the_kubeconfig_of_kubeadm() {
     machine.write(path, "apiVersion: v1\nclusters: []\nkind: Config\n");
     assert!(
         machine.refusals(&settings)[0]
-            .starts_with(&format!("{path}: it holds the kubelet's kubeconfig"))
+            .starts_with(&format!("{path}: it holds the kubelet's only kubeconfig"))
     );
     machine.apply(&config([file(path, "kind: Config")]));
+    machine.write("/var/lib/kubelet/kubeconfig", "kind: Config");
+    machine.apply(&settings);
 
     let machine = Machine::new();
     machine.write(path, "kind: KubeletConfiguration\nmaxPods: 1\n");
