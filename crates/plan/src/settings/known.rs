@@ -20,6 +20,12 @@ pub(super) struct Fault {
     pub(super) message: String,
 }
 
+impl Fault {
+    pub(super) fn is_of_an_unreadable_pool(&self) -> bool {
+        *self == undecodable::<MachineConfigPool>(&self.name)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Reading {
     inputs: Inputs,
@@ -191,9 +197,7 @@ impl Known {
                     .map(String::from),
             );
         }
-        let lacks_a_pool = undecodable
-            .iter()
-            .any(|it| it.kind == MachineConfigPool::kind(&()));
+        let lacks_a_pool = undecodable.iter().any(Fault::is_of_an_unreadable_pool);
         // A custom pool takes the settings of `worker` too, so no pool's configs are safe from it.
         for object in with_selectors(&inputs).filter(|_| lacks_a_pool) {
             kept.extend(inputs.configs_made_from(&object).map(String::from));

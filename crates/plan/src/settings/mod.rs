@@ -57,11 +57,11 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     verdicts::plan(known, &mut draft);
     operators::plan(known, &mut draft);
     let remarks = known.generated.warnings.iter().map(ToString::to_string);
-    // A verdict's Event is logged, so a finding would say the same again.
+    // A verdict's Event is logged, and the pools' planner tells of a pool that does not decode.
     let faults = known
         .faults
         .iter()
-        .filter(|it| !verdicts::covers(it, known));
+        .filter(|it| !verdicts::covers(it, known) && !it.is_of_an_unreadable_pool());
     let faults = faults.map(|it| it.message.clone());
     draft.plan.findings.extend(remarks.chain(faults));
     draft.plan
