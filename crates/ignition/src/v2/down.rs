@@ -189,6 +189,13 @@ fn partition(partition: &v3::Partition, at: &Field, report: &mut Report) -> v2::
     for (key, _) in lacking.into_iter().filter(|(_, used)| *used) {
         needs_spec_3(at.key(key), "this field", report);
     }
+    if partition.number == 0 && partition.label.as_deref() == Some("") {
+        needs_spec_3(
+            at.key("label"),
+            "a partition that is known only by an empty label",
+            report,
+        );
+    }
     v2::Partition {
         guid: partition.guid.clone().unwrap_or_default(),
         label: partition.label.clone().unwrap_or_default(),
