@@ -37,8 +37,10 @@ pub(crate) async fn at_rest(program: &Program, rest: Duration, report: &mut Repo
     drop((agent, relay));
 
     let mut received = [0.0; 2];
-    for (others, received) in [0, CROWD - 1].into_iter().zip(&mut received) {
-        fleet::join(&lab.client(), others, 0, &config).await?;
+    // Both clusters are equally busy. While any Node changes, a watch gets a bookmark each minute.
+    for (joining, received) in [0..1, 1..CROWD - 1].into_iter().zip(&mut received) {
+        let others = joining.end;
+        fleet::join(&lab.client(), joining, 0, &config).await?;
         let mut audit = lab.audit(USER)?;
         audit.until_quiet().await?;
         let (agent, relay) = start(&lab, &root).await?;
@@ -46,9 +48,7 @@ pub(crate) async fn at_rest(program: &Program, rest: Duration, report: &mut Repo
         lab.watches(&mut audit, "nodes").await?;
         audit.until_quiet().await?;
         for round in (0..).take_while(|_| begun.elapsed() < rest) {
-            if others > 0 {
-                fleet::heartbeat(&lab.client(), round % others, round).await?;
-            }
+            fleet::heartbeat(&lab.client(), round % others, round).await?;
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         let requests = audit.until_quiet().await?;
@@ -59,11 +59,11 @@ pub(crate) async fn at_rest(program: &Program, rest: Duration, report: &mut Repo
         report.at_most("  peak memory, MiB", agent.peak_mib()?, 15.0);
         report.figure("  bytes received since its start", *received);
     }
-    // Resource versions are longer in a larger cluster, and each watch gets a bookmark a minute.
+    // Resource versions are longer in a larger cluster.
     report.at_most(
-        "bytes, against the lone node's",
+        "bytes, against the smaller",
         received[1] / received[0],
-        1.02,
+        1.01,
     );
     Ok(())
 }

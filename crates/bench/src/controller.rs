@@ -95,7 +95,7 @@ impl Stage {
         let mut audit = lab.audit(CONTROLLER)?;
         let first = lab.controller(&mut audit).await?;
         let config = lab.target_other_than("").await?;
-        fleet::join(&lab.client(), nodes, pods, &config).await?;
+        fleet::join(&lab.client(), 0..nodes, pods, &config).await?;
         let is_counted = || async { Ok(lab.runs(&config, nodes).await?) };
         lab.wait("the pool to count its nodes", is_counted).await?;
         audit.until_quiet().await?;

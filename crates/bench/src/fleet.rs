@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, future, stream};
@@ -23,8 +24,13 @@ fn name(index: usize) -> String {
     format!("node-{index:05}")
 }
 
-/// Adds workers that run the config, each with so many pods.
-pub(crate) async fn join(client: &Client, nodes: usize, pods: usize, config: &str) -> Result<()> {
+/// Adds the workers with these numbers, which run the config, each with so many pods.
+pub(crate) async fn join(
+    client: &Client,
+    nodes: Range<usize>,
+    pods: usize,
+    config: &str,
+) -> Result<()> {
     let one = |index| async move {
         let node = serde_json::from_value(node(index, config))?;
         Api::<core::Node>::all(client.clone())
@@ -38,7 +44,7 @@ pub(crate) async fn join(client: &Client, nodes: usize, pods: usize, config: &st
         }
         anyhow::Ok(())
     };
-    stream::iter(0..nodes)
+    stream::iter(nodes)
         .map(Ok)
         .try_for_each_concurrent(CONCURRENCY, one)
         .await

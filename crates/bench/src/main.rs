@@ -51,7 +51,7 @@ enum Scenario {
     Memory,
     /// Rollouts to 500 and 5,000 nodes, a tenth at a time
     Scale,
-    /// An agent at rest, alone and among 1,000 nodes
+    /// An agent at rest, among 2 nodes and among 1,000
     Agent,
     /// 500 machines that ask the config server at once
     Boot,
