@@ -16,6 +16,14 @@ use crate::process::{api_server, command, create, create_secrets, join, start, u
 use crate::samples::{NAMESPACE, machine};
 use crate::xml;
 
+/// The writes after which a kill must come.
+const CREATION: [&str; 2] = ["RunInstances", "RegisterTargets"];
+const DELETION: [&str; 3] = [
+    "DeregisterTargets",
+    "TerminateInstances",
+    "DELETE /api/v1/nodes",
+];
+
 #[test]
 fn killed_at_every_step_it_doubles_and_leaks_no_instance() {
     with_cloud(async |cloud| {
@@ -25,11 +33,7 @@ fn killed_at_every_step_it_doubles_and_leaks_no_instance() {
         let launch = steps.iter().position(|it| it == "RunInstances").unwrap() + 1;
         assert!(steps.contains(&"RegisterTargets".into()), "{steps:#?}");
         let steps = rig.kill_each_deletion().await;
-        for step in [
-            "DeregisterTargets",
-            "TerminateInstances",
-            "DELETE /api/v1/nodes",
-        ] {
+        for step in DELETION {
             assert!(steps.iter().any(|it| it.starts_with(step)), "{steps:#?}");
         }
         rig.delete_each_while_it_is_down(launch + 2).await;
@@ -143,6 +147,7 @@ impl<'a> Rig<'a> {
         let mut steps = Vec::new();
         for limit in 1.. {
             self.create(&format!("kept-{limit:02}"), limit).await;
+            self.gate.also_after(&CREATION, &steps);
             match self.run(&[], || self.all_are_provisioned()).await {
                 Some(step) => steps.push(step),
                 None => break,
@@ -175,6 +180,7 @@ impl<'a> Rig<'a> {
                 vec![name.clone(), id.into(), status.addresses[0].address.clone()],
                 limit,
             );
+            self.gate.also_after(&DELETION, &steps);
             match self
                 .run(&[], async || {
                     self.machines.get_opt(&name).await.unwrap().is_none()

@@ -24,6 +24,8 @@ struct Count {
     /// How many of them have taken effect.
     done: usize,
     limit: usize,
+    /// How the writes begin after which it shuts even before the limit.
+    named: Vec<&'static str>,
 }
 
 /// A request keeps the count that it began under, so a late one cannot spoil the next.
@@ -42,6 +44,13 @@ impl Gate {
             }
             .into(),
         );
+    }
+
+    /// Also shuts after any of these writes that is not among those that it has shut after. How many
+    /// come before one depends on timing, so counting alone can step over it.
+    pub(crate) fn also_after(&self, named: &[&'static str], earlier: &[String]) {
+        let is_new = |name: &&str| !earlier.iter().any(|it| it.starts_with(name));
+        self.count().lock().unwrap().named = named.iter().copied().filter(is_new).collect();
     }
 
     /// The last write that it let through, if it has let through all that it will.
@@ -136,6 +145,9 @@ impl Count {
         let written = written.unwrap_or_default();
         let mut words = written.split(|it: char| !it.is_alphanumeric() && !".-".contains(it));
         let is_step = words.any(|word| self.words.iter().any(|it| it == word));
+        if is_step && self.named.iter().any(|it| name.starts_with(it)) {
+            self.limit = self.steps.len() + 1;
+        }
         self.steps.extend(is_step.then_some(name));
         Some(is_step)
     }
