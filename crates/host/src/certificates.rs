@@ -6,13 +6,14 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use millwright_api::paths::REGISTRY_CAS;
+
 use crate::disk::Disk;
 use crate::error::Result;
 use crate::node::{Access, Node};
 use crate::standalone::put_labelled;
 use crate::view::View;
 
-const REGISTRIES: &str = "/etc/docker/certs.d";
 /// Runtimes read every `*.crt`, `*.cert` and `*.key` in a registry's folder, and neither of these.
 const MARK: &str = ".millwright";
 const STAGED: &str = ".millwright-certificate";
@@ -28,16 +29,16 @@ pub(crate) fn keep(disk: &Disk, files: &BTreeMap<String, Vec<u8>>) -> Result<Vec
     let mut changed = Vec::new();
     for (name, contents) in files {
         let name = Path::new(name);
-        if name.starts_with(REGISTRIES) {
+        if name.starts_with(REGISTRY_CAS) {
             write(&view, &name.with_file_name(MARK), b"")?;
         }
         if write(&view, name, contents)? {
             changed.push(name.into());
         }
     }
-    for folder in disk.children(&view.follow(REGISTRIES)?)? {
+    for folder in disk.children(&view.follow(REGISTRY_CAS)?)? {
         let host = folder.file_name().unwrap_or_default();
-        let name = Path::new(REGISTRIES).join(host).join("ca.crt");
+        let name = Path::new(REGISTRY_CAS).join(host).join("ca.crt");
         if disk.exists(&folder.join(MARK))? && !files.keys().any(|it| name == Path::new(it)) {
             for file in ["ca.crt", STAGED, MARK] {
                 disk.remove(&folder.join(file))?;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use millwright_api::MachineConfig;
+use millwright_api::paths::KUBELET_CA;
 
 use crate::change::Change;
 use crate::error::Result;
@@ -17,7 +18,7 @@ use crate::{Host, state};
 const FORCE_FILE: &str = "/run/machine-config-daemon-force";
 /// These are kept current outside of any config.
 const EXEMPT: [&str; 3] = [
-    "/etc/kubernetes/kubelet-ca.crt",
+    KUBELET_CA,
     "/etc/kubernetes/static-pod-resources/configmaps/cloud-config/ca-bundle.pem",
     "/etc/mco/internal-registry-pull-secret.json",
 ];

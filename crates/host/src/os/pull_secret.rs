@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use millwright_api::paths::PULL_SECRET;
+
 use crate::Host;
 use crate::error::Result;
 use crate::node::{Ids, Node};
-
-pub(super) const PULL_SECRET: &str = "/var/lib/kubelet/config.json";
 
 impl Host {
     /// Lets the OS tools pull with the kubelet's secret, unless they have one of their own.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use millwright_api::paths::PULL_SECRET;
 use millwright_render::effect::Os;
 use serde::Deserialize;
 
 use super::ostree::{SCHEME, refspec};
-use super::pull_secret::PULL_SECRET;
 use super::{Backend, Deployment, LONG, Request, objection_to_image, parse};
 use crate::Host;
 use crate::error::Result;
