@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::ledger::Ledger;
+use super::report::INSTANCE_EXISTS;
 use super::{Action, Csr, Kind, Node, Outcome, Secret};
 use crate::cache::cached;
 use crate::{Cache, Update};
@@ -131,7 +132,7 @@ impl Objects {
 
 /// Whether the Machine's provider says that its instance is gone, or has yet to be launched.
 pub(super) fn lacks_instance(machine: &Machine) -> bool {
-    let exists = machine.condition("InstanceExists");
+    let exists = machine.condition(INSTANCE_EXISTS);
     exists.is_some_and(|it| it.status == "False")
 }
 

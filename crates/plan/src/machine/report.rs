@@ -12,6 +12,8 @@ use crate::summary::first_few;
 pub(super) const WAITING: &str = "Waiting";
 /// Condition, `False` while a field is wrong. Its message begins with the field.
 pub(super) const VALID: &str = "Valid";
+/// Condition, `False` while a Machine's instance is gone or has yet to be launched.
+pub(super) const INSTANCE_EXISTS: &str = "InstanceExists";
 
 /// The conditions that an object is to have, and the Events that go with storing them.
 pub(super) struct Report {

@@ -43,8 +43,6 @@ pub(super) struct Known {
     pub(super) faults: Vec<Fault>,
     /// Whether nothing that is generated can be trusted.
     pub(super) is_blind: bool,
-    /// Whether a pool does not decode, so that nobody knows what a selector of pools selects.
-    pub(super) lacks_a_pool: bool,
     /// The configs that are to stay as they are stored.
     pub(super) kept: BTreeSet<String>,
 }
@@ -168,7 +166,7 @@ fn undecodable<K: Resource<DynamicType = ()>>(name: &str) -> Fault {
 }
 
 /// The objects that select pools, each as `Kind name`.
-fn with_selectors(inputs: &Inputs) -> impl Iterator<Item = String> {
+pub(super) fn with_selectors(inputs: &Inputs) -> impl Iterator<Item = String> {
     fn named<K: Resource<DynamicType = ()>>(object: &K) -> String {
         format!("{} {}", K::kind(&()), object.name_any())
     }
@@ -222,9 +220,13 @@ impl Known {
             generated,
             faults,
             is_blind,
-            lacks_a_pool,
             kept,
         }
+    }
+
+    /// Whether a pool does not decode, so that nobody knows what a selector of pools selects.
+    pub(super) fn lacks_a_pool(&self) -> bool {
+        self.faults.iter().any(Fault::is_of_an_unreadable_pool)
     }
 
     /// What must be watched to keep the user data current.

@@ -7,7 +7,7 @@ use millwright_api::{Condition, ControllerConfig, Verdict};
 use millwright_generate::Problem;
 
 use super::draft::{Draft, FINE, summary};
-use super::known::{Fault, Known};
+use super::known::{Fault, Known, with_selectors};
 use super::{Object, Verb};
 
 pub(super) fn plan(known: &Known, draft: &mut Draft) {
@@ -46,10 +46,8 @@ fn has_own_status(fault: &Fault) -> bool {
 
 /// Whether the fault is told in the conditions of its object. One that does not decode gets none.
 pub(super) fn covers(fault: &Fault, known: &Known) -> bool {
-    fn is_among<K: Resource<DynamicType = ()>>(fault: &Fault, objects: &[K]) -> bool {
-        fault.kind == K::kind(&()) && objects.iter().any(|it| it.name_any() == fault.name)
-    }
-    is_among(fault, &known.inputs.kubelet_configs) || is_among(fault, &known.inputs.runtime_configs)
+    let object = format!("{} {}", fault.kind, fault.name);
+    with_selectors(&known.inputs).any(|it| it == object)
 }
 
 fn controller_config(mut config: ControllerConfig, known: &Known, draft: &mut Draft) {
@@ -165,7 +163,7 @@ fn judge(kind: &str, name: &str, known: &Known, draft: &Draft) -> Condition {
         return failure("Superseded", messages);
     }
     let object = format!("{kind} {name}");
-    if known.is_blind || known.lacks_a_pool || known.generated.withheld.contains(&object) {
+    if known.is_blind || known.lacks_a_pool() || known.generated.withheld.contains(&object) {
         return failure(
             "HeldBack",
             known

@@ -8,10 +8,9 @@ use super::{Pass, Scope, Secret, Sight};
 use crate::cloud::{Error, Instance, Reason};
 use crate::machine::ledger::Subject;
 use crate::machine::objects::{annotate, namespace, uid};
-use crate::machine::report::{Report, VALID, WAITING, summary};
+use crate::machine::report::{INSTANCE_EXISTS, Report, VALID, WAITING, summary};
 use crate::machine::{Kind, Target};
 
-pub(super) const INSTANCE_EXISTS: &str = "InstanceExists";
 pub(super) const INSTANCE_MISSING: &str = "InstanceMissing";
 pub(super) const SECRET_MISSING: &str = "SecretMissing";
 pub(super) const FAILED: &str = "Failed";

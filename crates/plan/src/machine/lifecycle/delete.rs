@@ -6,13 +6,13 @@
 use jiff::SignedDuration;
 use millwright_api::machine::keys;
 
-use super::case::{INSTANCE_EXISTS, INSTANCE_MISSING};
+use super::case::INSTANCE_MISSING;
 use super::memory::is_alive;
 use super::{Case, Pass, Scope, Sight, absence, drain};
 use crate::cloud::{Instance, State};
 use crate::machine::ledger::Subject;
 use crate::machine::node::provider_id;
-use crate::machine::report::WAITING;
+use crate::machine::report::{INSTANCE_EXISTS, WAITING};
 use crate::machine::{Action, Call, Node, Part};
 use crate::retry::later;
 
@@ -77,7 +77,7 @@ fn is_gone(case: &mut Case, sight: &Sight, pass: &mut Pass) -> bool {
 /// The Machine's Node, even if it joined too late to be linked.
 fn node<'a>(case: &Case, sight: &Sight, pass: &Pass<'a>) -> Option<&'a Node> {
     let objects = &pass.snapshot.objects;
-    let is_its_own = match sight {
+    let is_its_own = || match sight {
         Sight::Present(_) | Sight::Gone => true,
         Sight::Unknown | Sight::Awaited => {
             let launched = case
@@ -91,7 +91,7 @@ fn node<'a>(case: &Case, sight: &Sight, pass: &Pass<'a>) -> Option<&'a Node> {
     };
     let unlinked = || {
         // The ID may be one that has only just been learnt, and is not stored yet.
-        let id = provider_id(&case.next).filter(|_| is_its_own)?;
+        let id = provider_id(&case.next).filter(|_| is_its_own())?;
         objects
             .nodes
             .iter()

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use millwright_api::machine::keys;
 use serde_json::json;
 
-use super::case::{INSTANCE_EXISTS, SECRET_MISSING, lack};
+use super::case::{SECRET_MISSING, lack};
 use super::reading::complaint;
 use super::{Case, Pass, Scope, Secret, Sight};
 use crate::cloud::{CLUSTER_TAG, Error, Launch, MACHINE_TAG, Sensitive};
@@ -15,7 +15,7 @@ use crate::machine::draft::conditional;
 use crate::machine::ledger::Subject;
 use crate::machine::objects::namespace;
 use crate::machine::record::Record;
-use crate::machine::report::WAITING;
+use crate::machine::report::{INSTANCE_EXISTS, WAITING};
 use crate::machine::{Action, Call};
 use crate::retry::later;
 

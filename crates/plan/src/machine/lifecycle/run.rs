@@ -3,13 +3,13 @@
 use jiff::SignedDuration;
 use millwright_api::machine::keys;
 
-use super::case::{FAILED, INSTANCE_EXISTS, INSTANCE_MISSING};
+use super::case::{FAILED, INSTANCE_MISSING};
 use super::{Case, Pass, Scope, Secret, Sight};
 use crate::cloud::{Instance, State};
 use crate::machine::Call;
 use crate::machine::ledger::Subject;
 use crate::machine::objects::annotate;
-use crate::machine::report::WAITING;
+use crate::machine::report::{INSTANCE_EXISTS, WAITING};
 use crate::retry::later;
 
 const EVENT: &str = "FailedUpdate";

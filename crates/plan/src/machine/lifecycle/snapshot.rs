@@ -102,12 +102,7 @@ impl Lifecycle {
     }
 
     fn observe_machine(&mut self, update: Update<Machine>) -> bool {
-        let key = match &update {
-            Update::Put(machine) => Some(machine.key()),
-            Update::Unreadable(it) => Some(it.key.clone()),
-            Update::Removed(key) => Some(key.clone()),
-            Update::Listing | Update::Listed => None,
-        };
+        let key = update.key();
         let changed = self.objects.machines.observe(update);
         match key {
             Some(key) if changed => self.read(key),
