@@ -18,7 +18,7 @@ use crate::executor::{self, HostExecutor};
 use crate::reporter::Reporter;
 use crate::session::{self, Session, SessionEvent};
 use crate::watcher::Watcher;
-use crate::{Options, clock, health, static_pods};
+use crate::{Options, clock, health, routes, static_pods};
 
 /// How often a machine whose state cannot be read is tried again.
 const REOPEN_DELAY: Duration = Duration::from_secs(5);
@@ -209,6 +209,7 @@ impl<'a> Agent<'a> {
             }
             Outcome::Replied(reply) if is_repeated || !reply.is_success() => {}
             Outcome::Replied(_) => self.announce(&action, &outcome).await,
+            Outcome::Probed(_) => {}
             _ => {
                 self.logged_failure = None;
                 self.announce(&action, &outcome).await;
@@ -222,16 +223,30 @@ impl<'a> Agent<'a> {
     }
 
     async fn probe(&self) -> Outcome {
-        let checks = self.snapshot.policy().health_checks;
-        let verification = self
-            .blocking(|executor| executor.as_ref()?.record.verification.clone())
-            .await;
-        let verification = verification.unwrap_or_default();
+        let mut checks = self.snapshot.policy().health_checks;
+        let record = self.blocking(|executor| Some(executor.as_ref()?.record.clone()));
+        let record = record.await.unwrap_or_default();
+        if let Some(watch) = record.watch {
+            checks.retain(|check| watch.vitals.checks.contains(check));
+            let probes = health::of_probes(&checks).await;
+            let probe = move |executor: &mut HostExecutor| {
+                let mut health = health::of_watched(&executor.host, &watch.vitals, &checks);
+                health.failures.extend(probes);
+                Outcome::Probed(health)
+            };
+            return self.step(probe).await;
+        }
+        let verification = record.verification.unwrap_or_default();
         let (boot_id, since) = verification.watched.clone().unwrap_or_default();
         let node = health::of_node(self.options, &boot_id, &verification, clock::wall(since)).await;
         let probes = health::of_probes(&checks).await;
+        let routes = match node {
+            Ok(None) => routes::present(self.options).await,
+            _ => Vec::new(),
+        };
         self.step(move |executor| {
             let mut health = health::of_host(&executor.host, &verification, &checks, node);
+            (health.vitals.routes, health.vitals.checks) = (routes, checks);
             health.failures.extend(probes);
             Outcome::Probed(health)
         })

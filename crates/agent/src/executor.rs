@@ -216,9 +216,13 @@ impl HostExecutor {
     /// Clears away what a verification needs, once there is nothing left for the guard to finish.
     fn clean_up(&self) {
         let is_over = self.record.verification.is_none() && self.record.jobs.is_empty();
+        let forget = || match self.record.watch {
+            Some(_) => Ok(()),
+            None => self.host.forget_previous(),
+        };
         if is_over
             && self.host.reboot_owed().is_ok_and(|owed| !owed)
-            && let Err(error) = self.host.end_verification()
+            && let Err(error) = forget().and_then(|()| self.host.remove_guard())
         {
             tracing::warn!("cannot tidy up after an update: {}", chain(&error));
         }
@@ -238,6 +242,9 @@ fn load(host: &Host, current: Option<&MachineConfig>) -> Result<Record> {
     record
         .verification
         .take_if(|verification| Some(&verification.config) != on_disk.as_ref());
+    record
+        .watch
+        .take_if(|watch| Some(&watch.update.config) != on_disk.as_ref());
     Ok(record)
 }
 

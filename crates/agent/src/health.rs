@@ -1,4 +1,4 @@
-//! One probe of a node that is verifying an update.
+//! One probe of a node whose update is being verified or watched.
 //!
 //! The cluster is asked over a new connection, since an old one can outlive what made it possible.
 
@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use millwright_api::HealthCheck;
-use millwright_controllers::agent::{Failure, Health, Verification};
+use millwright_controllers::agent::{Failure, Health, Verification, Vitals};
 use millwright_host::{Host, Refusal, UnitState, UnitStatus};
 use millwright_render::{Job, redact};
 
-use crate::Options;
 use crate::executor::{chain, failure};
 use crate::session::{Session, SessionError};
+use crate::{Options, routes};
 
 const KUBELET: &str = "kubelet.service";
 const HTTP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -55,6 +55,9 @@ pub(crate) fn of_host(
     units.dedup();
     match host.units(&units) {
         Ok(units) => {
+            let is_running =
+                |unit: &UnitStatus| unit.name == KUBELET && unit.state == UnitState::Active;
+            health.vitals.kubelet = units.iter().any(is_running);
             health.starting = units.iter().any(|unit| unit.state == UnitState::Starting);
             let failed = units.iter().filter(|unit| unit.state == UnitState::Failed);
             for UnitStatus { name, .. } in failed {
@@ -84,6 +87,30 @@ pub(crate) fn of_host(
             Some(failure.with_log(&redact::message(&error.to_string())))
         }
     };
+    health
+}
+
+/// Which of the things that worked after an update have stopped. What cannot be told is no evidence.
+pub(crate) fn of_watched(host: &Host, vitals: &Vitals, checks: &[HealthCheck]) -> Health {
+    let mut health = Health::default();
+    let state = vitals.kubelet.then(|| host.unit_state(KUBELET));
+    if let Some(Ok(UnitState::Failed | UnitState::Inactive | UnitState::Missing)) = state {
+        let failure = format!("unit {KUBELET} has stopped").into();
+        health.unready = Some(with_unit_details(host, KUBELET, failure));
+    }
+    for address in vitals
+        .routes
+        .iter()
+        .filter(|address| routes::is_missing(**address))
+    {
+        health.is_offline |= *address != routes::ELSEWHERE;
+        health.failures.push(Failure::from(match *address {
+            routes::ELSEWHERE => "the default route has gone".into(),
+            address => format!("the link or the route to the API server at {address} has gone"),
+        }));
+    }
+    let failed = checks.iter().filter_map(|check| run_check(host, check));
+    health.failures.extend(failed);
     health
 }
 

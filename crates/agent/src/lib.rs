@@ -9,6 +9,7 @@ mod clock;
 mod executor;
 mod health;
 mod reporter;
+mod routes;
 mod session;
 mod static_pods;
 mod unattended;

@@ -58,7 +58,7 @@ pub async fn guard(options: Options) -> Result<(), Error> {
     let mut snapshot = Snapshot::new(executor.observe()?);
     // After a failure the timer starts this again.
     while let Some(action) = agent::plan(&snapshot, clock::now()).action {
-        if matches!(action, Action::Repair { .. }) {
+        if matches!(action, Action::Repair { .. } | Action::Probe) {
             break;
         }
         let outcome = executor.take(&action);

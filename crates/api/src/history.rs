@@ -1,12 +1,11 @@
 //! A pool's earlier targets, and the pin that holds it on one. Both are annotations of the pool.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use crate::{MachineConfigPool, keys};
+use crate::targets::Targets;
+use crate::{MachineConfigPool, keys, stored};
 
 /// How many of its latest rendered configs a pool keeps.
 pub const KEPT: usize = 5;
@@ -34,39 +33,22 @@ pub struct Pin {
     pub instead_of: Option<String>,
 }
 
-/// An annotation's JSON, with the version of its format.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum Stored<T> {
-    V1(T),
-}
-
-fn read<T: for<'a> Deserialize<'a>>(
-    annotations: &BTreeMap<String, String>,
-    key: &str,
-) -> Option<Result<T, serde_json::Error>> {
-    annotations
-        .get(key)
-        .map(|text| serde_json::from_str(text).map(|Stored::V1(value)| value))
-}
-
 impl Pin {
     /// The pool's pin, if it has one.
     pub fn of(pool: &MachineConfigPool) -> Result<Option<Self>, serde_json::Error> {
-        read(pool.annotations(), keys::PIN).transpose()
+        let text = pool.annotations().get(keys::PIN);
+        text.map(|text| stored::decode(text)).transpose()
     }
 
     /// The value of the annotation.
     pub fn annotation(&self) -> String {
-        serde_json::json!(Stored::V1(self)).to_string()
+        stored::encode(self)
     }
 }
 
 /// The pool's latest targets, oldest first. An undo does not count as one.
 pub fn revisions(pool: &MachineConfigPool) -> Vec<Revision> {
-    let mut revisions: Vec<Revision> = read(pool.annotations(), keys::HISTORY)
-        .and_then(Result::ok)
-        .unwrap_or_default();
+    let mut revisions: Vec<Revision> = stored::annotation(pool, keys::HISTORY).unwrap_or_default();
     // A pool that was taken over starts with what its spec and status remember.
     if revisions.is_empty() {
         let known = pool.reached().into_iter().chain(pool.target());
@@ -102,25 +84,40 @@ pub fn with_target(pool: &MachineConfigPool, config: &str, now: Timestamp) -> St
         since: Timestamp::from_second(now.as_second()).ok(),
         abandoned: false,
     });
-    serde_json::json!(Stored::V1(
-        &revisions[revisions.len().saturating_sub(KEPT)..]
-    ))
-    .to_string()
+    stored::encode(&&revisions[revisions.len().saturating_sub(KEPT)..])
+}
+
+/// The value of the history annotation once one config stands for another. An undo goes back to a
+/// revision without the credentials that were revoked since, which gives that a new name.
+pub fn with_renamed(pool: &MachineConfigPool, from: &str, to: &str) -> String {
+    let mut revisions = revisions(pool);
+    if revisions.iter().all(|revision| revision.config != to) {
+        let renamed = revisions
+            .iter_mut()
+            .filter(|revision| revision.config == from);
+        renamed.for_each(|revision| revision.config = to.into());
+    }
+    stored::encode(&revisions)
 }
 
 /// What an undo goes back to. In the middle of a rollout, that is the config which every node last
-/// ran, however many targets have come since.
+/// ran, however many targets have come since. It is never one that has failed.
 pub fn previous(pool: &MachineConfigPool) -> Option<String> {
-    let (revisions, target) = (revisions(pool), pool.target()?);
+    let (revisions, target, targets) = (revisions(pool), pool.target()?, Targets::of(pool));
     let earlier = revisions
         .into_iter()
         .take_while(|revision| revision.config != target)
-        .filter(|revision| !revision.abandoned);
+        .filter(|revision| !revision.abandoned && !targets.has_failed(&revision.config));
     let pinned = pool.annotations().contains_key(keys::PIN);
     let reached = pool
         .reached()
-        .filter(|reached| *reached != target && !pinned);
+        .filter(|reached| *reached != target && !pinned && !targets.has_failed(reached));
+    let proven = targets
+        .proven
+        .last()
+        .filter(|proven| **proven != target && !pinned);
     reached
         .map(Into::into)
         .or(earlier.last().map(|revision| revision.config))
+        .or(proven.cloned())
 }

@@ -49,6 +49,11 @@ pub const NODE_POLICY: &str = "millwright.dev/node-policy";
 pub const RETRY: &str = "millwright.dev/retry";
 /// Node annotation: the config that the node is `Degraded` for having rolled back from.
 pub const ROLLED_BACK_FROM: &str = "millwright.dev/rolled-back-from";
+/// Node annotation: `<config> <time>`, when it took that config in good health. A failure soon
+/// afterwards counts against the config. The controller writes it.
+pub const CONFIG_TAKEN: &str = "millwright.dev/config-taken";
+/// Node annotation: the config that it is a canary for, until the soak ends. The controller writes it.
+pub const CANARY: &str = "millwright.dev/canary";
 /// Node annotation: which managed paths differ from the config, and why they stay so. The agent
 /// writes it.
 pub const DRIFT: &str = "millwright.dev/drift";
@@ -72,7 +77,12 @@ pub const ORPHAN: &str = "millwright.dev/orphan";
 pub const HISTORY: &str = "millwright.dev/history";
 /// Pool annotation: the [`Pin`](crate::history::Pin) that an undo has set.
 pub const PIN: &str = "millwright.dev/pin";
-/// Pool annotation: `<config> <time>`, since when the canaries have run that config.
+/// Pool annotation: its proven and its failed [`Targets`](crate::targets::Targets).
+pub const TARGETS: &str = "millwright.dev/targets";
+/// Pool annotation: the nodes that may hold one of its slots, whatever becomes of their Nodes.
+pub const SLOTS: &str = "millwright.dev/slots";
+/// Pool annotation: `<config> <time>`, since when the canaries have run that config. Several have
+/// commas between them.
 pub const SOAK_STARTED: &str = "millwright.dev/soak-started";
 /// Pool annotation: the settings and configs that its target was made from.
 pub const MADE_FROM: &str = "millwright.dev/made-from";

@@ -24,6 +24,8 @@ mod pool;
 pub mod rollout_policy;
 mod runtime_config;
 pub mod selector;
+pub mod stored;
+pub mod targets;
 pub mod text;
 pub mod validation;
 

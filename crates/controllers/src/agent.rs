@@ -15,6 +15,7 @@ mod snapshot;
 mod tests;
 mod update;
 mod verification;
+mod watch;
 mod writes;
 
 use jiff::Timestamp;
@@ -25,7 +26,9 @@ pub use self::action::{Action, Health, Outcome};
 pub use self::drift::Drift;
 pub use self::failure::Failure;
 pub use self::gauges::gauges;
-pub use self::record::{Activation, Cost, FailedUpdate, Record, RollbackReason, Verification};
+pub use self::record::{
+    Activation, Cost, FailedUpdate, Record, RollbackReason, Verification, Vitals, Watch,
+};
 pub use self::report::{Phase, Report};
 use self::snapshot::FailedAction;
 pub use self::snapshot::{HostState, Snapshot};
@@ -70,6 +73,12 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     if planner.plan.action.is_none() && !snapshot.host.reboot_owed {
         planner.handle_drift();
     }
+    if let Some(watch) = &snapshot.host.record.watch
+        && planner.plan.action.is_none()
+        && phase != Some(Phase::RollingBack)
+    {
+        planner.keep_watch(watch);
+    }
     if planner.plan.action.is_none() {
         planner.remember_policy();
     }
@@ -81,8 +90,12 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
 
 /// Whether the annotations are missing, or describe another disk, as after a reinstall. To start an
 /// update from there would take the node out of service without a slot in the budget.
-fn needs_registration(node: &Node, on_disk: &str) -> bool {
-    node.desired().is_empty() || (node.done() && node.current() != on_disk)
+///
+/// A node that has rolled back while it could not write its Node has a failure to report instead.
+fn needs_registration(node: &Node, on_disk: &str, record: &Record) -> bool {
+    let failure = record.failure.as_ref();
+    let has_gone_back = failure.is_some_and(|failure| failure.config == node.current());
+    node.desired().is_empty() || (node.done() && node.current() != on_disk && !has_gone_back)
 }
 
 struct Planner<'a> {
@@ -107,8 +120,13 @@ impl Planner<'_> {
         if let Some(verification) = &host.record.verification {
             return Some(self.verify(verification));
         }
+        if let Some(watch) = &host.record.watch
+            && self.end_failed_watch(watch)
+        {
+            return Some(Phase::RollingBack);
+        }
         let node = self.snapshot.node()?;
-        if needs_registration(node, on_disk) {
+        if needs_registration(node, on_disk, &host.record) {
             let mut edit = done(on_disk);
             if let Some(inputs) = &host.inputs {
                 edit.set(keys::INPUTS, inputs);
@@ -127,6 +145,8 @@ impl Planner<'_> {
         Some(if host.staged.as_ref().is_some_and(is_unwanted) {
             self.attempt(Action::Unstage);
             Phase::Checking
+        } else if is_on_desired && self.report_suspicion(node) {
+            Phase::Verifying
         } else if is_on_desired {
             self.finish(node)
         } else {

@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use millwright_api::MachineConfig;
 use millwright_reconcile::Cached;
-use millwright_render::{Effect, irreconcilable};
+use millwright_render::{Effect, Subject, credentials, irreconcilable, overlay};
 use serde_json::Value;
 
 /// Where an Ignition config has the lists that make it large.
@@ -25,18 +25,26 @@ struct Parts {
     lists: [Vec<Arc<str>>; 2],
     summary: OnceLock<Option<Summary>>,
     effect: OnceLock<Option<Effect>>,
+    overlays: Mutex<Vec<Overlay>>,
 }
+
+/// A config that was made from this one, with the digest of another config and the parts taken from it.
+type Overlay = (String, Vec<Subject>, Option<Config>);
+
+/// A config has an overlay as what an undo runs, as what new machines boot, and for small changes.
+const MOST_OVERLAYS: usize = 3;
 
 /// What most decisions need of an effect.
 struct Summary {
     digest: String,
     /// As much of the effect as [`irreconcilable`] reads.
     fixed: Effect,
+    credentials: Effect,
 }
 
 impl Summary {
     fn of(mut effect: Effect) -> Self {
-        let digest = effect.digest();
+        let (digest, credentials) = (effect.digest(), credentials::of(&effect));
         let (nothing, paths) = (Effect::default(), std::mem::take(&mut effect.paths));
         let mut fixed = Effect {
             os: effect.os,
@@ -50,7 +58,11 @@ impl Summary {
                 fixed.paths.append(&mut alone.paths);
             }
         }
-        Self { digest, fixed }
+        Self {
+            digest,
+            fixed,
+            credentials,
+        }
     }
 }
 
@@ -67,6 +79,7 @@ impl From<MachineConfig> for Config {
             lists,
             summary: OnceLock::new(),
             effect: OnceLock::new(),
+            overlays: Mutex::default(),
         }))
     }
 }
@@ -142,6 +155,35 @@ impl Config {
     /// The part of its effect that cannot change on a running machine, if it is valid.
     pub(crate) fn fixed(&self) -> Option<&Effect> {
         Some(&self.summary()?.fixed)
+    }
+
+    /// Its parts that hold a credential which the newer config lacks.
+    pub(crate) fn revoked_by(&self, newer: &Self) -> Vec<Subject> {
+        let both = self.summary().zip(newer.summary());
+        both.map(|(old, new)| credentials::revoked(&old.credentials, &new.credentials))
+            .unwrap_or_default()
+    }
+
+    /// This config with these parts of another, if there are any and they fit. Every plan asks
+    /// again, so the answer is kept.
+    pub(crate) fn overlay(&self, other: &Self, parts: Vec<Subject>) -> Option<Self> {
+        let digest = other.digest().filter(|_| !parts.is_empty())?;
+        let mut known = self
+            .0
+            .overlays
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some((.., config)) = known
+            .iter()
+            .find(|(by, of, _)| by == digest && *of == parts)
+        {
+            return config.clone();
+        }
+        let made = overlay(&self.whole(), &other.whole(), &parts);
+        let made = made.map(|(config, effect)| Self::with_effect(config, effect));
+        known.truncate(MOST_OVERLAYS - 1);
+        known.insert(0, (digest.into(), parts, made.clone()));
+        made
     }
 }
 

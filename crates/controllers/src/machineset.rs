@@ -13,6 +13,8 @@ use millwright_reconcile::{ObjectRef, Operation, PlanBuilder, Request, key, merg
 use serde_json::json;
 
 pub(crate) use self::expectations::Expectations;
+use crate::Node;
+use crate::disruption::is_changing;
 use crate::machine::conditions::{ConditionsBuilder, VALID, WAITING, summary};
 use crate::machine::objects::{
     Objects, annotation, controller, created, delete_machine, is_deleting, labels, name, uid,
@@ -330,7 +332,7 @@ fn rank(
     machine: &Machine,
     policy: DeletePolicy,
     objects: &Objects,
-) -> (bool, bool, i64, bool, bool) {
+) -> (bool, bool, i64, bool, Use) {
     let meta = &machine.metadata;
     let marked = keys::DELETE_FIRST
         .iter()
@@ -344,12 +346,29 @@ fn rank(
         DeletePolicy::Oldest => created(meta).as_second(),
         DeletePolicy::Newest => -created(meta).as_second(),
     };
-    let is_ready = objects.is_ready(machine);
-    (
-        !marked,
-        !failed,
-        age,
-        machine.node_name().is_some(),
-        is_ready,
-    )
+    let use_ = objects.node_of(machine).map_or(Use::Down, Use::of);
+    (!marked, !failed, age, machine.node_name().is_some(), use_)
+}
+
+/// What is lost with a node, from least to most.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Use {
+    Down,
+    /// It is drained or on its way there, so to delete it takes no further slot of its pool.
+    Cordoned,
+    Serving,
+    /// Its deletion would fail the config that it is trying.
+    Proving,
+}
+
+impl Use {
+    fn of(node: &Node) -> Self {
+        match node.ready_since() {
+            None if is_changing(node) => Self::Proving,
+            None => Self::Down,
+            Some(_) if node.is_canary() && node.current() == node.desired() => Self::Proving,
+            Some(_) if node.unschedulable => Self::Cordoned,
+            Some(_) => Self::Serving,
+        }
+    }
 }

@@ -5,26 +5,32 @@
 mod builder;
 mod canary;
 mod deleted;
+mod deletions;
+mod departures;
 mod digests;
 mod disruption;
 mod drain;
 mod edit;
+mod failures;
 mod gauges;
 mod inheritance;
 mod inputs;
 mod membership;
 mod node_edits;
+mod overtake;
 mod pin;
 mod policy;
 mod preview;
+mod proof;
 mod quorum;
 mod records;
 mod removal;
 mod retention;
 mod rollout;
+mod roster;
+mod slots;
 mod snapshot;
 mod status;
-mod stored;
 mod superseded;
 mod takeover;
 mod target;
@@ -33,18 +39,21 @@ mod wait;
 mod window;
 
 use jiff::Timestamp;
-use millwright_api::MachineConfigPool;
+use millwright_api::{MachineConfigPool, keys};
 use millwright_reconcile::{Plan, Request};
 
 use self::builder::Builder;
 use self::edit::PoolEdit;
+pub use self::failures::{TARGET_FAILED, describe as describe_failures};
 pub use self::inputs::RenderError;
-use self::membership::Membership;
 pub(crate) use self::membership::pool_for;
+use self::membership::{Members, Membership};
 use self::policy::Policy;
 pub use self::preview::Objects;
 pub use self::records::PoolRecords;
 pub use self::removal::{REMOVAL_NOT_CONFIRMED, confirmations};
+use self::rollout::Rollout;
+use self::slots::Slots;
 pub use self::snapshot::{Settings, Snapshot};
 pub use self::superseded::SETTINGS_NOT_APPLIED;
 pub use self::view::{PoolView, Target, TargetError, outsiders, pool_views};
@@ -54,9 +63,8 @@ use crate::Config;
 /// What the controller does next.
 fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     let mut builder = Builder::new(snapshot, now);
-    if snapshot.nodes.is_complete() {
-        quorum::answer_deletions(&mut builder);
-    }
+    let membership = Membership::of(snapshot);
+    let pools = answer_deletions(&membership, &mut builder);
     if !snapshot.is_complete() {
         status::without_crd(&mut builder);
         builder.plan.is_partial = true;
@@ -78,9 +86,8 @@ fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     disruption::publish(&mut builder);
     retention::restore(&mut builder);
     retention::collect_orphans(&mut builder);
-    let membership = Membership::of(snapshot);
-    for pool in snapshot.pools.iter() {
-        plan_pool(pool, &membership, &mut builder);
+    for (pool, policy, slots) in pools {
+        plan_pool(pool, membership.members(pool), policy, slots, &mut builder);
     }
     for node in &membership.outsiders {
         // No budget or window covers it any more, so an update that has not begun is called off.
@@ -88,9 +95,10 @@ fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
         if is_started && rollout::can_turn(node) && !rollout::has_begun(node) {
             node_edits::revert_desired_config(node, &mut builder);
         } else {
-            drain::answer(node, &Policy::default(), &mut builder);
+            drain::answer(node, &Policy::default(), None, &mut builder);
         }
         node_edits::set_taint(node, false, &mut builder);
+        builder.edit(node).unset(keys::CANARY);
     }
     policy::orphans(snapshot).for_each(|finding| builder.report(finding));
     membership
@@ -99,22 +107,77 @@ fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     builder.finish()
 }
 
-fn plan_pool(pool: &MachineConfigPool, membership: &Membership, builder: &mut Builder) {
-    let members = membership.members(pool);
-    let mut policy = Policy::of(pool, builder.snapshot).for_members(pool, members, builder);
+/// Deletions need no config, and are the first to get a slot. Returns each pool with what is left.
+fn answer_deletions<'a>(
+    membership: &Membership<'a>,
+    builder: &mut Builder<'a>,
+) -> Vec<(&'a MachineConfigPool, Policy<'a>, Slots<'a>)> {
+    let snapshot = builder.snapshot;
+    if !snapshot.nodes.is_complete() {
+        return Vec::new();
+    }
+    quorum::plan(builder);
+    if !snapshot.pools.is_complete() {
+        // A node with no agent spends no pool's budget.
+        let nodes = snapshot
+            .nodes
+            .iter()
+            .filter(|node| node.desired().is_empty());
+        deletions::answer(&Vec::from_iter(nodes), None, builder);
+        return Vec::new();
+    }
+    deletions::answer(&membership.outsiders, None, builder);
+    let of = |pool| {
+        let members = membership.members(pool);
+        let policy = Policy::of(pool, snapshot).for_members(pool, members, builder);
+        let mut slots = Slots::of(pool, members, &policy, builder);
+        deletions::answer(&members.nodes, Some(&mut slots), builder);
+        (pool, policy, slots)
+    };
+    snapshot.pools.iter().map(of).collect()
+}
+
+fn plan_pool<'a>(
+    pool: &MachineConfigPool,
+    members: &Members<'a>,
+    mut policy: Policy<'a>,
+    mut slots: Slots<'a>,
+    builder: &mut Builder<'a>,
+) {
     for node in &members.nodes {
         node_edits::pass_on_settings(node, &policy, builder);
-        drain::answer(node, &policy, builder);
+        drain::answer(node, &policy, Some(&mut slots), builder);
     }
-    let target = target::plan(pool, members, &policy, builder);
-    match target {
+    let state = target::plan(pool, members, &slots, &policy, builder);
+    match state {
         target::State::Moving => return,
-        target::State::Current(_) => retention::collect(pool, builder),
         target::State::Held(_) => deleted::hold(&mut policy.deleted),
         _ => {}
     }
-    digests::record(pool, &target, builder);
-    let hold = rollout::plan(pool, &members.nodes, &target, &policy, builder);
-    target::annotate(pool, &target, &policy, builder);
-    status::plan(pool, members, &target, hold, &policy, builder);
+    let mut edit = PoolEdit::default();
+    digests::record(pool, &state, &mut edit, builder.snapshot);
+    let targets = proof::refresh(pool, &members.nodes, &slots, &policy, &mut edit, builder);
+    let rollout = Rollout {
+        pool,
+        policy: &policy,
+        targets: &targets,
+        slots: &mut slots,
+        edit: &mut edit,
+        builder,
+    };
+    let progress = rollout.plan(&members.nodes, &state);
+    target::annotate(pool, &state, &policy, &mut edit, builder);
+    if edit != PoolEdit::default() {
+        builder.send(edit.request(pool));
+    }
+    if matches!(state, target::State::Current(_)) {
+        retention::collect(pool, builder);
+    }
+    let findings = status::Findings {
+        state: &state,
+        progress,
+        targets: &targets,
+        slots: &slots,
+    };
+    status::plan(pool, members, findings, &policy, builder);
 }

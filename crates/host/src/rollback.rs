@@ -135,9 +135,13 @@ impl Host {
         Ok(())
     }
 
-    /// Removes the guard and the config to go back to, if they are there.
-    pub fn end_verification(&self) -> Result<()> {
-        self.disk.remove(&self.state.shared.join(PREVIOUS))?;
+    /// Removes the config to go back to, if it is there.
+    pub fn forget_previous(&self) -> Result<()> {
+        self.disk.remove(&self.state.shared.join(PREVIOUS))
+    }
+
+    /// Removes the guard, if it is there.
+    pub fn remove_guard(&self) -> Result<()> {
         let Some(tools) = self.systemd() else {
             return Ok(());
         };

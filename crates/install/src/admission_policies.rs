@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::object::named;
 
 /// The annotations through which the controllers, or an administrator, speak to a node or of it.
-const THEIRS: [&str; 13] = [
+const THEIRS: [&str; 16] = [
     keys::CONFIG_DIGEST,
     keys::LAST_APPLIED_DRAIN,
     keys::CORDON,
@@ -21,12 +21,15 @@ const THEIRS: [&str; 13] = [
     keys::NODE_POLICY,
     keys::RETRY,
     keys::SKIPPED,
+    keys::CONFIG_TAKEN,
+    keys::CANARY,
     keys::SERVING_NAMES,
     keys::CONTROL_PLANE_SIZE,
     machine::keys::MACHINE,
     machine::keys::LINKED,
     machine::keys::RETIRING,
     machine::keys::RETIREMENT_REQUESTED,
+    machine::keys::RETIREMENT_WAIT,
 ];
 
 /// A kubelet puts these right whenever it starts, and does not register until it has.

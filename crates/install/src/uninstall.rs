@@ -67,8 +67,11 @@ pub fn cleanup_patch(node: &Node, is_terminating: bool) -> Option<Value> {
         keys::CORDON,
         keys::STEP_STARTED,
         keys::SKIPPED,
+        keys::CONFIG_TAKEN,
+        keys::CANARY,
         keys::CONTROL_PLANE_SIZE,
         machine::keys::RETIREMENT_REQUESTED,
+        machine::keys::RETIREMENT_WAIT,
     ];
     let notes = notes
         .into_iter()

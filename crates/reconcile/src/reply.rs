@@ -43,6 +43,11 @@ impl RequestError {
         }
     }
 
+    /// Whether the request may have taken effect all the same.
+    pub fn is_inconclusive(&self) -> bool {
+        *self != Self::NoOp && self.code().is_none_or(|code| code >= 500)
+    }
+
     /// Whether the object or its kind does not exist.
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)

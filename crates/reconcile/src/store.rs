@@ -352,6 +352,11 @@ impl<T> Store<T> {
         self.objects.get(key).map(Arc::as_ref)
     }
 
+    /// The same, in a form that can outlive its place in the store.
+    pub fn shared(&self, key: &str) -> Option<&Arc<T>> {
+        self.objects.get(key)
+    }
+
     /// Whether an object with this key exists, readable or not.
     pub fn contains(&self, key: &str) -> bool {
         self.objects.contains_key(key) || self.unreadable.contains_key(key)

@@ -103,6 +103,12 @@ pub fn causes(from: &Effect, to: &Effect) -> Vec<Subject> {
         .collect()
 }
 
+/// Whether this one of the [`causes`] takes the node out of service.
+pub fn drains(cause: &Subject, from: &Effect, to: &Effect, policies: &DisruptionPolicies) -> bool {
+    let actions = actions_for(cause, from, to, policies);
+    actions.contains(&Action::Drain) || actions.contains(&Action::Reboot)
+}
+
 /// What one change calls for.
 fn actions_for(
     cause: &Subject,

@@ -1,9 +1,11 @@
 //! Renders a pool's MachineConfigs into one, and compares configs by their effect.
 
 mod blame;
+pub mod credentials;
 pub mod disruption;
 pub mod effect;
 mod irreconcilable;
+mod overlay;
 mod problem;
 pub mod redact;
 pub mod refusal;
@@ -18,6 +20,7 @@ pub use disruption::{Disruption, Job, disruption};
 pub use effect::{Effect, Subject};
 pub use irreconcilable::irreconcilable;
 pub use millwright_ignition::Field;
+pub use overlay::{overlay, way_back};
 pub use problem::{Problem, Problems};
 pub use release::Release;
 pub use render::{Rendered, check, render, render_on};

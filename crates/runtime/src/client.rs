@@ -56,6 +56,11 @@ impl Connection {
         build(self.settings().await?, Fence::default())
     }
 
+    /// The API server's name or address, if the kubeconfig can be read.
+    pub async fn host(&self) -> Option<String> {
+        self.config().await.ok()?.cluster_url.host().map(Into::into)
+    }
+
     pub(crate) async fn settings(&self) -> Result<Config, ConnectError> {
         let mut config = self.config().await?;
         // The client would otherwise repeat a refused eviction for minutes, inside one call.

@@ -4,11 +4,14 @@
 //! true all the time since it last had no events outstanding, and to everything that it has done
 //! itself, whether or not it got the reply.
 
+mod budget;
 mod drain;
 mod instances;
 mod machines;
+mod node;
 mod quorum;
 mod rollout;
+pub(crate) mod targets;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -26,6 +29,10 @@ pub enum Invariant {
     Budget,
     /// No control plane node is taken out that the quorum needs.
     Quorum,
+    /// No node starts or boots a config that has failed, and none stays on one that has killed it.
+    Contained,
+    /// Going back restores no key that was revoked, and no window keeps one valid.
+    Revoked,
     /// A Machine has one instance at most, and keeps it until it is deleted.
     OneInstance,
     /// No config in use is collected.
@@ -49,6 +56,8 @@ impl fmt::Display for Invariant {
         f.write_str(match self {
             Self::Budget => "a budget is exceeded",
             Self::Quorum => "the control plane loses its quorum",
+            Self::Contained => "a bad config is not contained",
+            Self::Revoked => "a revoked key is valid",
             Self::OneInstance => "a Machine does not have its one instance",
             Self::ConfigKept => "a config in use is collected",
             Self::Drained => "a node goes down undrained",
@@ -114,6 +123,9 @@ pub(crate) struct Audit {
     /// The UIDs of the Nodes that were linked to their Machine when it was deleted.
     due_drains: BTreeSet<String>,
     grants: rollout::Grants,
+    budget: budget::Budget,
+    evidence: Window<targets::Evidence>,
+    pub(crate) targets: targets::Targets,
     /// The nodes that a rollout has cordoned.
     cordoned: BTreeSet<String>,
     /// The nodes whose drain a user has undone, or may have.
@@ -131,6 +143,12 @@ impl World {
     pub(crate) fn audit_caught_up(&mut self, actor: Actor) {
         if actor == Actor::Pools && !self.audit.control_plane.is_closed() {
             self.audit.control_plane.close();
+        }
+        if actor == Actor::Pools && !self.audit.evidence.is_closed() {
+            self.audit.evidence.close();
+        }
+        if actor == Actor::Provider {
+            self.audit_provider_caught_up();
         }
         match actor {
             Actor::Pools if !self.audit.pools.is_closed() => self.audit.pools.close(),
@@ -154,6 +172,8 @@ impl World {
             Kind::Node => {
                 self.audit_meddling(actor, transition);
                 self.audit_node(actor, transition);
+                self.audit_budget(actor, transition);
+                self.audit_node_target(actor, transition);
                 self.audit_quorum(actor, transition);
                 let present = quorum::ControlPlane::of(self);
                 if present != self.audit.control_plane.present {
@@ -172,8 +192,12 @@ impl World {
                 self.audit_release(actor, transition);
                 self.audit_machine(actor, transition);
             }
-            Kind::MachineConfigPool if transition.is_gone || transition.before.is_none() => {
-                self.audit_membership()
+            Kind::MachineConfigPool => {
+                self.audit_pool_target(actor, transition);
+                if transition.is_gone || transition.before.is_none() {
+                    self.audit_budget_of_deleted(transition.after.name());
+                    self.audit_membership();
+                }
             }
             Kind::Secret if transition.is_gone => self.audit.has_lost_cloud = true,
             _ => {}
@@ -185,6 +209,10 @@ impl World {
             let present = rollout::Pools::of(self);
             if present != self.audit.pools.present {
                 self.audit.pools.update(present);
+            }
+            let present = targets::Evidence::of(self);
+            if present != self.audit.evidence.present {
+                self.audit.evidence.update(present);
             }
         }
         let has_checks = self.api.list(Kind::MachineHealthCheck).len() > 0;

@@ -4,6 +4,7 @@
 
 mod machines;
 mod pools;
+mod targets;
 
 use jiff::SignedDuration;
 

@@ -2,7 +2,8 @@
 //! an edit means something in any state.
 
 use millwright_api::history::{self, Pin};
-use millwright_api::{MachineConfigPool, keys};
+use millwright_api::targets::Targets;
+use millwright_api::{MachineConfigPool, keys, stored};
 use serde_json::{Value, json};
 
 use crate::api::{GUARDED, Kind, Request, merge};
@@ -31,6 +32,8 @@ pub enum Change {
     Reload(&'static str),
     /// A new OS image, and a file.
     Os(&'static str),
+    /// An SSH key, which costs nothing, and a file with these contents unless there are none.
+    Key(&'static str, &'static str),
     /// Something that cannot be rendered.
     Invalid,
 }
@@ -58,6 +61,8 @@ pub enum Edit {
     Undo,
     /// `millwright node retry`.
     Retry(usize),
+    /// `millwright rollout retry worker`.
+    RetryTarget,
     /// Cordons or uncordons a node.
     Cordon(usize, bool),
     /// Removes an annotation from a node.
@@ -105,7 +110,7 @@ impl Edit {
                 "change of what is millwright's"
             }
             Self::Corrupt(..) | Self::Uncorrupt => "object that does not decode",
-            Self::Pool(_) | Self::Policy(_) | Self::Undo | Self::Retry(_) => {
+            Self::Pool(_) | Self::Policy(_) | Self::Undo | Self::Retry(_) | Self::RetryTarget => {
                 "pool, policy, undo or retry"
             }
             Self::Cordon(..) | Self::Infra(..) | Self::ControlPlane | Self::Join(_) => "node",
@@ -131,6 +136,15 @@ fn config(name: &str, change: Change) -> Value {
             manifests::with_file(name, "worker", "/etc/containers/policy.json", contents)
         }
         Change::Invalid => manifests::with_file(name, "worker", "relative", ""),
+        Change::Key(key, contents) => {
+            let mut config = match contents {
+                "" => manifests::with_storage(name, "worker", json!({})),
+                _ => manifests::config(name, "worker", contents),
+            };
+            let user = json!({"name": "core", "sshAuthorizedKeys": [key]});
+            config["spec"]["config"]["passwd"] = json!({"users": [user]});
+            config
+        }
         Change::Os(contents) => {
             let mut config = manifests::config(name, "worker", contents);
             config["spec"]["osImageURL"] = json!(format!("example.com/{contents}"));
@@ -236,6 +250,20 @@ impl World {
                 node,
                 annotations(json!({keys::RETRY: self.now})),
             )?,
+            Edit::RetryTarget => {
+                let pool = worker(self)?;
+                let (mut targets, target) = (Targets::of(&pool), pool.target()?);
+                targets.excuse(target).then_some(())?;
+                self.audit_retry(target);
+                let record = annotations(json!({keys::TARGETS: stored::encode(&targets)}));
+                let _ = self.patch(Kind::MachineConfigPool, "worker", record);
+                self.patch_each(
+                    Kind::Node,
+                    "/metadata/annotations/millwright.dev~1rolled-back-from",
+                    |_| true,
+                    &annotations(json!({keys::RETRY: self.now})),
+                );
+            }
             Edit::Cordon(node, is) => {
                 self.patch_nth(Kind::Node, node, json!({"spec": {"unschedulable": is}}))?
             }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
+use millwright_api::targets::boot_configs;
 use millwright_api::{MachineConfig, MachineConfigPool, keys};
 use millwright_controllers::Node;
 use millwright_controllers::agent::digest;
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Kind, Object, Part, Request, text};
 use crate::host::{KubeletState, Power};
-use crate::{Actor, Delivery, World, manifests};
+use crate::{Actor, Delivery, Flaw, World, manifests};
 
 /// How long the workload's pods take to end, in seconds.
 const GRACE: i64 = 5;
@@ -21,6 +22,8 @@ const GRACE: i64 = 5;
 pub(crate) enum HostStep {
     Halt,
     Boot,
+    /// Its config does it harm.
+    Strike,
     Register,
     /// The kubelet reports Ready.
     Report,
@@ -65,7 +68,10 @@ impl World {
             }
             Power::Booting(at) if at <= self.now => return at_once(HostStep::Boot),
             Power::Booting(at) => Some((at, HostStep::Boot)),
-            Power::On | Power::Off => None,
+            Power::On => host
+                .doom
+                .map(|(_, at)| (at.max(self.now), HostStep::Strike)),
+            Power::Off => None,
         };
         let other = match host.kubelet {
             KubeletState::New | KubeletState::Ready if !host.can_report() => {
@@ -86,7 +92,8 @@ impl World {
 
     fn pod_step(&self, node: &str) -> Option<(Timestamp, HostStep)> {
         let Some(pod) = self.api.pods_on(node).max_by_key(|pod| pod.is_deleting()) else {
-            let is_open = self.behaviour.workload && self.node(node)?.in_service();
+            let is_open =
+                self.behaviour.workload && self.api.get(Kind::Node, node)?.can_take_pods();
             return is_open.then_some((self.now, HostStep::Schedule));
         };
         let ends = pod.is_deleting().then(|| pod.meta("deletionTimestamp"))?;
@@ -102,6 +109,7 @@ impl World {
         let request = match host_step {
             HostStep::Halt => return self.halt(index),
             HostStep::Boot => return self.boot(index),
+            HostStep::Strike => return self.strike(index),
             HostStep::FallSilent => {
                 return self.hosts[index].kubelet = KubeletState::Silent(self.now);
             }
@@ -158,6 +166,22 @@ impl World {
         }
     }
 
+    fn strike(&mut self, index: usize) {
+        let host = &mut self.hosts[index];
+        let harm = host.doom.take().map(|(harm, _)| harm);
+        host.harm = harm;
+        let (name, is_watched) = (host.name.clone(), host.disk.record.watch.is_some());
+        self.counters.count("faults", "config that kills late");
+        self.trace_action(Actor::Host(index), || {
+            format!("suffers {}", harm.unwrap_or_default())
+        });
+        if harm == Some("late-halt") {
+            self.halt(index);
+        } else if is_watched {
+            self.audit.targets.stricken.insert(name);
+        }
+    }
+
     pub(crate) fn halt(&mut self, index: usize) {
         self.trace_action(Actor::Host(index), || "is off for good".into());
         self.hosts[index].power = Power::Off;
@@ -172,10 +196,11 @@ impl World {
         {
             let stored = self.config(&config);
             let name = stored.map_or(config, |stored| digest::true_name(&stored.0, &effect));
+            self.audit_first_boot(&self.hosts[index].name.clone(), &name, &effect);
             self.hosts[index].install(&name, effect);
         }
         self.trace_action(Actor::Host(index), || "has booted".into());
-        self.hosts[index].boot();
+        self.hosts[index].boot(self.now);
         if self.behaviour.agents {
             self.start(Actor::Agent(index));
         }
@@ -185,8 +210,12 @@ impl World {
     fn served(&self) -> Option<(String, Rc<Effect>)> {
         let pool = self.api.get(Kind::MachineConfigPool, "worker")?;
         let pool = pool.decoded::<MachineConfigPool>()?;
-        let config = pool.reached().or(pool.target())?;
-        Some((config.into(), self.effect(config)?))
+        let target = pool.target().filter(|_| self.flaw == Some(Flaw::EagerBoot));
+        let mut configs = target
+            .map(String::from)
+            .into_iter()
+            .chain(boot_configs(&pool));
+        configs.find_map(|config| Some((config.clone(), self.effect(&config)?)))
     }
 
     fn status(&self, index: usize, ready: &str) -> Value {

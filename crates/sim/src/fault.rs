@@ -52,7 +52,9 @@ pub enum Fault {
     Vanish(usize),
     /// The cloud begins to refuse a call.
     Refuse(&'static str, Reason),
-    /// The cloud's refusals and the machines' faults end.
+    /// A mutating webhook begins to undo millwright's patches of this kind.
+    Webhook(Kind),
+    /// The cloud's refusals, the machines' faults and the webhook end.
     Recover,
     /// The clock goes on by so many milliseconds, though some actors have yet to take their turn.
     Delay(u16),
@@ -192,6 +194,10 @@ impl World {
                 self.trace('*', || format!("the cloud shows new instances after {seconds}s; it forgets ended ones: {forgetful}"));
                 (self.cloud.lag, self.cloud.forgetful) = (seconds, forgetful);
             }
+            Fault::Webhook(kind) => {
+                self.trace('*', || format!("a webhook undoes each patch of a {kind:?}"));
+                self.undone = Some(kind);
+            }
             Fault::Deliver(actor) => self.deliver(actor),
             Fault::Recover => self.recover(),
             Fault::Delay(millis) => {
@@ -217,13 +223,16 @@ impl World {
     }
 
     pub(crate) fn has_lasting_faults(&self) -> bool {
-        !self.cloud.faults.is_empty() || self.hosts.iter().any(|host| !host.faults.is_empty())
+        self.undone.is_some()
+            || !self.cloud.faults.is_empty()
+            || self.hosts.iter().any(|host| !host.faults.is_empty())
     }
 
     fn recover(&mut self) {
         if self.has_lasting_faults() {
             self.trace('*', || "the cloud and the machines work again".into());
             self.cloud.faults.clear();
+            self.undone = None;
             (0..self.hosts.len()).for_each(|index| self.host_mut(index).faults.clear());
         }
     }

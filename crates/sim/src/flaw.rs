@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Taint;
-use millwright_api::{MachineConfig, keys, rendered_for};
+use millwright_api::targets::Targets;
+use millwright_api::{MachineConfig, keys, rendered_for, stored};
 use millwright_controllers::machine::{Answer, Call, CloudReply};
 use millwright_controllers::{NodeEdit, agent};
 use millwright_provider::Access;
@@ -50,6 +51,20 @@ pub enum Flaw {
     ForgottenInstance,
     /// A taint is put back as often as it is taken off.
     Flapping,
+    /// The deletion of a Machine takes no slot.
+    UnbudgetedDeletion,
+    /// A pool remembers a failure only for as long as the Node shows it.
+    ForgetfulPool,
+    /// With no canary, nodes that stop after their update count for nothing.
+    NoSuspects,
+    /// An agent finds nothing wrong once an update has counted.
+    BlindWatch,
+    /// A new machine boots the target, whatever is known of it.
+    EagerBoot,
+    /// A rollback restores the keys that the update had revoked.
+    StaleKeys,
+    /// A change that needs no drain waits for the window of one that does.
+    NoOvertaking,
 }
 
 impl Flaw {
@@ -60,7 +75,13 @@ impl Flaw {
             Self::StrandedInstall | Self::UndeletableMachine => Invariant::Converges,
             Self::WrittenDefault => Invariant::Unset,
             Self::SilentSecret => Invariant::NoSilentWait,
-            Self::Overdraft | Self::Surplus | Self::Purge => Invariant::Budget,
+            Self::Overdraft | Self::Surplus | Self::Purge | Self::UnbudgetedDeletion => {
+                Invariant::Budget
+            }
+            Self::ForgetfulPool | Self::NoSuspects | Self::BlindWatch | Self::EagerBoot => {
+                Invariant::Contained
+            }
+            Self::StaleKeys | Self::NoOvertaking => Invariant::Revoked,
             Self::NoQuorum => Invariant::Quorum,
             Self::FreshToken => Invariant::OneInstance,
             Self::EagerCollector => Invariant::ConfigKept,
@@ -70,12 +91,32 @@ impl Flaw {
     }
 
     pub(crate) fn misread(self, actor: Actor, object: &mut Rc<Object>) {
-        if (self, actor, object.kind) == (Self::NoQuorum, Actor::Pools, Kind::Node) {
+        let without = |field: &str, key: &str| json!({field: {key: null}});
+        let metadata = match (self, actor, object.kind) {
+            (Self::NoQuorum, Actor::Pools, Kind::Node) => {
+                Some(without("labels", crate::CONTROL_PLANE))
+            }
+            (Self::UnbudgetedDeletion, Actor::Provider, Kind::Node) => {
+                Some(without("annotations", keys::DESIRED_CONFIG))
+            }
+            (Self::NoSuspects, Actor::Pools, Kind::Node) => {
+                Some(without("annotations", keys::CONFIG_TAKEN))
+            }
+            (Self::ForgetfulPool, Actor::Pools, Kind::MachineConfigPool) => {
+                let record = stored::decode(object.annotation(keys::TARGETS)).ok();
+                record.map(|record: Targets| {
+                    let record = Targets {
+                        failures: Vec::new(),
+                        ..record
+                    };
+                    json!({"annotations": {keys::TARGETS: stored::encode(&record)}})
+                })
+            }
+            _ => None,
+        };
+        if let Some(metadata) = metadata {
             let mut json = object.json.clone();
-            merge(
-                &mut json["metadata"],
-                &json!({"labels": {crate::CONTROL_PLANE: null}}),
-            );
+            merge(&mut json["metadata"], &metadata);
             *object = Object::new(object.kind, json);
         }
         if (self, object.kind) == (Self::SkippedDrain, Kind::Pod) {
@@ -141,6 +182,21 @@ impl Flaw {
                     .filter_map(|config| Some(ObjectRef::of(&*config.decoded::<MachineConfig>()?)));
                 tasks.extend(old.map(Request::delete).map(send));
             }
+            (Self::NoOvertaking, Actor::Pools) => tasks.retain(|task| {
+                let Task::Request(step) = task else {
+                    return true;
+                };
+                let annotations = &step.request.body["metadata"]["annotations"];
+                let taken = annotations[keys::CONFIG_TAKEN]
+                    .as_str()
+                    .filter(|_| annotations[keys::DESIRED_CONFIG].is_string());
+                let mut pools = world.api.list(Kind::MachineConfigPool);
+                taken.is_none()
+                    || pools.any(|pool| {
+                        pool.json["spec"]["configuration"]["name"]
+                            == annotations[keys::DESIRED_CONFIG]
+                    })
+            }),
             (Self::Flapping, Actor::Pools) if tasks.is_empty() => {
                 let taint = Taint {
                     key: keys::UPDATE_TAINT.into(),
@@ -151,7 +207,11 @@ impl Flaw {
                     taints: Some(vec![taint]),
                     ..NodeEdit::default()
                 };
-                let node = world.nodes().next().filter(|node| node.taints.is_empty());
+                let node = world
+                    .nodes()
+                    .next()
+                    .and_then(|node| world.node(node.name()));
+                let node = node.filter(|node| node.taints.is_empty());
                 tasks.extend(node.map(|node| send(edit.request(&node.version))));
             }
             _ => {}

@@ -3,17 +3,22 @@
 //! Each step is whole or not at all, as the real journal makes it. The contents of a file say what
 //! a config does to the machine: `refused` fails the check, `crash` fails a unit, `slow` keeps one
 //! starting, `kubelet` keeps the kubelet from starting, and `offline` cuts the network.
+//! `late-kubelet`, `late-offline`, `late-check` and `late-halt` strike half a minute after a boot.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use millwright_api::DisruptionPolicies;
 use millwright_controllers::Node;
 use millwright_controllers::agent::{self, Action, Cost, Drift, Failure, Health, Outcome};
 use millwright_render::effect::{Entry, Kind};
-use millwright_render::{Effect, Job};
+use millwright_render::{Effect, Job, credentials};
+
+/// The contents that harm a machine only after its update has counted.
+pub(crate) const LATE: [&str; 4] = ["late-kubelet", "late-offline", "late-check", "late-halt"];
+const LATENESS: SignedDuration = SignedDuration::from_secs(30);
 
 /// Whether a machine runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,6 +73,12 @@ pub struct Host {
     pub(crate) has_kubelet: bool,
     /// Whether it first booted with a config that others fail on. Then it never fails on one.
     pub(crate) tolerates_bad_configs: bool,
+    /// What its config does to it in this boot, and when.
+    pub(crate) doom: Option<(&'static str, Timestamp)>,
+    /// The same, once it has happened.
+    pub(crate) harm: Option<&'static str>,
+    /// Whether it is going back, or has gone, from an update that had counted.
+    pub(crate) has_failed_late: bool,
     /// What is on the disk.
     pub(crate) effect: Rc<Effect>,
     checked: Rc<Effect>,
@@ -83,7 +94,7 @@ pub(crate) fn holds(effect: &Effect, text: &str) -> bool {
 /// Whether a machine refuses it or fails on it.
 pub(crate) fn is_harmful(effect: &Effect) -> bool {
     let harms = ["refused", "crash", "kubelet", "offline"];
-    harms.iter().any(|harm| holds(effect, harm))
+    harms.iter().chain(&LATE).any(|harm| holds(effect, harm))
 }
 
 impl Host {
@@ -104,6 +115,9 @@ impl Host {
             is_unregistered: true,
             has_kubelet: false,
             tolerates_bad_configs: false,
+            doom: None,
+            harm: None,
+            has_failed_late: false,
             effect: Rc::default(),
             checked: Rc::default(),
             previous: Default::default(),
@@ -130,12 +144,18 @@ impl Host {
     }
 
     pub(crate) fn is_offline(&self) -> bool {
-        self.faults.contains("offline") || (!self.disk.reboot_owed && self.suffers("offline"))
+        self.faults.contains("offline")
+            || self.harm == Some("late-offline")
+            || (!self.disk.reboot_owed && self.suffers("offline"))
     }
 
     /// Whether its kubelet runs, and has a way to the API server.
     pub(crate) fn can_report(&self) -> bool {
-        self.power == Power::On && self.has_kubelet && !self.is_offline()
+        self.power == Power::On && self.runs_kubelet() && !self.is_offline()
+    }
+
+    fn runs_kubelet(&self) -> bool {
+        self.has_kubelet && self.harm != Some("late-kubelet")
     }
 
     /// A staged deployment starts only if the agent has asked for the reboot.
@@ -146,10 +166,13 @@ impl Host {
         }
         self.deployments[0] = self.deployments[1].clone();
         self.reboots += 1;
+        (self.doom, self.harm) = (None, None);
         (self.disk.reboot_owed, self.power) = (false, Power::Booting(until));
     }
 
-    pub(crate) fn boot(&mut self) {
+    pub(crate) fn boot(&mut self, now: Timestamp) {
+        let harm = LATE.into_iter().find(|harm| self.suffers(harm));
+        self.doom = harm.map(|harm| (harm, now + LATENESS));
         self.disk.boot_id = format!("boot-{}", self.reboots);
         self.has_kubelet = !self.faults.contains("kubelet") && !self.suffers("kubelet");
         (self.power, self.is_unregistered) = (Power::On, true);
@@ -184,11 +207,59 @@ impl Host {
             fatal: deployments
                 .is_some_and(|(_, new)| *new != self.deployments[0])
                 .then(|| "the old OS booted".into()),
+            ..Health::default()
         })
     }
 
+    /// A probe of a watch, which asks no cluster.
+    pub(crate) fn probe_itself(&self) -> Health {
+        let is_offline = self.harm == Some("late-offline");
+        let has_failed = is_offline || self.harm == Some("late-check");
+        Health {
+            unready: (!self.runs_kubelet()).then(|| "the kubelet has stopped".into()),
+            failures: Vec::from_iter(has_failed.then(|| "a route or a check has failed".into())),
+            is_offline,
+            ..Health::default()
+        }
+    }
+
+    /// Puts the previous config back. After a failure, that keeps the credentials of this one.
+    fn restore(&mut self, keeps_credentials: bool) {
+        let (mut name, mut effect) = self.previous.clone();
+        let pool = self
+            .disk
+            .config
+            .as_deref()
+            .and_then(millwright_api::rendered_for);
+        let revoked = credentials::revoked(&effect, &self.effect);
+        if let Some(pool) = pool.filter(|_| keeps_credentials && !revoked.is_empty()) {
+            let mut kept = Effect::clone(&effect);
+            for part in revoked {
+                match part {
+                    millwright_render::Subject::Path(path) => {
+                        kept.paths.remove(&path);
+                        kept.paths.extend(
+                            self.effect
+                                .paths
+                                .get(&path)
+                                .map(|entry| (path, entry.clone())),
+                        );
+                    }
+                    _ => kept.users.clone_from(&self.effect.users),
+                }
+            }
+            if kept != *self.effect {
+                (name, effect) = (
+                    Some(format!("rendered-{pool}-{}", kept.digest())),
+                    kept.into(),
+                );
+            }
+        }
+        (self.disk.config, self.effect) = (name, effect);
+    }
+
     /// Takes a step that needs nothing but the machine, and leaves it running.
-    pub(crate) fn take(&mut self, action: &Action) -> Outcome {
+    pub(crate) fn take(&mut self, action: &Action, forgets_revocations: bool) -> Outcome {
         let fails = |step| self.faults.contains(step);
         match action.clone() {
             Action::Stage(config) => {
@@ -208,7 +279,7 @@ impl Host {
                 record,
             } => {
                 self.previous = (self.disk.config.replace(config), self.effect.clone());
-                self.effect = self.checked.clone();
+                (self.effect, self.has_failed_late) = (self.checked.clone(), false);
                 (self.disk.reboot_owed, self.disk.record) = (reboot, *record);
                 (self.disk.forced, self.disk.drift) = Default::default();
             }
@@ -220,7 +291,11 @@ impl Host {
                 }
                 self.disk.record = self.disk.record.after_job();
             }
-            Action::Save(record) | Action::Confirm(record) => self.disk.record = *record,
+            Action::Save(record) | Action::Confirm(record) => {
+                self.has_failed_late |=
+                    self.disk.record.watch.is_some() && record.verification.is_some();
+                self.disk.record = *record;
+            }
             Action::RevertOs { deployment, record } => {
                 self.disk.reboot_owed = deployment != self.deployments[0];
                 (self.disk.record, self.deployments[1]) = (*record, deployment);
@@ -229,7 +304,7 @@ impl Host {
                 return Outcome::Failed("previous.json is damaged".into());
             }
             Action::Restore { reboot, record } => {
-                (self.disk.config, self.effect) = self.previous.clone();
+                self.restore(record.failure.is_some() && !forgets_revocations);
                 (self.disk.reboot_owed, self.disk.record) = (reboot, *record);
             }
             Action::Repair { .. } => {

@@ -17,7 +17,7 @@ use millwright_sim::{Counters, Flaw, Violation, seed};
 /// Seeds that are named for each sort of failure. The first of all is also shrunk and traced.
 const LISTED: usize = 6;
 /// Seeds within which a flaw must show.
-const PATIENCE: u64 = 5000;
+const FLAW_SEEDS: u64 = 5000;
 
 /// Runs millwright's planners against a model of a cluster, with faults
 #[derive(Parser)]
@@ -182,12 +182,12 @@ fn replay(number: u64, whole: bool, flaw: Option<Flaw>) -> bool {
 
 fn flaws() -> bool {
     let is_caught = |flaw: &&Flaw| {
-        let mut found = (0..PATIENCE)
+        let mut found = (0..FLAW_SEEDS)
             .filter_map(|number| Some((number, seed::run(number, Some(**flaw)).1.violation?)));
         let found = found.find(|failure| failure.1.invariant == flaw.breaks());
         match &found {
             Some((number, it)) => println!("replay {number}{}: {it}", flag(Some(**flaw))),
-            None => println!("{flaw:?} is not caught by {PATIENCE} seeds"),
+            None => println!("{flaw:?} is not caught by {FLAW_SEEDS} seeds"),
         }
         found.is_some()
     };

@@ -57,6 +57,9 @@ impl Generator {
             let lag = Fault::Lag(self.random.pick(&[5, 45, 200]), self.random.one_in(2));
             self.make(Move::Fault(lag));
         }
+        for next in self.random.opening(self.scenario.setup.machines.is_some()) {
+            self.make(next);
+        }
         self.edit(0);
     }
 
@@ -183,7 +186,7 @@ fn generate(seed: u64, flaw: Option<Flaw>) -> Generator {
         world: setup.world(flaw),
         random,
     };
-    if seed % 4 == 3 && setup.nodes > 1 && setup.machines.is_none() {
+    if seed % 4 == 3 && setup.nodes + setup.machines.unwrap_or_default() > 1 {
         generator.make(Move::Edit(Edit::ControlPlane));
         generator.make(Move::Edit(Edit::Pool(r#"{"maxUnavailable": "100%"}"#)));
     }

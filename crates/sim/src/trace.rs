@@ -10,18 +10,19 @@ use crate::api::{Kind, Request, Transition, items, text};
 use crate::{Actor, World, cloud};
 
 /// What changes with every write, or says again what the line says.
-const NOISE: [&str; 9] = [
+const NOISE: [&str; 10] = [
     "resourceVersion",
     "generation",
     "observedGeneration",
     "lastUpdated",
     "step-started",
+    "config-taken",
     "history",
     "source",
     "providerStatus",
     "addresses",
 ];
-const LONGEST_VALUE: usize = 90;
+const LONGEST_VALUE: usize = 200;
 
 impl World {
     /// Adds a line, marked `*` for a fault or an edit and `!` for a broken invariant.

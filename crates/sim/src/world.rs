@@ -105,6 +105,8 @@ pub struct World {
     pub(crate) pending_calls: Shared<Vec<PendingCall>>,
     /// Whether nobody but users can reach the API server.
     pub(crate) is_down: bool,
+    /// The kind whose patches a mutating webhook undoes, if there is one.
+    pub(crate) undone: Option<Kind>,
     /// Whether the garbage collectors have something to look at.
     pub(crate) has_garbage: bool,
     pub(crate) flaw: Option<Flaw>,
@@ -132,6 +134,7 @@ impl World {
             processes: BTreeMap::new(),
             pending_calls: Shared::default(),
             is_down: false,
+            undone: None,
             has_garbage: false,
             flaw: None,
             audit: Shared::default(),
@@ -175,7 +178,7 @@ impl World {
     }
 
     /// Makes a request of the API server, tells the watches and has the result audited.
-    pub fn request(&mut self, actor: Actor, request: Request, delivery: Delivery) -> Answer {
+    pub fn request(&mut self, actor: Actor, mut request: Request, delivery: Delivery) -> Answer {
         if actor.is_ours() {
             self.writes += 1;
         }
@@ -185,6 +188,17 @@ impl World {
         }
         if delivery == Delivery::Overtaken {
             self.overtake(&request);
+        }
+        if let Request::Patch(kind, _, Part::Object, patch) = &mut request
+            && actor.is_ours()
+            && self.undone == Some(*kind)
+        {
+            let version = patch["metadata"].get("resourceVersion");
+            *patch = version.map_or(
+                json!({}),
+                |version| json!({"metadata": {"resourceVersion": version}}),
+            );
+            self.counters.count("faults", "write that a webhook undoes");
         }
         let answer = self.api.serve(&request, self.now);
         if actor.is_ours() {

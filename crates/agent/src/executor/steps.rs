@@ -83,7 +83,11 @@ impl HostExecutor {
     }
 
     fn restore(&mut self, reboot: bool, record: &Record) -> Result<()> {
-        let config = self.host.previous()?;
+        let mut config = self.host.previous()?;
+        // An update that is withdrawn goes back to just what the node was told to run.
+        if let Some(current) = self.current.as_ref().filter(|_| record.failure.is_some()) {
+            config = millwright_render::way_back(config, current);
+        }
         // A node that cannot go back may be lost, which is worse than the loss of an edit.
         if let Err(error) = self.keep_edits(&config) {
             tracing::warn!("cannot keep what had drifted: {}", chain(&error));

@@ -56,9 +56,11 @@ pub const MACHINE: &str = "machine.openshift.io/machine";
 pub const LINKED: &str = "millwright.dev/linked";
 /// Node annotation: its Machine is being deleted, so the cordon is never to be lifted.
 pub const RETIRING: &str = "millwright.dev/retiring";
-/// Annotation on a control plane Node: the Machine whose deletion waits for the quorum. The provider
-/// writes it, and the controller consents by turning it into [`RETIRING`].
+/// Node annotation: the Machine whose deletion waits for a slot in the pool's budget, or for the
+/// quorum. The provider writes it, and the controller consents by turning it into [`RETIRING`].
 pub const RETIREMENT_REQUESTED: &str = "millwright.dev/retirement-requested";
+/// Node annotation: why the controller has yet to consent to [`RETIREMENT_REQUESTED`].
+pub const RETIREMENT_WAIT: &str = "millwright.dev/retirement-wait";
 
 /// MachineSet annotation for the autoscaler: processors of one machine.
 pub const CPUS: &str = "machine.openshift.io/vCPU";

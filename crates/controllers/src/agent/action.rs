@@ -6,7 +6,7 @@ use millwright_render::Job;
 
 use super::Failure;
 use super::digest::Desired;
-use super::record::{Cost, Record};
+use super::record::{Cost, Record, Vitals};
 use crate::{NodeEdit, Version};
 
 /// One thing for the agent to do. A record is stored in the same commit as the rest of its action.
@@ -85,10 +85,11 @@ pub enum Outcome {
     Failed(Failure),
 }
 
-/// One probe of a node that is verifying an update.
+/// One probe of a node whose update is being verified or watched.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Health {
-    /// Why the cluster does not see the node as Ready, if it does not or cannot be asked.
+    /// Why the cluster does not see the node as Ready, if it does not or cannot be asked. In a
+    /// watch it is not asked, and this is why it could not.
     pub unready: Option<Failure>,
     /// Each unit that has failed, and each check that has not passed.
     pub failures: Vec<Failure>,
@@ -96,6 +97,10 @@ pub struct Health {
     pub starting: bool,
     /// What is wrong, if no wait can mend it.
     pub fatal: Option<Failure>,
+    /// Whether the route to the API server has gone.
+    pub is_offline: bool,
+    /// What works.
+    pub vitals: Vitals,
 }
 
 impl Health {

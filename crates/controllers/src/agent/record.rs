@@ -2,8 +2,11 @@
 //!
 //! The record changes in the same commit as the files, and before every step that may be the last.
 
+use std::net::IpAddr;
+
 use jiff::Timestamp;
-use millwright_api::{DisruptionPolicies, NodePolicy};
+use millwright_api::stored::is_default;
+use millwright_api::{DisruptionPolicies, HealthCheck, NodePolicy};
 use millwright_render::Subject;
 use millwright_render::disruption::causes;
 use millwright_render::{Disruption, Effect, Job};
@@ -26,6 +29,33 @@ pub struct Record {
     pub verification: Option<Verification>,
     /// The last update that was rolled back.
     pub failure: Option<FailedUpdate>,
+    /// The update that counts, and can still be rolled back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub watch: Option<Watch>,
+}
+
+/// An update that is watched.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Watch {
+    /// The way back. Its boots are those since it counted.
+    pub update: Verification,
+    /// What worked when it counted. Nothing else is held against it.
+    pub vitals: Vitals,
+    /// Whether the node was a canary in its soak when it last saw its Node.
+    pub is_canary: bool,
+}
+
+/// What works on a healthy node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Vitals {
+    /// Whether its kubelet is a unit that is active.
+    pub kubelet: bool,
+    /// Addresses to which it has a route.
+    pub routes: Vec<IpAddr>,
+    /// The pool's checks that pass.
+    pub checks: Vec<HealthCheck>,
 }
 
 /// How files on the disk are put into effect.
@@ -63,6 +93,9 @@ pub struct Verification {
     /// The log that goes with the reason of the rollback.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<String>,
+    /// Whether the node is in service, and asks for a drain before it goes back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub drains: bool,
 }
 
 /// Why an update is rolled back.

@@ -6,6 +6,7 @@ use millwright_reconcile::time::later;
 use millwright_reconcile::{Failure as Retry, Store, WatchEvent};
 
 use super::drift::{Drift, Repairs};
+use super::watch::STRIKES_LAPSE;
 use super::writes::Writes;
 use super::{Action, BACKOFF, Cost, Failure, Health, Outcome, Record, UNCONFIGURED};
 use crate::Node;
@@ -57,7 +58,7 @@ pub(super) struct Checked {
     pub(super) staged: Option<Option<(String, String)>>,
 }
 
-/// The latest probe of the node's health in this verification.
+/// The latest probe of the node's health on this config.
 #[derive(Clone, Debug)]
 pub(super) struct Probed {
     pub(super) at: Timestamp,
@@ -66,6 +67,10 @@ pub(super) struct Probed {
     pub(super) healthy_since: Option<Timestamp>,
     /// The policy's `rollbackDeadline` at that time.
     pub(super) allowed: SignedDuration,
+    /// Whether any probe has found it healthy.
+    pub(super) was_healthy: bool,
+    /// How many have failed since it was last healthy for a while.
+    pub(super) strikes: u8,
 }
 
 /// One node as its agent's planner sees it. Its times come from a clock that never jumps, and
@@ -146,7 +151,10 @@ impl Snapshot {
     }
 
     fn succeed(&mut self, action: &Action, outcome: Outcome, now: Timestamp) {
-        self.failed = None;
+        // A watch probes beside the next update, whose failure stands.
+        if *action != Action::Probe || self.host.record.watch.is_none() {
+            self.failed = None;
+        }
         if *action != Action::Probe {
             self.writes.progress();
         }
@@ -164,10 +172,21 @@ impl Snapshot {
                 }
             }
             (_, Outcome::Probed(health)) => {
-                let earlier = self.probed.take().and_then(|probed| probed.healthy_since);
+                let earlier = self.probed.take();
+                let (was_healthy, strikes, since) = earlier.map_or((false, 0, None), |probed| {
+                    (probed.was_healthy, probed.strikes, probed.healthy_since)
+                });
+                let healthy_since = health.is_healthy().then(|| since.unwrap_or(now));
                 self.probed = Some(Probed {
                     at: now,
-                    healthy_since: health.is_healthy().then(|| earlier.unwrap_or(now)),
+                    healthy_since,
+                    was_healthy: was_healthy || health.is_healthy(),
+                    strikes: match healthy_since {
+                        _ if self.host.record.watch.is_none() => 0,
+                        None => strikes.saturating_add(1),
+                        Some(since) if was_healthy && now < later(since, STRIKES_LAPSE) => strikes,
+                        Some(_) => 0,
+                    },
                     health,
                     allowed: self.policy().deadline(),
                 });

@@ -23,6 +23,14 @@ impl Planner<'_> {
             self.report_rollback(node, failure);
             return Phase::RollingBack;
         }
+        if host.record.failure.is_some() && node.current() != self.snapshot.on_disk() {
+            let mut edit = state(NodeState::Working, "");
+            self.edit(
+                node,
+                edit.set(keys::CURRENT_CONFIG, self.snapshot.on_disk()),
+            );
+            return Phase::Checking;
+        }
         if let Err(error) = policy_of(node) {
             let reason = format!("cannot read the annotation {}: {error}", keys::NODE_POLICY);
             self.edit(
@@ -114,8 +122,12 @@ impl Planner<'_> {
             node.name()
         );
         let mut edit = state(NodeState::Degraded, truncate_reason(&reason));
-        edit.set(keys::ROLLED_BACK_FROM, config);
-        if self.has_returned(node) {
+        edit.set(keys::ROLLED_BACK_FROM, config)
+            .set(keys::CURRENT_CONFIG, self.snapshot.on_disk());
+        // A rollback after the update had counted announces no reboot.
+        if self.has_returned(node)
+            && (!node.wants_drain() || node.serves(&self.snapshot.host.boot_id))
+        {
             self.edit(node, &with_uncordon(node, edit));
         } else {
             self.edit(node, &edit);

@@ -7,13 +7,14 @@ use jiff::{SignedDuration, Timestamp};
 use millwright_reconcile::time::later;
 use millwright_render::Job;
 
-use super::record::{FailedUpdate, Record, Verification};
+use super::record::{FailedUpdate, Record, Verification, Watch};
 use super::snapshot::Probed;
 use super::{Action, Failure, Phase, Planner};
+use crate::Node;
 
 const MAX_ATTEMPTS: u8 = 2;
 /// A machine that keeps rebooting would never reach the deadline.
-const MAX_BOOTS: u8 = 3;
+pub(super) const MAX_BOOTS: u8 = 3;
 const PROBE_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
 /// A service that dies just after its start looks healthy at first.
 const STABLE_FOR: SignedDuration = SignedDuration::from_secs(2);
@@ -39,7 +40,9 @@ impl Planner<'_> {
     pub(super) fn verify(&mut self, verification: &Verification) -> Phase {
         let host = &self.snapshot.host;
         if verification.rollback.is_some() {
-            self.roll_back(verification);
+            if self.drain_to_go_back(verification) {
+                self.roll_back(verification);
+            }
             return Phase::RollingBack;
         }
         let desired = self.snapshot.node().map(|node| node.desired());
@@ -76,6 +79,7 @@ impl Planner<'_> {
             health,
             healthy_since,
             allowed: allowed_then,
+            ..
         }) = &self.snapshot.probed
         else {
             self.plan.action = Some(Action::Probe);
@@ -93,8 +97,18 @@ impl Planner<'_> {
         if let Some(fatal) = &health.fatal {
             self.fail(fatal.clone());
         } else if healthy_since.is_some_and(is_stable) {
+            let watch = Watch {
+                update: Verification {
+                    watched: Some((self.snapshot.host.boot_id.clone(), *at)),
+                    boots: 0,
+                    ..verification.clone()
+                },
+                vitals: health.vitals.clone(),
+                is_canary: self.snapshot.node().is_some_and(Node::is_canary),
+            };
             let record = Record {
                 verification: None,
+                watch: Some(watch),
                 ..self.snapshot.host.record.clone()
             };
             self.attempt(Action::Confirm(record.into()));

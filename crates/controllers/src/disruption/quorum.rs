@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use millwright_api::keys;
 use millwright_reconcile::Store;
 
-use super::has_begun;
+use super::{has_begun, is_updating};
 use crate::Node;
 use crate::node::is_control_plane;
 
@@ -146,7 +146,7 @@ fn is_going(node: &Node) -> bool {
 
 /// Why the node cannot be counted on, by another that is to enter the stage.
 fn absence(node: &Node, stage: Stage) -> Option<&'static str> {
-    let is_updating = node.wants_drain() || !["", node.current()].contains(&node.desired());
+    let is_updating = node.wants_drain() || is_updating(node);
     match stage {
         _ if node.is_retiring() => Some("is being deleted"),
         _ if has_begun(node) => Some(UPDATING),

@@ -108,10 +108,14 @@ fn finish(scope: &mut MachineScope, reason: &str, message: &str) {
     scope.conditions.event(reason == TIMED_OUT, reason, message);
 }
 
-/// Whether the quorum can spare the Node. Only the controller may say so, since it takes control
-/// plane nodes out too. No timeout ends this wait.
+/// Whether the pool's budget and the quorum can spare the Node. Only the controller may say so,
+/// since it takes nodes out too. No timeout ends this wait.
+///
+/// A worker that is down or is being reclaimed is out of service whatever anybody says, and one
+/// with no agent is in no rollout.
 fn is_spared(scope: &mut MachineScope, node: &Node, reconcile: &mut Reconcile) -> bool {
-    if !node.is_control_plane() || node.is_retiring() {
+    let is_out = !node.kubelet_ready() || node.is_reclaimed() || node.desired().is_empty();
+    if node.is_retiring() || (is_out && !node.is_control_plane()) {
         return true;
     }
     let (name, machine) = (node.name(), key(&scope.machine.metadata));
@@ -119,9 +123,10 @@ fn is_spared(scope: &mut MachineScope, node: &Node, reconcile: &mut Reconcile) -
         let patch = json!({"metadata": {"annotations": {keys::RETIREMENT_REQUESTED: machine}}});
         write(node, patch, reconcile)
     });
-    let control_plane = ControlPlane::of(&reconcile.controller.objects.nodes);
-    let refusal = control_plane.refusal(node, Stage::Claim, |_| false);
-    match (error.flatten(), refusal) {
+    let refusal = node.is_control_plane().then(|| {
+        ControlPlane::of(&reconcile.controller.objects.nodes).refusal(node, Stage::Claim, |_| false)
+    });
+    match (error.flatten(), refusal.flatten()) {
         (Some(error), _) => {
             let message = format!("cannot write Node {name}: {error}");
             scope.conditions.warn(BLOCKED, "DrainRequeued", &message);
@@ -132,9 +137,13 @@ fn is_spared(scope: &mut MachineScope, node: &Node, reconcile: &mut Reconcile) -
                 .conditions
                 .warn("WaitingForQuorum", "DrainRequeued", &message);
         }
+        (None, None) if let Some(why) = node.annotations.get(keys::RETIREMENT_WAIT) => {
+            let message = format!("Node {name} cannot be spared: {why}");
+            scope.conditions.wait("WaitingForSlot", &message);
+        }
         (None, None) => {
             let message = format!(
-                "the controller of the pools has yet to let Node {name} leave the control plane"
+                "the controller of the pools has yet to let Node {name} go: it is not running, or other Machines go first"
             );
             scope.conditions.wait("WaitingForController", &message);
         }
@@ -260,7 +269,7 @@ fn drain(
 fn advance(scope: &MachineScope, node: &Node, reconcile: &mut Reconcile) -> Progress {
     if !is_cordoned_for_good(node) {
         let machine = key(&scope.machine.metadata);
-        let patch = json!({"metadata": {"annotations": {keys::RETIRING: machine}}, "spec": {"unschedulable": true}});
+        let patch = json!({"metadata": {"annotations": {keys::RETIRING: machine, keys::RETIREMENT_REQUESTED: null, keys::RETIREMENT_WAIT: null}}, "spec": {"unschedulable": true}});
         let error =
             write(node, patch, reconcile).map(|error| format!("it cannot be cordoned: {error}"));
         return Progress::waiting(error.map_or(Wait::Listing, Wait::Blocked));

@@ -68,10 +68,9 @@ pub(super) fn plan(
     }
     // If a drain had begun, its cordon is now for the administrator to lift.
     let node = reconcile.controller.objects.node_of(scope.machine);
-    let is_marked =
-        |node: &&Node| node.is_retiring() || !node.get(keys::RETIREMENT_REQUESTED).is_empty();
+    let is_marked = |node: &&Node| node.is_retiring() || node.is_retirement_requested();
     if let Some(node) = node.filter(is_marked) {
-        let marks = json!({keys::RETIRING: null, keys::RETIREMENT_REQUESTED: null});
+        let marks = json!({keys::RETIRING: null, keys::RETIREMENT_REQUESTED: null, keys::RETIREMENT_WAIT: null});
         let patch = json!({"metadata": {"annotations": marks}});
         reconcile
             .builder

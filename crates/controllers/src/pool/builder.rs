@@ -1,6 +1,6 @@
 //! A plan in the making. It folds all edits of a node into one write.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, DerefMut};
 
 use jiff::Timestamp;
@@ -22,6 +22,12 @@ pub(super) struct Builder<'a> {
     pub(super) quorum: Quorum<'a>,
     /// The nodes that are updated with no drain.
     pub(super) undrained: Vec<&'a str>,
+    /// The nodes whose Machines are being deleted.
+    pub(super) retiring: Vec<&'a Node>,
+    /// By node whose drain has to wait for a slot, who holds them.
+    pub(super) without_slot: BTreeMap<String, String>,
+    /// The rendered configs that this plan has made from others, and needs.
+    pub(super) derived: BTreeSet<String>,
     inner: PlanBuilder<'a>,
     edits: BTreeMap<String, NodeEdit>,
     config_writes: usize,
@@ -51,9 +57,17 @@ impl<'a> Builder<'a> {
             snapshot,
             quorum: Quorum::of(snapshot),
             undrained: super::node_edits::undrained(snapshot),
+            retiring: Vec::from_iter(snapshot.nodes.iter().filter(|node| node.is_retiring())),
+            without_slot: BTreeMap::new(),
+            derived: BTreeSet::new(),
             inner: PlanBuilder::new(&snapshot.retries, now),
             edits: BTreeMap::new(),
         }
+    }
+
+    /// The time in whole seconds, so that a write that is repeated stays the same.
+    pub(super) fn second(&self) -> Timestamp {
+        Timestamp::from_second(self.now.as_second()).unwrap_or(self.now)
     }
 
     pub(super) fn wants(&self, subject: &Subject) -> bool {
@@ -98,6 +112,14 @@ impl<'a> Builder<'a> {
                 sent += usize::from(self.inner.send(step(node, edit)));
             } else {
                 self.inner.plan.wanted.insert(node.write_subject());
+            }
+        }
+        // An empty patch changes nothing, and its reply shows what became of a write that had none.
+        let unanswered = self.snapshot.disrupting.iter();
+        for (name, _) in unanswered.filter(|(_, write)| write.is_unanswered) {
+            if let Some(node) = nodes.get(name) {
+                let node = node.object_ref().any_version();
+                self.inner.send(Request::patch(node, serde_json::json!({})));
             }
         }
         self.inner.plan

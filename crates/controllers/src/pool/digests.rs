@@ -4,13 +4,17 @@ use kube::ResourceExt;
 use millwright_api::history::{self, Pin};
 use millwright_api::{MachineConfigPool, keys};
 
-use super::builder::Builder;
 use super::target::State;
 use super::{PoolEdit, Snapshot};
 use crate::agent::digest::{self, is_ours};
 
 /// Notes on the pool the digest of a target that OpenShift named, while its inputs vouch for it.
-pub(super) fn record(pool: &MachineConfigPool, state: &State, builder: &mut Builder) {
+pub(super) fn record(
+    pool: &MachineConfigPool,
+    state: &State,
+    edit: &mut PoolEdit,
+    snapshot: &Snapshot,
+) {
     let is_vouched_for = matches!(state, State::Current(_))
         && pool.metadata.deletion_timestamp.is_none()
         && matches!(Pin::of(pool), Ok(None));
@@ -18,15 +22,13 @@ pub(super) fn record(pool: &MachineConfigPool, state: &State, builder: &mut Buil
         && let Some(target) = pool
             .target()
             .filter(|target| recorded(pool, target).is_none())
-        && let Some(config) = builder.snapshot.configs.get(target)
+        && let Some(config) = snapshot.configs.get(target)
         && !is_ours(config.object())
         && let Some(digest) = config.digest()
         && !target.ends_with(digest)
     {
-        let mut edit = PoolEdit::default();
         let value = format!("{target} {digest}");
         edit.annotations.insert(keys::CONFIG_DIGEST, Some(value));
-        builder.send(edit.request(pool));
     }
 }
 

@@ -32,7 +32,7 @@ pub(super) fn publish(builder: &mut Builder) {
 /// Whether the way from one config to another drains or reboots. `None` if a config or the policies
 /// are not known.
 pub(super) fn is_disruptive(from: &str, to: &str, snapshot: &Snapshot) -> Option<bool> {
-    let (empty, stored) = (Effect::default(), &snapshot.configurations);
+    let empty = Effect::default();
     let effect = |name| {
         if name == UNCONFIGURED {
             Some(&empty)
@@ -40,12 +40,17 @@ pub(super) fn is_disruptive(from: &str, to: &str, snapshot: &Snapshot) -> Option
             snapshot.configs.get(name)?.effect()
         }
     };
-    let policies = match stored.get(MachineConfiguration::NAME) {
-        Some(configuration) => configuration.policies(),
+    Some(disruption(effect(from)?, effect(to)?, &policies(snapshot)?).drain)
+}
+
+/// `None` if they are not known.
+pub(super) fn policies(snapshot: &Snapshot) -> Option<DisruptionPolicies> {
+    let stored = &snapshot.configurations;
+    match stored.get(MachineConfiguration::NAME) {
+        Some(configuration) => Some(configuration.policies()),
         None if stored.is_complete() && !stored.contains(MachineConfiguration::NAME) => {
-            DisruptionPolicies::built_in()
+            Some(DisruptionPolicies::built_in())
         }
-        None => return None,
-    };
-    Some(disruption(effect(from)?, effect(to)?, &policies).drain)
+        None => None,
+    }
 }

@@ -4,17 +4,20 @@
 //! lifted only if a drain set it, and never from a node whose Machine is being deleted.
 
 use jiff::Timestamp;
+use millwright_api::machine::keys::RETIRING;
 use millwright_api::rollout_policy::AfterDeadline;
 use millwright_api::{DrainRequest, keys};
 use millwright_reconcile::time::later;
 
 use super::Snapshot;
 use super::builder::Builder;
+use super::node_edits::note_taken;
 use super::policy::Policy;
+use super::slots::{Claim, Slots};
 use super::wait::BRIEF;
 use crate::Node;
-use crate::disruption::Stage;
-use crate::drain::{Progress, Purpose};
+use crate::disruption::{Stage, is_updating};
+use crate::drain::{Progress, Purpose, Wait};
 
 const FOREIGN: &str = "foreign";
 
@@ -22,12 +25,18 @@ pub(super) fn under_way(node: &Node) -> bool {
     node.wants_drain() && node.request_open() && node.unschedulable
 }
 
-pub(super) fn answer(node: &Node, policy: &Policy, builder: &mut Builder) {
+/// A node that is in no pool has no `slots`.
+pub(super) fn answer(
+    node: &Node,
+    policy: &Policy,
+    slots: Option<&mut Slots>,
+    builder: &mut Builder,
+) {
     let request = node.get(keys::DESIRED_DRAIN);
     if !node.wants_drain() {
         release(node, builder);
     } else if node.request_open()
-        && cordon(node, builder)
+        && cordon(node, slots, builder)
         && empty(node, policy, builder)
         && builder.quorum.take(node, Stage::Down)
     {
@@ -67,13 +76,26 @@ fn keep_clock(node: &Node, builder: &mut Builder) {
         }
     } else if !is_unfinished(node) && node.step_started().is_some() {
         builder.edit(node).unset(keys::STEP_STARTED);
+        if node.taken(builder.now).is_some() && node.kubelet_ready() {
+            note_taken(node, node.desired(), builder);
+        }
     }
 }
 
 /// Returns whether the node is cordoned, and it is on record by whom.
-fn cordon(node: &Node, builder: &mut Builder) -> bool {
+///
+/// The slot that the node was started with may have gone to others since, or it was started with
+/// none as it was down. One that drains of its own accord, as to roll back, waits for none.
+fn cordon(node: &Node, slots: Option<&mut Slots>, builder: &mut Builder) -> bool {
     if !node.unschedulable {
-        if builder.quorum.take(node, Stage::Cordon) {
+        let bound = slots.as_ref().filter(|_| is_updating(node));
+        let refusal = bound.and_then(|slots| slots.refusal(node, Claim::Out));
+        if let Some(refusal) = refusal {
+            builder.without_slot.insert(node.name().into(), refusal);
+        } else if !node.is_retirement_requested() && builder.quorum.take(node, Stage::Cordon) {
+            if let Some(slots) = slots {
+                slots.take(node, Claim::Out, "is being drained");
+            }
             builder
                 .begin_step(node)
                 .set(keys::CORDON, keys::OUR_CORDON)
@@ -108,10 +130,16 @@ fn cordoned_by_a_drain(node: &Node) -> bool {
 }
 
 /// Evicts what is left. Returns whether nothing is.
+///
+/// The pods of a node with no kubelet are not Ready, so a budget that lacks them lets none go. That
+/// must not keep the node from going back to a config on which they run.
 fn empty(node: &Node, policy: &Policy, builder: &mut Builder) -> bool {
     let purpose = purpose(node, policy, builder);
-    let drains = &builder.snapshot.drains;
-    drains.advance(node, purpose, builder).wait.is_none()
+    let is_going_back = node.rolled_back() || policy.trusted.as_deref() == Some(node.desired());
+    match builder.snapshot.drains.advance(node, purpose, builder).wait {
+        Some(Wait::Blocked(_)) => is_going_back && !node.kubelet_ready(),
+        wait => wait.is_none(),
+    }
 }
 
 pub(super) fn purpose(node: &Node, policy: &Policy, builder: &mut Builder) -> Purpose {
@@ -138,6 +166,9 @@ fn release(node: &Node, builder: &mut Builder) {
     if !node.request_open() && node.get(keys::CORDON).is_empty() {
         return;
     }
+    if is_updating(node) && !node.failed() && !node.is_retiring() {
+        note_taken(node, node.desired(), builder);
+    }
     let edit = builder
         .edit(node)
         .unset(keys::CORDON)
@@ -145,7 +176,8 @@ fn release(node: &Node, builder: &mut Builder) {
     if node.request_open() {
         edit.set(keys::LAST_APPLIED_DRAIN, node.get(keys::DESIRED_DRAIN));
     }
-    if cordoned_by_a_drain(node) && !node.is_retiring() {
+    let is_retiring = node.is_retiring() || edit.annotations.contains_key(RETIRING);
+    if cordoned_by_a_drain(node) && !is_retiring {
         edit.unschedulable = Some(false);
     }
 }

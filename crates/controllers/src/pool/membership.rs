@@ -22,6 +22,16 @@ pub(super) struct Members<'a> {
     pub(super) fault: Option<String>,
 }
 
+impl Members<'_> {
+    pub(super) fn contains(&self, node: &Node) -> bool {
+        // They are in the order of the store.
+        let found = self
+            .nodes
+            .binary_search_by_key(&node.name(), |member| member.name());
+        found.is_ok()
+    }
+}
+
 pub(super) struct Membership<'a> {
     pools: BTreeMap<String, Members<'a>>,
     pub(super) outsiders: Vec<&'a Node>,

@@ -1,6 +1,7 @@
 //! What the controller writes on a Node for its agent and for the scheduler.
 
 use k8s_openapi::api::core::v1::Taint;
+use millwright_api::machine::keys::RETIRING;
 use millwright_api::{NodePolicy, config, keys};
 
 use super::Snapshot;
@@ -11,6 +12,7 @@ use crate::{Node, drain};
 
 pub(super) fn set_desired_config(node: &Node, target: &str, builder: &mut Builder) {
     builder.begin_step(node).set(keys::DESIRED_CONFIG, target);
+    note_taken(node, target, builder);
     if let Some(digest) = super::digests::meant(target, builder.snapshot) {
         builder.edit(node).set(keys::CONFIG_DIGEST, digest);
     }
@@ -21,12 +23,28 @@ pub(super) fn set_desired_config(node: &Node, target: &str, builder: &mut Builde
     set_taint(node, false, builder);
 }
 
+/// Starts the time in which a failure of the node counts against the config. A node that is down
+/// already says nothing of it.
+pub(super) fn note_taken(node: &Node, config: &str, builder: &mut Builder) {
+    let value = format!("{config} {}", builder.second());
+    match node.kubelet_ready() {
+        true => builder.edit(node).set(keys::CONFIG_TAKEN, value),
+        false => builder.edit(node).unset(keys::CONFIG_TAKEN),
+    };
+}
+
 /// Takes back an update that has not begun. The agent cancels its drain and gives up its slot.
 pub(super) fn revert_desired_config(node: &Node, builder: &mut Builder) {
     if node.desired() != node.current() {
         builder
             .begin_step(node)
             .set(keys::DESIRED_CONFIG, node.current());
+        // It needs no drain any more.
+        let edit = builder.edit(node);
+        if !node.unschedulable && !edit.annotations.contains_key(RETIRING) {
+            edit.unschedulable = None;
+            edit.annotations.remove(keys::CORDON);
+        }
     }
 }
 

@@ -1,13 +1,14 @@
 //! Holds a pool on the config that an undo has chosen, until its inputs render to something new.
 
-use millwright_api::history::Pin;
+use millwright_api::history::{self, Pin};
 use millwright_api::{MachineConfigPool, PoolConfiguration, keys};
-use millwright_reconcile::ObjectRef;
+use millwright_reconcile::{Cached, ObjectRef};
 
-use super::PoolEdit;
 use super::builder::Builder;
 use super::inputs::{RenderError, Rendered};
-use super::target::{State, write};
+use super::target::{State, ensure, write};
+use super::{PoolEdit, Snapshot};
+use crate::Config;
 
 /// The state of the target, if the pool is pinned. An undo does not wait for inputs to settle, so
 /// there may be no render yet.
@@ -47,6 +48,16 @@ pub(super) fn follow(
                 pin.config
             )));
         }
+        _ if let Some(config) = without_revoked(&pin, pool, rendered, builder.snapshot) => {
+            if let Some(state) = ensure(pool, &config, builder) {
+                return Some(state);
+            }
+            let history = history::with_renamed(pool, &pin.config, &config.key());
+            pin.config = config.key();
+            edit.annotations.insert(keys::HISTORY, Some(history));
+            edit.annotations.insert(keys::PIN, Some(pin.annotation()));
+            None
+        }
         _ if pool.target() != Some(&pin.config) => {
             let reached = pool
                 .status
@@ -60,4 +71,49 @@ pub(super) fn follow(
         _ => return Some(State::Current(Vec::new())),
     };
     Some(write(edit.request(pool).with_events(event), builder))
+}
+
+/// The pinned config less the credentials that have been revoked since, if there are any. If that
+/// leaves nothing to undo, it is the revocation that is being undone.
+fn without_revoked(
+    pin: &Pin,
+    pool: &MachineConfigPool,
+    rendered: Option<&Result<Rendered, RenderError>>,
+    snapshot: &Snapshot,
+) -> Option<Config> {
+    let rendered = rendered.and_then(|result| Some(&result.as_ref().ok()?.config));
+    let (pinned, newest) = (
+        snapshot.configs.get(&pin.config)?,
+        rendered.or(newest(pool, snapshot))?,
+    );
+    let config = pinned.overlay(newest, pinned.revoked_by(newest))?;
+    (config.digest() != newest.digest()).then_some(config)
+}
+
+/// The last config that the pool's inputs have rendered to.
+fn newest<'a>(pool: &MachineConfigPool, snapshot: &'a Snapshot) -> Option<&'a Config> {
+    snapshot
+        .configs
+        .get(&history::revisions(pool).pop()?.config)
+}
+
+/// Says which credentials are valid again because their revocation was undone or rolled back.
+pub(super) fn undone_revocation(
+    pool: &MachineConfigPool,
+    members: &[&crate::Node],
+    snapshot: &Snapshot,
+) -> Option<String> {
+    let is_pinned = matches!(Pin::of(pool), Ok(Some(_)));
+    let rolled_back = members.iter().filter(|node| node.rolled_back());
+    let mut running = Vec::from_iter(rolled_back.map(|node| node.current()));
+    running.extend(pool.target().filter(|_| is_pinned));
+    running.into_iter().find_map(|name| {
+        let (config, newest) = (snapshot.configs.get(name)?, newest(pool, snapshot)?);
+        let revoked = Some(config.revoked_by(newest)).filter(|parts| !parts.is_empty())?;
+        Some(format!(
+            "a revocation is undone: {name} holds credentials that {} has revoked, of {}",
+            newest.key(),
+            millwright_api::text::first_few(revoked, 5, ", ")
+        ))
+    })
 }

@@ -1,11 +1,12 @@
-//! A pool's RolloutPolicy: its own, or else that of the pool whose configs it inherits. One that cannot be understood stops the pool: to guess could mean a
-//! reboot at noon.
+//! A pool's RolloutPolicy: its own, or else that of the pool whose configs it inherits. One that
+//! cannot be understood stops the pool: to guess could mean a reboot at noon.
 
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 use millwright_api::MachineConfigPool;
 use millwright_api::rollout_policy::{AfterDeadline, Canary, RolloutPolicySpec};
+use millwright_api::targets::Targets;
 use millwright_api::validation::FieldError;
 use millwright_reconcile::Cached;
 use millwright_reconcile::time::later;
@@ -29,6 +30,8 @@ pub(super) struct Policy<'a> {
     pub(super) canary: Option<&'a Canary>,
     /// By deleted pool, what holds for the members that come from it.
     pub(super) deleted: BTreeMap<String, Terms>,
+    /// The target, if the pool has run it before.
+    pub(super) trusted: Option<String>,
     /// How many members do not decode. Each may be out of service.
     unreadable: usize,
 }
@@ -85,6 +88,8 @@ impl<'a> Policy<'a> {
         builder: &mut Builder,
     ) -> Self {
         self.deleted = deleted::terms(pool, &members.nodes, self.schedule.as_ref(), builder);
+        let is_trusted = Targets::of(pool).trusts_target(pool);
+        self.trusted = pool.target().filter(|_| is_trusted).map(String::from);
         self.unreadable = members.unreadable.len();
         self
     }

@@ -63,7 +63,7 @@ impl Snapshot {
             let mut edit = PoolEdit::default();
             if !says(REMOVAL_NOT_CONFIRMED) {
                 let value = removal::made_from(pool, snapshot);
-                let nothing = || super::stored::encode(&serde_json::json!({}));
+                let nothing = || millwright_api::stored::encode(&serde_json::json!({}));
                 edit.annotations
                     .insert(keys::MADE_FROM, value.or_else(|| Some(nothing())));
             }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 use millwright_api::keys::CONTROL_PLANE_SIZE;
-use millwright_api::machine::keys::{RETIREMENT_REQUESTED, RETIRING};
 use millwright_reconcile::time::later;
 
 use super::Snapshot;
@@ -20,20 +19,23 @@ pub(super) struct Quorum<'a> {
     taken: BTreeSet<String>,
     /// By node.
     pub(super) refused: BTreeMap<String, Refusal>,
+    /// Whether the nodes have the size of the control plane, without which none may be deleted.
+    is_size_stored: bool,
 }
 
 impl<'a> Quorum<'a> {
     pub(super) fn of(snapshot: &'a Snapshot) -> Self {
         let control_plane = ControlPlane::of(&snapshot.nodes);
-        let is_in_doubt = |node: &&&Node| {
+        let is_uncertain = |node: &&&Node| {
             let write = NodeEdit::default().request(&node.version);
             snapshot.disrupting.contains_key(node.name())
                 || snapshot.retries.held_until(&write).is_some()
         };
-        let uncertain = control_plane.nodes.iter().filter(is_in_doubt);
+        let uncertain = control_plane.nodes.iter().filter(is_uncertain);
         Self {
             taken: uncertain.map(|node| node.name().into()).collect(),
             refused: BTreeMap::new(),
+            is_size_stored: false,
             control_plane,
         }
     }
@@ -55,33 +57,24 @@ impl<'a> Quorum<'a> {
             }
         }
     }
+
+    /// The same, for its Machine's deletion, which reports a refusal itself.
+    pub(super) fn take_for_deletion(&mut self, node: &Node) -> bool {
+        let is_taken =
+            (self.is_size_stored || !node.is_control_plane()) && self.take(node, Stage::Claim);
+        self.refused.remove(node.name());
+        is_taken
+    }
 }
 
-/// Consents to the deletions that the quorum can spare, by cordoning their Nodes for good.
-pub(super) fn answer_deletions(builder: &mut Builder) {
-    // A write stops being in doubt by the passing of time alone.
+/// Keeps the control plane's size on its nodes.
+pub(super) fn plan(builder: &mut Builder) {
+    // A write stops being uncertain by the passing of time alone.
     if !builder.quorum.taken.is_empty() {
         let soon = later(builder.now, SignedDuration::from_secs(1));
         builder.reached(soon);
     }
-    let is_on_record = record_size(builder);
-    let nodes = &builder.snapshot.nodes;
-    for node in nodes
-        .iter()
-        .filter(|node| is_requested(node) && is_on_record)
-    {
-        if builder.quorum.take(node, Stage::Claim) {
-            let edit = builder.edit(node).unset(RETIREMENT_REQUESTED);
-            edit.set(RETIRING, node.get(RETIREMENT_REQUESTED));
-            edit.unschedulable = Some(true);
-        }
-    }
-    // The Machine reports this wait.
-    builder.quorum.refused.clear();
-}
-
-fn is_requested(node: &Node) -> bool {
-    !node.get(RETIREMENT_REQUESTED).is_empty()
+    builder.quorum.is_size_stored = record_size(builder);
 }
 
 /// A Node can vanish with no notice, so each keeps the control plane's size, and the two that are

@@ -1,4 +1,5 @@
-//! What must outlive a pool or its RolloutPolicy: a pause, an undo, a soak, a budget and a window.
+//! What must outlive a pool or its RolloutPolicy: a pause, an undo, a soak, a failed target, a budget
+//! and a window.
 //!
 //! A copy is kept in one ConfigMap, so that it is there even after a deletion that no controller
 //! saw. It is read once, at the start, and follows the pools from then on.
@@ -19,13 +20,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::builder::Builder;
-use super::stored::{self, is_default};
 use super::{PoolEdit, Snapshot, policy};
 use crate::Node;
 use crate::disruption::budget;
+use millwright_api::stored::{self, is_default};
 
 /// The annotations that a pool gets back when it is created again.
-const KEPT: [&str; 5] = [
+const KEPT: [&str; 6] = [
+    keys::TARGETS,
     keys::HISTORY,
     keys::PIN,
     keys::SOAK_STARTED,
@@ -120,7 +122,7 @@ impl PoolRecords {
 
 impl From<ConfigMap> for PoolRecords {
     fn from(map: ConfigMap) -> Self {
-        let record = |(name, text): (String, String)| Some((name, stored::decode(&text)?));
+        let record = |(name, text): (String, String)| Some((name, stored::decode(&text).ok()?));
         Self {
             version: map.resource_version().unwrap_or_default(),
             records: map.data.into_iter().flatten().filter_map(record).collect(),

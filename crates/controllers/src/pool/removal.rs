@@ -14,8 +14,8 @@ use millwright_reconcile::Cached;
 use serde::{Deserialize, Serialize};
 
 use super::inheritance::ancestors;
-use super::stored::{self, is_default};
 use super::{PoolEdit, Snapshot};
+use millwright_api::stored::{self, is_default};
 
 /// The reason of a pool that keeps its target, or its nodes, for want of a confirmation.
 pub const REMOVAL_NOT_CONFIRMED: &str = "RemovalNotConfirmed";

@@ -6,28 +6,36 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use millwright_api::history::{self, Pin};
 use millwright_api::kinds::Kind;
+use millwright_api::targets::Targets;
 use millwright_api::{MachineConfig, MachineConfigPool, keys, rendered_for};
 use millwright_reconcile::{Cached, ObjectRef, Operation, Request};
 
 use super::builder::Builder;
 use super::{Config, Snapshot};
 
-/// Whether a node, a pool or a pin refers to the config.
+/// Whether a node, a pool or a pin refers to the config, or a new machine may boot it.
 fn in_use(name: &str, snapshot: &Snapshot) -> bool {
     let pinned = |pool| Pin::of(pool).is_ok_and(|pin| pin.is_some_and(|pin| pin.config == name));
-    snapshot
-        .pools
+    let is_proven = |pool| {
+        let Targets { proven, boot, .. } = Targets::of(pool);
+        proven
+            .last()
+            .into_iter()
+            .chain(&boot)
+            .any(|config| config == name)
+    };
+    snapshot.pools.iter().any(|pool| {
+        [pool.target(), pool.reached()].contains(&Some(name))
+            || pinned(pool)
+            || (rendered_for(name) == Some(&pool.key()) && is_proven(pool))
+    }) || snapshot
+        .nodes
         .iter()
-        .any(|pool| [pool.target(), pool.reached()].contains(&Some(name)) || pinned(pool))
-        || snapshot
-            .nodes
-            .iter()
-            .any(|node| node.current() == name || node.desired() == name)
+        .any(|node| node.current() == name || node.desired() == name)
         || snapshot
             .disrupting
             .values()
-            .flatten()
-            .any(|desired| desired == name)
+            .any(|write| write.desired.as_deref() == Some(name))
 }
 
 /// Whether Kubernetes would delete the config at once, as the pool that owns it is gone or going.
@@ -132,7 +140,7 @@ fn delete_unused<'a>(configs: impl Iterator<Item = &'a ObjectMeta>, builder: &mu
     }
     for meta in configs.filter(|meta| meta.deletion_timestamp.is_none()) {
         let name = meta.name.as_deref().unwrap_or_default();
-        if !in_use(name, snapshot) {
+        if !builder.derived.contains(name) && !in_use(name, snapshot) {
             let delete = Request::delete(ObjectRef::new(Kind::MachineConfig, meta));
             builder.send(delete.with_log(format!("deleted {name}, which nothing uses")));
         }
@@ -144,7 +152,7 @@ pub(super) fn collect(pool: &MachineConfigPool, builder: &mut Builder) {
     let (snapshot, name) = (builder.snapshot, pool.key());
     // A write in flight may point the pool at any of them.
     let write = ObjectRef::of(pool).subject(Operation::Write);
-    if snapshot.retries.in_flight_since(&write).is_some() {
+    if snapshot.retries.in_flight_since(&write).is_some() || builder.wants(&write) {
         return;
     }
     let revisions = history::revisions(pool);

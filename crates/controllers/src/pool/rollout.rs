@@ -1,24 +1,31 @@
 //! Decides which of a pool's nodes get its target as their desiredConfig.
 //!
-//! A node holds a slot in the budget from when its desiredConfig is set until it is done and in
-//! service. No update starts while `maxUnavailable` slots are held, or while the quorum needs it.
+//! A node holds a [slot](super::slots) from when its desiredConfig is set until it is done and in
+//! service. No update starts while every slot is held, or while the quorum needs its node.
+
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use millwright_api::rollout_policy::AfterDeadline;
+use millwright_api::targets::Targets;
 use millwright_api::{MachineConfigPool, keys};
+use millwright_reconcile::{ObjectRef, Operation};
 
 use super::builder::Builder;
-use super::canary;
+use super::disruption::is_disruptive;
 use super::node_edits::{revert_desired_config, set_desired_config, set_taint};
 use super::policy::{Policy, sentence};
+use super::roster::NextRoster;
+use super::slots::{Claim, Slots};
 use super::target::State;
 use super::window::WindowCheck;
+use super::{PoolEdit, canary, overtake};
 use crate::Node;
 use crate::disruption::{Stage, holds_slot};
 pub(super) use crate::disruption::{budget, has_begun};
 
 /// Why no further node of a pool is started, whatever the budget.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Hold {
     Paused,
     Deleting,
@@ -26,115 +33,327 @@ pub(super) enum Hold {
     Settling(Option<Timestamp>),
     /// A node has gone back from the target by itself.
     RolledBack,
+    /// The target has failed in another way, or that node is gone.
+    Failed,
     /// The pool has no target, or the cluster does not have the config that it names.
     NoTarget,
     /// A reason and a message for a setting that makes no sense.
     Invalid(&'static str, String),
+    /// The next node cannot be put on the pool's roster, for this reason.
+    WriteFailed(String),
     /// The canaries are soaking until then.
     Soak(Timestamp),
     /// The next maintenance window opens then.
     Window(Timestamp),
 }
 
-pub(super) fn plan(
-    pool: &MachineConfigPool,
-    members: &[&Node],
-    state: &State,
-    policy: &Policy,
-    builder: &mut Builder,
-) -> Option<Hold> {
-    let clearance = clearance(pool, members, state, policy, builder);
-    let Some(target) = pool.target() else {
-        return clearance.err();
-    };
-    let behind = members
-        .iter()
-        .any(|node| node.desired() != target || !node.done());
-    let mut windows = WindowCheck::new(policy, target, behind, builder);
-    // A window closes whatever else holds the pool.
-    for node in members
-        .iter()
-        .filter(|node| can_turn(node) && !has_begun(node))
-    {
-        if !(node.desired() == target && node.failed()) && windows.bars(node) {
-            revert_desired_config(node, builder);
-        }
-    }
-    let budget = match clearance {
-        Ok(budget) => budget,
-        Err(hold) => {
-            // An undo can bring the target to nodes that were waiting for it.
-            for node in members.iter().filter(|node| node.desired() == target) {
-                set_taint(node, false, builder);
-            }
-            return Some(hold);
-        }
-    };
-    for node in members {
-        set_taint(node, ![target, ""].contains(&node.desired()), builder);
-    }
-    let (mut canaries, soak) = canary::allowance(pool, members, policy, builder);
-    // A node holds its slot from when the write that starts its update is sent.
-    let snapshot = builder.snapshot;
-    let (starting, others): (Vec<&Node>, Vec<&Node>) =
-        members.iter().partition(|node| snapshot.is_starting(node));
-    canaries = canaries.saturating_sub(starting.len());
-    let budget = budget.saturating_sub(starting.len());
-    let (mut queue, held): (Vec<&Node>, Vec<&Node>) = others
-        .into_iter()
-        .partition(|node| !holds_slot(node) || has_failed_in_service(node, target));
-    queue.retain(|node| node.desired() != target);
-    sort(&mut queue, target, policy, builder);
+/// The nodes that are to get one config: the pool's target, or one that [overtakes](overtake) it.
+pub(super) struct Group<'a> {
+    pub(super) config: &'a str,
+    pub(super) nodes: Vec<&'a Node>,
+    /// Whether the pool has run the config before, so that to take it is to go back.
+    pub(super) is_trusted: bool,
+    pub(super) has_failed: bool,
+}
 
-    let others_waiting = queue.iter().any(|node| node.get(keys::SKIPPED) != target);
-    let mut spare =
-        budget.saturating_sub(held.iter().filter(|node| !is_idle(node, target)).count());
-    for node in held.iter().filter(|node| can_turn(node)) {
-        if is_idle(node, target) {
-            let Some(fewer) = spare.checked_sub(1) else {
-                revert_desired_config(node, builder);
-                continue;
+/// How a pool's rollout stands.
+#[derive(Default)]
+pub(super) struct Progress {
+    pub(super) hold: Option<Hold>,
+    pub(super) overtaking: Vec<Overtaking>,
+}
+
+/// A config with the small changes alone, which goes ahead of the target.
+pub(super) struct Overtaking {
+    pub(super) config: String,
+    pub(super) updated: usize,
+    pub(super) total: usize,
+    pub(super) hold: Option<Hold>,
+}
+
+/// One plan of one pool's rollout.
+pub(super) struct Rollout<'a, 'b> {
+    pub(super) pool: &'b MachineConfigPool,
+    pub(super) policy: &'b Policy<'a>,
+    pub(super) targets: &'b Targets,
+    pub(super) slots: &'b mut Slots<'a>,
+    pub(super) edit: &'b mut PoolEdit,
+    pub(super) builder: &'b mut Builder<'a>,
+}
+
+impl Rollout<'_, '_> {
+    pub(super) fn plan(mut self, members: &[&Node], state: &State) -> Progress {
+        let (pool, snapshot) = (self.pool, self.builder.snapshot);
+        let hold = self.general_hold(members, state);
+        let Some(target) = pool.target() else {
+            return Progress {
+                hold,
+                ..Progress::default()
             };
-            spare = fewer;
-        }
-        let in_hand = has_begun(node) || node.current() == target;
-        if node.desired() == target {
-            if !in_hand
-                && others_waiting
-                && policy.drain_ends_in(AfterDeadline::Skip, node, builder)
-            {
-                revert_desired_config(node, builder);
-                builder.edit(node).set(keys::SKIPPED, target);
+        };
+        let is_behind = |node: &&Node| node.desired() != target || !node.done();
+        let is_busy = members.iter().any(is_behind);
+        let mut windows = WindowCheck::new(self.policy, target, is_busy, self.builder);
+        let is_trusted = self.targets.trusts_target(pool);
+        for node in members {
+            // An undo can bring the target to nodes that were waiting for it, whatever holds the pool.
+            let is_to_come = ![target, ""].contains(&node.desired());
+            if hold.is_none() || node.desired() == target {
+                set_taint(node, is_to_come, self.builder);
             }
-        } else if (in_hand
-            || (canaries > 0 && node.get(keys::SKIPPED) != target && !windows.bars(node)))
-            && (!is_idle(node, target) || builder.quorum.take(node, Stage::Claim))
-        {
-            canaries = canaries.saturating_sub(1);
-            set_desired_config(node, target, builder);
-        } else {
-            revert_desired_config(node, builder);
+        }
+        let is_rendered = matches!(state, State::Current(_)) && !self.is_pinned();
+        let mut ahead = Default::default();
+        if hold.is_none() {
+            // One that is out of service goes back whole, and at once.
+            let serving = members
+                .iter()
+                .filter(|node| !is_trusted || node.unhealthy.is_none());
+            let serving = Vec::from_iter(serving.copied());
+            ahead = overtake::groups(pool, &serving, is_rendered, &mut windows, self.builder);
+        }
+        let apart = BTreeSet::from_iter(ahead.values().flatten().map(|node| node.name()));
+        let rest = members.iter().filter(|node| !apart.contains(node.name()));
+        let group = self.group(target, rest.copied().collect(), is_trusted);
+        let mut roster = NextRoster::new(members, self.slots, snapshot);
+        let mut progress = Progress {
+            hold: self.plan_group(&group, hold, &mut windows, &mut roster),
+            overtaking: Vec::new(),
+        };
+        for (config, nodes) in &ahead {
+            let group = self.group(config, nodes.clone(), false);
+            let hold = snapshot
+                .configs
+                .get(config)
+                .is_none()
+                .then_some(Hold::NoTarget);
+            let mut windows = WindowCheck::new(&Policy::default(), config, false, self.builder);
+            let runs_it = |node: &&&Node| node.done() && node.current() == config;
+            progress.overtaking.push(Overtaking {
+                hold: self.plan_group(&group, hold, &mut windows, &mut roster),
+                config: config.clone(),
+                updated: nodes.iter().filter(runs_it).count(),
+                total: nodes.len(),
+            });
+        }
+        for node in members {
+            let config = node.get(keys::CANARY);
+            let is_soaking = node.is_canary() && (config == target || ahead.contains_key(config));
+            if !config.is_empty() && !is_soaking {
+                let annotations = &mut self.builder.edit(node).annotations;
+                annotations.entry(keys::CANARY).or_insert(None);
+            }
+        }
+        roster.store(self.slots, is_trusted && !is_busy, snapshot, self.edit);
+        progress
+    }
+
+    fn is_pinned(&self) -> bool {
+        kube::ResourceExt::annotations(self.pool).contains_key(keys::PIN)
+    }
+
+    fn group<'g>(&self, config: &'g str, nodes: Vec<&'g Node>, is_trusted: bool) -> Group<'g> {
+        Group {
+            has_failed: !is_trusted && self.targets.has_failed(config),
+            config,
+            nodes,
+            is_trusted,
         }
     }
-    rescue(pool, &held, budget, &mut windows, builder);
-    queue
-        .iter()
-        .for_each(|node| revert_desired_config(node, builder));
-    if held
-        .iter()
-        .any(|node| node.desired() == target && node.rolled_back())
-    {
-        return Some(Hold::RolledBack);
+
+    /// What keeps every node of the pool from starting.
+    fn general_hold(&self, members: &[&Node], state: &State) -> Option<Hold> {
+        let (pool, configs) = (self.pool, &self.builder.snapshot.configs);
+        Some(
+            match (budget(pool, members.len()), &self.policy.fault, state) {
+                (Err(error), ..) => Hold::Invalid("InvalidMaxUnavailable", sentence(&error)),
+                (_, Some(fault), _) => Hold::Invalid("InvalidRolloutPolicy", fault.clone()),
+                _ if pool.spec.paused == Some(true) => Hold::Paused,
+                _ if pool.metadata.deletion_timestamp.is_some() => Hold::Deleting,
+                (.., State::Settling(until)) => Hold::Settling(*until),
+                _ if pool.target().and_then(|name| configs.get(name)).is_none() => Hold::NoTarget,
+                _ => return None,
+            },
+        )
     }
-    let slots = budget.saturating_sub(held.len()).min(canaries);
-    let may_go = |node: &&&Node| !windows.bars(node) && builder.quorum.take(node, Stage::Claim);
-    for node in Vec::from_iter(queue.iter().filter(may_go).take(slots)) {
-        set_desired_config(node, target, builder);
+
+    fn plan_group(
+        &mut self,
+        group: &Group,
+        hold: Option<Hold>,
+        windows: &mut WindowCheck,
+        roster: &mut NextRoster,
+    ) -> Option<Hold> {
+        let config = group.config;
+        self.call_off(group, windows);
+        let has_rolled_back = |node: &&Node| node.desired() == config && node.rolled_back();
+        let has_rolled_back = group.nodes.iter().any(has_rolled_back);
+        if hold.is_some() {
+            return hold;
+        }
+        let canary = canary::plan(self.pool, group, self.policy, self.edit, self.builder);
+        if group.has_failed {
+            return Some(if has_rolled_back {
+                Hold::RolledBack
+            } else {
+                Hold::Failed
+            });
+        }
+        let snapshot = self.builder.snapshot;
+        let starting = group.nodes.iter().filter(|node| snapshot.is_starting(node));
+        let mut allowance = canary
+            .as_ref()
+            .map_or(usize::MAX, |canary| canary.allowance);
+        allowance = allowance.saturating_sub(starting.count());
+        let (mut queue, held) = self.partition(group);
+        let others_waiting = queue.iter().any(|node| node.get(keys::SKIPPED) != config);
+        for node in self.turning(group, &held, others_waiting, &mut allowance, windows) {
+            self.start(node, group, canary.is_some());
+        }
+        if has_rolled_back {
+            return Some(Hold::RolledBack);
+        }
+        queue.retain(|node| !windows.bars(node));
+        let is_waiting = self.slots.free() > 0;
+        let (mut next, mut is_unlisted) = (Vec::new(), false);
+        for node in queue {
+            if self.slots.free() == 0
+                || allowance == 0
+                || !self.builder.quorum.take(node, Stage::Claim)
+            {
+                next.push(node);
+                continue;
+            }
+            allowance -= 1;
+            self.slots.take(node, Claim::Started, "is being updated");
+            is_unlisted |= !roster.require(config, node, self.slots);
+            if !is_unlisted {
+                self.start(node, group, canary.is_some());
+            }
+        }
+        next.truncate(allowance);
+        roster.look_ahead(config, &next, self.slots.limit());
+        let write = ObjectRef::of(self.pool).subject(Operation::Write);
+        let error = self.builder.error(&write).filter(|_| is_unlisted);
+        let window = windows.barred_until().filter(|_| is_waiting);
+        (error.map(|error| Hold::WriteFailed(error.to_string())))
+            .or(canary.and_then(|canary| canary.ends).map(Hold::Soak))
+            .or(window.map(Hold::Window))
     }
-    soak.map(Hold::Soak).or(windows
-        .barred_until()
-        .filter(|_| held.len() < budget)
-        .map(Hold::Window))
+
+    fn start(&mut self, node: &Node, group: &Group, is_canary: bool) {
+        set_desired_config(node, group.config, self.builder);
+        if is_canary {
+            self.builder.edit(node).set(keys::CANARY, group.config);
+        }
+    }
+
+    /// Takes back the updates that have not begun, if their window has closed or their config has
+    /// failed. That holds whatever else holds the pool.
+    fn call_off(&mut self, group: &Group, windows: &mut WindowCheck) {
+        let nodes = group.nodes.iter();
+        for node in nodes.filter(|node| can_turn(node) && !has_begun(node)) {
+            let has_failed = node.desired() == group.config && node.failed();
+            let is_barred = self.is_barred(node, group, windows) && !self.is_harmless(node);
+            let is_bad = self.targets.has_failed(node.desired()) && !node.failed();
+            if !has_failed
+                && (is_barred || (is_bad && !(group.is_trusted && node.desired() == group.config)))
+            {
+                revert_desired_config(node, self.builder);
+            }
+        }
+    }
+
+    /// Whether a window keeps the node from the config. One that is out of service may go back.
+    fn is_barred(&self, node: &Node, group: &Group, windows: &mut WindowCheck) -> bool {
+        windows.is_held(node)
+            || (!(group.is_trusted && node.unhealthy.is_some()) && windows.bars(node))
+    }
+
+    /// Whether the update that the node is on takes it out of service at no point.
+    fn is_harmless(&self, node: &Node) -> bool {
+        let snapshot = self.builder.snapshot;
+        !node.failed() && is_disruptive(node.current(), node.desired(), snapshot) == Some(false)
+    }
+
+    /// The nodes that wait for a slot, in their order, and those that hold one.
+    fn partition<'g>(&mut self, group: &Group<'g>) -> (Vec<&'g Node>, Vec<&'g Node>) {
+        let (mut queue, mut held) = (Vec::new(), Vec::new());
+        for node in &group.nodes {
+            let claim = self.slots.claim_of(node);
+            if claim == Some(Claim::Idle) && has_failed_in_service(node, group.config) {
+                self.slots.release(node);
+                revert_desired_config(node, self.builder);
+            } else if claim.is_some() {
+                held.extend(
+                    (holds_slot(node) && !self.builder.snapshot.is_starting(node)).then_some(*node),
+                );
+                continue;
+            }
+            if node.desired() != group.config && !node.is_retirement_requested() {
+                queue.push(*node);
+            }
+        }
+        sort(&mut queue, group.config, self.policy, self.builder);
+        (queue, held)
+    }
+
+    /// Those of the nodes with a slot that are to get the config. The others that can turn are
+    /// called off, unless they have it.
+    fn turning<'g>(
+        &mut self,
+        group: &Group,
+        held: &[&'g Node],
+        others_waiting: bool,
+        allowance: &mut usize,
+        windows: &mut WindowCheck,
+    ) -> Vec<&'g Node> {
+        let (config, mut turning) = (group.config, Vec::new());
+        let idle = held.iter().filter(|node| is_idle(node, config)).count();
+        let mut spare = (self.slots.limit() + idle).saturating_sub(self.slots.held());
+        for node in held {
+            if !can_turn(node) {
+                // On the way back, a node that is out of service needs no slot.
+                let is_stranded = node.done() && node.unhealthy.is_some() && !node.is_retiring();
+                if group.is_trusted
+                    && is_stranded
+                    && node.desired() != config
+                    && !windows.is_held(node)
+                {
+                    turning.push(*node);
+                }
+                continue;
+            }
+            if is_idle(node, config) {
+                let Some(fewer) = spare.checked_sub(1) else {
+                    continue;
+                };
+                spare = fewer;
+            }
+            let in_hand = has_begun(node) || node.current() == config;
+            if node.desired() == config {
+                let policy = self.policy;
+                if !in_hand
+                    && others_waiting
+                    && policy.drain_ends_in(AfterDeadline::Skip, node, self.builder)
+                {
+                    revert_desired_config(node, self.builder);
+                    self.builder.edit(node).set(keys::SKIPPED, config);
+                }
+                continue;
+            }
+            let is_barred = !in_hand && self.is_barred(node, group, windows);
+            if (in_hand || (*allowance > 0 && node.get(keys::SKIPPED) != config && !is_barred))
+                && (!is_idle(node, config) || self.builder.quorum.take(node, Stage::Claim))
+            {
+                *allowance = allowance.saturating_sub(1);
+                turning.push(*node);
+            } else if !(is_barred && self.is_harmless(node)) {
+                revert_desired_config(node, self.builder);
+            }
+        }
+        turning
+    }
 }
 
 /// Whether the node has failed on another config and still serves. To update it takes it out of
@@ -153,61 +372,10 @@ fn is_idle(node: &Node, target: &str) -> bool {
     stays && can_turn(node) && node.in_service() && !node.wants_drain()
 }
 
-/// On the way back to a config that the pool has run, starts nodes that finished a later one and
-/// then lost their kubelet. They are out of service already, and no more than the budget are started.
-fn rescue(
-    pool: &MachineConfigPool,
-    held: &[&Node],
-    budget: usize,
-    windows: &mut WindowCheck,
-    builder: &mut Builder,
-) {
-    let Some(target) = pool.target().filter(|_| canary::is_proven(pool)) else {
-        return;
-    };
-    let updating = held.iter().filter(|node| !node.done()).count();
-    let stranded = held
-        .iter()
-        .filter(|node| node.done() && !node.kubelet_ready() && node.desired() != target);
-    // One that a closed window bars would be reverted by the next plan.
-    let stranded = stranded.filter(|node| !windows.bars(node));
-    for node in stranded.take(budget.saturating_sub(updating)) {
-        set_desired_config(node, target, builder);
-    }
-}
-
-/// The budget, if the rollout may go on.
-fn clearance(
-    pool: &MachineConfigPool,
-    members: &[&Node],
-    state: &State,
-    policy: &Policy,
-    builder: &Builder,
-) -> Result<usize, Hold> {
-    let budget = budget(pool, members.len())
-        .map_err(|error| Hold::Invalid("InvalidMaxUnavailable", sentence(&error)))?;
-    if let Some(fault) = &policy.fault {
-        return Err(Hold::Invalid("InvalidRolloutPolicy", fault.clone()));
-    }
-    if pool.spec.paused == Some(true) {
-        return Err(Hold::Paused);
-    }
-    if pool.metadata.deletion_timestamp.is_some() {
-        return Err(Hold::Deleting);
-    }
-    if let State::Settling(until) = state {
-        return Err(Hold::Settling(*until));
-    }
-    let stored = pool
-        .target()
-        .and_then(|name| builder.snapshot.configs.get(name));
-    stored.map(|_| policy.limit(budget)).ok_or(Hold::NoTarget)
-}
-
 pub(super) fn sort(nodes: &mut [&Node], target: &str, policy: &Policy, builder: &Builder) {
     let has_failures = builder.retries.has_failures();
     nodes.sort_by_cached_key(|node| {
-        // A write whose reply was lost may have landed, so it is repeated before another is made.
+        // The node whose start has failed is tried again, so that the pool goes on saying why.
         let certain = !has_failures || builder.error(&node.write_subject()).is_none();
         let zone = node.labels.get(keys::ZONE);
         (

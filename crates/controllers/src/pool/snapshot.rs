@@ -20,6 +20,7 @@ use millwright_reconcile::{
 use millwright_render::Release;
 use serde_json::Value;
 
+use super::departures::Departures;
 use super::drain::{lacks_a_clock, under_way};
 use super::inputs::Inputs;
 use super::records::{self, PoolRecords, Records};
@@ -76,10 +77,21 @@ pub struct Snapshot {
     pub(super) released: BTreeMap<String, Timestamp>,
     /// By pool, when we last wrote its status.
     pub(super) reported: BTreeMap<String, Timestamp>,
-    /// By node, a write in flight that takes it a step out of service, and the desiredConfig that
-    /// this sets, if any. The budget and the quorum count such a write as made.
-    pub(super) disrupting: BTreeMap<String, Option<String>>,
+    /// By node. The budget and the quorum count such a write as made.
+    pub(super) disrupting: BTreeMap<String, Disrupting>,
+    pub(super) departures: Departures,
     pub(super) retries: RetryTracker,
+}
+
+/// A write that takes a node a step out of service, and that may or may not have been made.
+#[derive(Clone, Debug)]
+pub(super) struct Disrupting {
+    /// The desiredConfig that it sets, if it sets one.
+    pub(super) desired: Option<String>,
+    /// The version of the Node that it is for. Any later one shows what became of it.
+    version: String,
+    /// Whether it has ended with no answer. If not, it is in flight.
+    pub(super) is_unanswered: bool,
 }
 
 impl AsMut<Drains> for Snapshot {
@@ -129,6 +141,11 @@ impl Controller for Snapshot {
             }
             Kind::Node => {
                 self.prune_released(change.key());
+                self.departures.observe(change.key(), &self.nodes, now);
+                self.disrupting.retain(|name, write| {
+                    let version = || self.nodes.get(name).map(Cached::version);
+                    !write.is_unanswered || version() == Some(&write.version)
+                });
                 matches!(change.event, WatchEvent::Listed) || self.records.awaits_nodes()
             }
             kind => kind == Kind::RolloutPolicy,
@@ -154,8 +171,20 @@ impl Controller for Snapshot {
             || set(keys::LAST_APPLIED_DRAIN).is_some_and(millwright_api::DrainRequest::is_drain)
             || request.body["spec"]["unschedulable"] == true;
         if request.object.kind == Kind::Node && is_disruptive {
-            let desired = set(keys::DESIRED_CONFIG).map(Into::into);
-            self.disrupting.insert(request.object.name.clone(), desired);
+            let name = &request.object.name;
+            let earlier = self.disrupting.remove(name);
+            let is_cordon = request.body["spec"]["unschedulable"] == true
+                || earlier
+                    .as_ref()
+                    .is_some_and(|write| write.desired.is_none());
+            let write = Disrupting {
+                desired: set(keys::DESIRED_CONFIG)
+                    .filter(|_| !is_cordon)
+                    .map(Into::into),
+                version: request.object.resource_version.clone(),
+                is_unanswered: earlier.is_some_and(|write| write.is_unanswered),
+            };
+            self.disrupting.insert(name.clone(), write);
         }
     }
 
@@ -163,7 +192,14 @@ impl Controller for Snapshot {
         self.drains.record(request, outcome);
         let (kind, name) = (&request.object.kind, &request.object.name);
         if *kind == Kind::Node {
-            self.disrupting.remove(name);
+            if let Some(mut write) = self.disrupting.remove(name) {
+                write.is_unanswered |=
+                    matches!(outcome, Outcome::Failed(error) if error.is_inconclusive());
+                let is_current = self.nodes.get(name).map(Cached::version) == Some(&write.version);
+                if write.is_unanswered && is_current && !outcome.is_success() {
+                    self.disrupting.insert(name.clone(), write);
+                }
+            }
             if outcome.is_success()
                 && annotation(request, keys::STEP_STARTED).is_some_and(Value::is_null)
             {
@@ -226,10 +262,14 @@ impl Snapshot {
         self.gate.replace(gate) != self.gate
     }
 
-    /// Whether a write that sets the node's desiredConfig is in flight.
+    /// The config that a write with no answer yet starts the node on, if there is one.
+    pub(super) fn starting(&self, node: &Node) -> Option<&str> {
+        let desired = self.disrupting.get(node.name())?.desired.as_deref();
+        desired.filter(|desired| *desired != node.desired() && *desired != node.current())
+    }
+
     pub(super) fn is_starting(&self, node: &Node) -> bool {
-        let desired = self.disrupting.get(node.name()).and_then(Option::as_ref);
-        desired.is_some_and(|desired| desired != node.desired() && desired != node.current())
+        self.starting(node).is_some()
     }
 
     /// A change to one node costs the same however many are being updated.

@@ -3,21 +3,24 @@
 
 use jiff::SignedDuration;
 use millwright_api::kinds::Kind;
-use millwright_api::text::first_few;
+use millwright_api::targets::Targets;
+use millwright_api::text::{first_few, truncated};
 use millwright_api::{Condition, MachineConfigPool, MachineConfigPoolStatus, keys};
 use millwright_reconcile::time::later;
 use millwright_reconcile::{Cached, Event, ObjectRef, Operation, Request};
 use serde_json::json;
 
-use super::Snapshot;
 use super::builder::Builder;
+use super::failures::{self, TARGET_FAILED};
 use super::membership::Members;
 use super::policy::Policy;
 use super::removal::{self, REMOVAL_NOT_CONFIRMED};
-use super::rollout::{Hold, is_blocked};
+use super::rollout::{Hold, Overtaking, Progress, is_blocked};
+use super::slots::Slots;
 use super::superseded::{self, SETTINGS_NOT_APPLIED};
 use super::target::State;
 use super::wait::{self, DRAIN_BLOCKED, Wait};
+use super::{Snapshot, pin};
 use crate::Node;
 use crate::disruption::holds_slot;
 
@@ -29,14 +32,34 @@ const LONGEST_MESSAGE: usize = 8192;
 const PACE: SignedDuration = SignedDuration::from_secs(5);
 const FINE: &str = "AsExpected";
 
+/// What the rest of a pool's plan has found.
+pub(super) struct Findings<'a> {
+    pub(super) state: &'a State,
+    pub(super) progress: Progress,
+    pub(super) targets: &'a Targets,
+    pub(super) slots: &'a Slots<'a>,
+}
+
 pub(super) fn plan(
     pool: &MachineConfigPool,
     members: &Members,
-    state: &State,
-    hold: Option<Hold>,
+    findings: Findings,
     policy: &Policy,
     builder: &mut Builder,
 ) {
+    let Findings {
+        state,
+        progress: Progress { hold, overtaking },
+        targets,
+        slots,
+    } = findings;
+    let configs = pool.target().filter(|_| !targets.trusts_target(pool));
+    let configs = configs
+        .into_iter()
+        .chain(overtaking.iter().map(|ahead| &*ahead.config));
+    let mut failed = configs.filter_map(|config| targets.failures_on(config));
+    let failed = failed.find(|failures| failures.failed);
+    let failure = failed.map(|failures| failures::describe(failures, &pool.key()));
     let before = pool.status.clone().unwrap_or_default();
     let wait_of = if hold.is_none() && is_blocked(pool, &members.nodes) {
         wait::blocking
@@ -47,17 +70,19 @@ pub(super) fn plan(
         .nodes
         .iter()
         .filter_map(|node| wait_of(node, policy, builder))
+        .chain(slots.waits())
         .collect();
     waits.sort_by_key(|wait| (wait.reason != DRAIN_BLOCKED, !wait.degraded));
     let mut status = counted(pool, members, &waits);
     let complete = pool.target().is_some()
         && members.fault.is_none()
+        && failure.is_none()
         && status.ready_machine_count == status.machine_count;
     if complete {
         status.configuration.clone_from(&pool.spec.configuration);
     }
     let render = render_degraded(pool, state, builder.snapshot);
-    let nodes = node_degraded(members, hold.as_ref(), &waits);
+    let nodes = node_degraded(members, hold.as_ref(), &waits, failure);
     let degraded = [&render, &nodes]
         .into_iter()
         .find(|condition| condition.holds())
@@ -65,13 +90,23 @@ pub(super) fn plan(
             || Condition::new("Degraded", false, FINE, ""),
             |cause| Condition::new("Degraded", true, &cause.reason, &cause.message),
         );
+    let suspect = pool.target().and_then(|target| targets.failures_on(target));
+    let suspect = suspect.filter(|failures| !failures.failed);
+    let mut notes = Vec::from_iter(pin::undone_revocation(
+        pool,
+        &members.nodes,
+        builder.snapshot,
+    ));
+    notes.extend(suspect.map(|failures| failures::describe(failures, &pool.key())));
+    notes.extend(overtaking.iter().map(of_overtaking));
+    let details = [&notes[..], &members.contested];
     let [updated, updating] = progress(
         pool,
         &status,
         complete,
         hold.as_ref(),
         &waits,
-        &members.contested,
+        details,
         policy,
     );
     for mut condition in [updated, updating, nodes, render, degraded] {
@@ -106,6 +141,22 @@ pub(super) fn plan(
         let event = announce(pool, &before, &status);
         builder.send(Request::patch_status(ObjectRef::of(pool), status).with_events(event));
     }
+}
+
+fn of_overtaking(ahead: &Overtaking) -> String {
+    let Overtaking {
+        config,
+        updated,
+        total,
+        hold,
+    } = ahead;
+    let wait = match hold {
+        Some(Hold::Soak(until)) => format!(", and soak until {until:.0}"),
+        _ => String::new(),
+    };
+    format!(
+        "the changes that need no drain go ahead as {config}, which {updated} of {total} nodes run{wait}"
+    )
 }
 
 /// Says why the pools stand still, if that is because there is no CRD to list their configs under.
@@ -222,7 +273,12 @@ fn render_degraded(pool: &MachineConfigPool, state: &State, snapshot: &Snapshot)
     }
 }
 
-fn node_degraded(members: &Members, hold: Option<&Hold>, waits: &[Wait]) -> Condition {
+fn node_degraded(
+    members: &Members,
+    hold: Option<&Hold>,
+    waits: &[Wait],
+    failure: Option<String>,
+) -> Condition {
     let condition =
         |holds, reason, message: &str| Condition::new("NodeDegraded", holds, reason, message);
     let degraded: Vec<&Wait> = waits.iter().filter(|wait| wait.degraded).collect();
@@ -234,11 +290,17 @@ fn node_degraded(members: &Members, hold: Option<&Hold>, waits: &[Wait]) -> Cond
             "NodeUnreadable",
             &first_few(&members.unreadable, NAMED, "; "),
         ),
-        (.., Some(first)) => {
-            let messages: Vec<String> = degraded.iter().map(|wait| wait.message.clone()).collect();
-            condition(true, first.reason, &first_few(&messages, NAMED, "; "))
+        (.., None) if failure.is_none() => condition(false, FINE, ""),
+        (.., first) => {
+            let first = first.filter(|wait| failure.is_none() || wait.reason == "NodeFailed");
+            let nodes = truncated(degraded.iter().map(|wait| &wait.message), NAMED);
+            let messages = Vec::from_iter(failure.into_iter().chain(nodes));
+            condition(
+                true,
+                first.map_or(TARGET_FAILED, |wait| wait.reason),
+                &messages.join("; "),
+            )
         }
-        _ => condition(false, FINE, ""),
     }
 }
 
@@ -249,7 +311,7 @@ fn progress(
     complete: bool,
     hold: Option<&Hold>,
     waits: &[Wait],
-    contested: &[String],
+    [notes, contested]: [&[String]; 2],
     policy: &Policy,
 ) -> [Condition; 2] {
     let target = pool.target().unwrap_or("a rendered config");
@@ -275,6 +337,14 @@ fn progress(
             format!("Waiting for {target}, which the cluster does not have"),
         ),
         Some(Hold::RolledBack) => ("RolledBack", format!("{tally}; no other node gets it")),
+        Some(Hold::Failed) => (
+            TARGET_FAILED,
+            format!("{tally}; it has failed, and no other node gets it"),
+        ),
+        Some(Hold::WriteFailed(error)) => (
+            "WriteFailed",
+            format!("{tally}; the pool cannot be written: {error}"),
+        ),
         Some(Hold::Settling(_)) | None => {
             let usual = policy
                 .waits()
@@ -299,9 +369,9 @@ fn progress(
         )),
         _ => None,
     };
-    let details: Vec<String> = waits
+    let details: Vec<String> = notes
         .iter()
-        .map(|wait| &wait.message)
+        .chain(waits.iter().map(|wait| &wait.message))
         .chain(policy.waits())
         .chain(contested)
         .cloned()

@@ -16,7 +16,8 @@ use millwright_render::effect::Kind;
 use serde::{Deserialize, Serialize};
 
 use super::inheritance::ancestors;
-use super::{PoolEdit, Snapshot, stored};
+use super::{PoolEdit, Snapshot};
+use millwright_api::stored;
 
 /// The reason of a pool that a setting cannot reach.
 pub const SETTINGS_NOT_APPLIED: &str = "SettingsNotApplied";

@@ -17,11 +17,12 @@ use super::inputs::{Inputs, Rendered};
 use super::membership::Members;
 use super::policy::Policy;
 use super::removal::{self, Held};
+use super::slots::Slots;
 use super::wait::BRIEF;
-use super::{PoolEdit, Snapshot, pin, records, superseded, takeover};
-use crate::Node;
+use super::{PoolEdit, Snapshot, pin, proof, records, superseded, takeover};
 use crate::agent::UNCONFIGURED;
 use crate::settings::Closed;
+use crate::{Config, Node};
 
 /// How long a new controller may take to learn what a pool renders to, before it says that it waits.
 const START: SignedDuration = SignedDuration::from_secs(10);
@@ -44,6 +45,7 @@ pub(super) enum State {
 pub(super) fn plan(
     pool: &MachineConfigPool,
     members: &Members,
+    slots: &Slots,
     policy: &Policy,
     builder: &mut Builder,
 ) -> State {
@@ -131,7 +133,7 @@ pub(super) fn plan(
         if let Some(refusal) = &rendered.too_large {
             return State::Failed(refusal.to_string());
         }
-        let write = builder.store_config(own_name, || owned_by(pool, rendered, snapshot));
+        let write = builder.store_config(own_name, || owned_by(pool, &rendered.config, snapshot));
         return progress(&write, snapshot);
     };
     let deletion = Subject::new(Kind::MachineConfig, name, Operation::Delete);
@@ -157,6 +159,7 @@ pub(super) fn plan(
             Some(history::with_target(pool, name, builder.now)),
         );
         edit.annotations.insert(keys::SOAK_STARTED, None);
+        proof::with_new_target(pool, &members.nodes, slots, policy, &mut edit, builder);
         ObjectRef::of(pool).event(
             false,
             "RenderedConfigGenerated",
@@ -197,25 +200,37 @@ pub(super) fn annotate(
     pool: &MachineConfigPool,
     state: &State,
     policy: &Policy,
+    edit: &mut PoolEdit,
     builder: &mut Builder,
 ) {
     let snapshot = builder.snapshot;
-    let is_free = pool.metadata.deletion_timestamp.is_none()
-        && !builder.wants(&ObjectRef::of(pool).subject(Operation::Write));
+    let is_free = pool.metadata.deletion_timestamp.is_none();
     let inputs = snapshot.inputs.get(&pool.key()).filter(|_| is_free);
     if inputs.is_none_or(|inputs| readiness(pool, inputs, policy, builder) != (true, None)) {
         return;
     }
-    let mut edit = PoolEdit::default();
-    superseded::note(pool, snapshot, &mut edit);
+    superseded::note(pool, snapshot, edit);
     match state {
-        State::Current(_) => removal::accept(pool, snapshot, &mut edit),
-        State::Held(held) => removal::note_loss(pool, held, &mut edit),
+        State::Current(_) => removal::accept(pool, snapshot, edit),
+        State::Held(held) => removal::note_loss(pool, held, edit),
         _ => {}
     }
-    if edit != PoolEdit::default() {
-        builder.send(edit.request(pool));
-    }
+}
+
+/// Sees to it that the cluster has a config that was made from others. Returns its state, unless
+/// it is there.
+pub(super) fn ensure(
+    pool: &MachineConfigPool,
+    config: &Config,
+    builder: &mut Builder,
+) -> Option<State> {
+    let (snapshot, name) = (builder.snapshot, config.key());
+    let is_stored = snapshot.configs.get(&name).and_then(Config::digest) == config.digest();
+    builder.derived.insert(name.clone());
+    (!is_stored && pool.metadata.deletion_timestamp.is_none()).then(|| {
+        let write = builder.store_config(&name, || owned_by(pool, config, snapshot));
+        progress(&write, snapshot)
+    })
 }
 
 pub(super) fn write(step: Step, builder: &mut Builder) -> State {
@@ -297,8 +312,8 @@ fn refusal(
 }
 
 /// The rendered config as it is stored. It replaces one of its name that somebody has edited.
-fn owned_by(pool: &MachineConfigPool, rendered: &Rendered, snapshot: &Snapshot) -> MachineConfig {
-    let mut config = rendered.config.whole();
+fn owned_by(pool: &MachineConfigPool, config: &Config, snapshot: &Snapshot) -> MachineConfig {
+    let mut config = config.whole();
     let meta = &mut config.metadata;
     meta.resource_version = meta
         .name

@@ -7,6 +7,7 @@ use std::cell::OnceCell;
 use jiff::Timestamp;
 use millwright_api::history::Pin;
 use millwright_api::rollout_policy::RolloutPolicySpec;
+use millwright_api::targets::{Failures, Targets};
 use millwright_api::{MachineConfigPool, keys};
 use millwright_reconcile::Cached;
 use millwright_render::Effect;
@@ -15,8 +16,9 @@ use super::builder::Builder;
 use super::inputs::RenderError;
 use super::membership::{Members, Membership};
 use super::policy::{Policy, sentence};
+use super::slots::Slots;
 use super::wait::{self, Wait};
-use super::{Snapshot, rollout, superseded, target};
+use super::{Snapshot, pin, rollout, superseded, target};
 use crate::Node;
 
 /// One pool, as the controller sees it.
@@ -33,6 +35,8 @@ pub struct PoolView<'a> {
     pub faults: Vec<String>,
     /// Why nodes that come from a deleted pool may not move.
     pub holds: Vec<String>,
+    /// The slots that are held by nodes which have left the pool, or have been deleted.
+    pub former_members: Vec<String>,
     snapshot: &'a Snapshot,
     now: Timestamp,
     target: OnceCell<Result<Target<'a>, TargetError>>,
@@ -76,6 +80,7 @@ pub fn pool_views(snapshot: &Snapshot, now: Timestamp) -> Vec<PoolView<'_>> {
     let of = |pool| {
         let (members, policy) = (membership.members(pool), Policy::of(pool, snapshot));
         let policy = policy.for_members(pool, members, builder);
+        let slots = Slots::of(pool, members, &policy, builder);
         let mut nodes = members.nodes.clone();
         // No node has been skipped for a target that is yet to come, whatever it will be named.
         rollout::sort(&mut nodes, "next", &policy, builder);
@@ -92,6 +97,7 @@ pub fn pool_views(snapshot: &Snapshot, now: Timestamp) -> Vec<PoolView<'_>> {
             pool,
             waits: waits.collect(),
             faults: faults.cloned().collect(),
+            former_members: slots.waits().map(|wait| wait.message).collect(),
             holds: policy.waits().cloned().collect(),
             budget: policy.limit(budget.unwrap_or_default()),
             nodes,
@@ -112,6 +118,30 @@ impl<'a> PoolView<'a> {
     /// Which settings cannot reach the pool's nodes, and why, if any cannot.
     pub fn superseded(&self) -> Option<String> {
         superseded::fault(self.pool, self.snapshot)
+    }
+
+    /// The nodes that have failed on the target, or on a small change that overtakes it.
+    pub fn failures(&self) -> Vec<Failures> {
+        let targets = Targets::of(self.pool);
+        let is_trusted = targets.trusts_target(self.pool);
+        let is_current = |failures: &&Failures| match self.pool.target() == Some(&failures.config) {
+            true => !(is_trusted && failures.failed),
+            false => self.says("NodeDegraded", &format!("{} has failed", failures.config)),
+        };
+        let all = targets.failures.iter().filter(is_current);
+        all.filter(|failures| failures.counted().next().is_some())
+            .cloned()
+            .collect()
+    }
+
+    fn says(&self, type_: &str, words: &str) -> bool {
+        let condition = self.pool.condition(type_);
+        condition.is_some_and(|condition| condition.message.contains(words))
+    }
+
+    /// Which credentials are valid again because their revocation was undone, if any are.
+    pub fn undone_revocation(&self) -> Option<String> {
+        pin::undone_revocation(self.pool, &self.nodes, self.snapshot)
     }
 
     /// What the pool's inputs make its target, or why the controller refuses them.
@@ -145,7 +175,8 @@ impl<'a> PoolView<'a> {
             Policy::of(&pool, snapshot),
             &mut Builder::new(snapshot, self.now),
         );
-        match target::plan(&pool, &members, &policy, builder) {
+        let slots = Slots::of(&pool, &Members::default(), &policy, builder);
+        match target::plan(&pool, &members, &slots, &policy, builder) {
             target::State::Failed(why) => return Err(TargetError::Refused(why)),
             target::State::Held(held) => {
                 return Err(TargetError::RemovalNotConfirmed(held.message));

@@ -16,9 +16,10 @@ use crate::drain::{self, Purpose};
 pub(super) const BRIEF: SignedDuration = SignedDuration::from_secs(3);
 const AGENT_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 /// Large servers test their memory for a quarter of an hour.
-const REBOOT_DEADLINE: SignedDuration = SignedDuration::from_mins(30);
+pub(super) const REBOOT_DEADLINE: SignedDuration = SignedDuration::from_mins(30);
 
 pub(super) const DRAIN_BLOCKED: &str = "DrainBlocked";
+pub(super) const WAITING_FOR_SLOT: &str = "WaitingForSlot";
 const NO_AGENT: &str = "NoAgent";
 const UNAVAILABLE: &str = "NodeUnavailable";
 
@@ -76,6 +77,11 @@ pub(super) fn of(node: &Node, policy: &Policy, builder: &mut Builder) -> Option<
     if let Some(error) = builder.error(&node.write_subject()) {
         return plain("WriteFailed", false, &format!("cannot be written: {error}"));
     }
+    if node.is_retirement_requested() && !node.get(machine::keys::RETIREMENT_WAIT).is_empty() {
+        let why = node.get(machine::keys::RETIREMENT_WAIT);
+        let text = format!("is to go with its Machine, and {why}");
+        return plain(WAITING_FOR_SLOT, node.failed(), &text);
+    }
     if node.failed() {
         let text = format!("is {}: {}", node.get(keys::STATE), node.get(keys::REASON));
         return plain("NodeFailed", true, &text);
@@ -85,6 +91,13 @@ pub(super) fn of(node: &Node, policy: &Policy, builder: &mut Builder) -> Option<
             NO_AGENT,
             false,
             "has not reported a config: its agent is not running",
+        );
+    }
+    if let Some(why) = builder.without_slot.get(name) {
+        return plain(
+            WAITING_FOR_SLOT,
+            false,
+            &format!("waits for its drain, as {why}"),
         );
     }
     if let Some(refusal) = builder.quorum.refused.get(name).cloned() {
@@ -161,6 +174,11 @@ fn step(
             "WaitingForAgent",
             "is drained, and its agent has yet to finish".into(),
             REBOOT_DEADLINE,
+        ),
+        (false, _) if !node.get(keys::REASON).is_empty() && node.current() == node.desired() => (
+            "Unhealthy",
+            format!("is {}", node.get(keys::REASON)),
+            AGENT_DEADLINE,
         ),
         (false, _) => (
             "WaitingForAgent",

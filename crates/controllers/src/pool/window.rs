@@ -124,14 +124,21 @@ impl<'a> WindowCheck<'a> {
         }
     }
 
-    pub(super) fn bars(&mut self, node: &Node) -> bool {
+    fn terms(&self, node: &Node) -> Option<&Terms> {
         let origin = (!self.deleted.is_empty()).then(|| deleted::origin(node, self.snapshot));
-        let terms = origin
-            .flatten()
-            .and_then(|(name, _)| self.deleted.get(name));
-        if terms.is_some_and(|terms| terms.wait.is_some()) {
+        self.deleted.get(origin??.0)
+    }
+
+    /// Whether the node comes from a deleted pool, which keeps it from any change.
+    pub(super) fn is_held(&self, node: &Node) -> bool {
+        self.terms(node).is_some_and(|terms| terms.wait.is_some())
+    }
+
+    pub(super) fn bars(&mut self, node: &Node) -> bool {
+        if self.is_held(node) {
             return true;
         }
+        let terms = self.terms(node);
         let Some(opens) = terms.map_or(self.opens, |terms| terms.opens) else {
             return false;
         };

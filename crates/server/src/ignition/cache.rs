@@ -8,6 +8,7 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client, ResourceExt};
 use millwright_api::kinds::Kind;
+use millwright_api::targets::boot_configs;
 use millwright_api::{ControllerConfig, MachineConfig, MachineConfigPool};
 use millwright_controllers::Config;
 use millwright_generate::{Problem, Tokens};
@@ -180,36 +181,21 @@ impl ClusterCache {
     pub(crate) fn config_for(&self, pool: &str) -> Result<Config, LookupError> {
         let stores = self.0.read().unwrap_or_else(PoisonError::into_inner);
         let unreadable = |kind, name: &str| LookupError::Undecodable(kind, name.into());
-        let mut choices = match stores.pools.get(pool) {
-            Some(found) => preference(found).into_iter().flatten(),
+        let choices = match stores.pools.get(pool) {
+            Some(found) => boot_configs(found),
             None if stores.pools.contains(pool) => {
                 return Err(unreadable(Kind::MachineConfigPool, pool));
             }
             None if stores.pools.is_complete() => return Err(LookupError::NoPool),
             None => return Err(LookupError::NoConfig),
         };
-        if let Some(config) = choices.clone().find_map(|name| stores.configs.get(name)) {
+        if let Some(config) = choices.iter().find_map(|name| stores.configs.get(name)) {
             return Ok(config.clone());
         }
-        let stored = choices.find(|name| stores.configs.contains(name));
+        let stored = choices.iter().find(|name| stores.configs.contains(name));
         Err(stored.map_or(LookupError::NoConfig, |name| {
             unreadable(Kind::MachineConfig, name)
         }))
-    }
-}
-
-/// A new target is served only once a node runs it:
-/// <https://github.com/openshift/machine-config-operator/blob/f313997e0ba83edd79b1d0091e85d6e25c793274/pkg/server/cluster_server.go#L122>.
-fn preference(pool: &MachineConfigPool) -> [Option<&str>; 2] {
-    // Until the status has caught up with the spec, its count is that of the target before.
-    let is_in_use = pool.status.as_ref().is_some_and(|status| {
-        status.updated_machine_count > 0
-            && Some(status.observed_generation) == pool.metadata.generation
-    });
-    if is_in_use {
-        [pool.target(), pool.reached()]
-    } else {
-        [pool.reached(), pool.target()]
     }
 }
 
@@ -248,22 +234,6 @@ mod tests {
             assert_eq!(
                 cache.config_for(pool).err().map(|error| error.to_string()),
                 Some(expected)
-            );
-        }
-    }
-
-    #[test]
-    fn a_new_target_is_served_only_once_a_node_runs_it() {
-        for (updated, observed, expected) in [(0, 2, "old"), (1, 2, "new"), (3, 1, "old")] {
-            let pool = serde_json::from_value(json!({
-                "metadata": {"name": "worker", "generation": 2},
-                "spec": {"configuration": {"name": "new"}},
-                "status": {"configuration": {"name": "old"}, "updatedMachineCount": updated, "observedGeneration": observed},
-            }));
-            assert_eq!(
-                preference(&pool.unwrap())[0],
-                Some(expected),
-                "{updated} updated at generation {observed}"
             );
         }
     }

@@ -2,12 +2,11 @@
 
 use jiff::Timestamp;
 use millwright_api::keys;
-use millwright_controllers::drain::Pod;
 use millwright_render::Effect;
 use millwright_render::effect::Kind as Entry;
 use serde_json::Value;
 
-use crate::api::{Object, Transition};
+use crate::api::{Kind, Object, Transition};
 use crate::{Actor, Invariant, World};
 
 /// The file at a path, as JSON.
@@ -34,7 +33,7 @@ impl World {
             return;
         };
         let name = after.name();
-        let is_cordoned = |node: &Object| node.json["spec"]["unschedulable"] == true;
+        let is_cordoned = Object::is_cordoned;
         let differs = |key| before.annotation(key) != after.annotation(key);
         if (transition.is_gone || !is_cordoned(after)) && self.audit.held_by_user.contains(name) {
             self.audit.held_by_user.remove(name);
@@ -58,15 +57,24 @@ impl World {
             {
                 self.audit.held_by_user.insert(name.into());
             }
-        } else if actor == Actor::Pools
-            && differs(keys::LAST_APPLIED_DRAIN)
-            && after
-                .annotation(keys::LAST_APPLIED_DRAIN)
-                .starts_with("drain-")
-            && self.audit.meddled.contains(name)
-        {
-            self.audit.meddled.remove(name);
+        } else if actor == Actor::Pools && differs(keys::LAST_APPLIED_DRAIN) && after.is_drained() {
+            // No budget keeps a node with no kubelet from going back.
+            let is_rescue = !after.is_ready() && self.is_going_back(after);
+            match is_rescue {
+                true => self.audit.meddled.insert(name.into()),
+                false => self.audit.meddled.remove(name),
+            };
         }
+    }
+
+    fn is_going_back(&self, node: &Object) -> bool {
+        let mut pools = self.api.list(Kind::MachineConfigPool);
+        let was_run = |pool: &std::rc::Rc<Object>| {
+            [keys::HISTORY, keys::TARGETS]
+                .iter()
+                .any(|key| pool.annotation(key).contains(node.desired()))
+        };
+        node.has_failed() || pools.any(was_run)
     }
 
     /// An agent that has yet to change the disk, and sees its node in service, knows that it is not
@@ -76,9 +84,10 @@ impl World {
         if self.audit.meddled.contains(&host.name)
             && !host.disk.reboot_owed
             && host.disk.record.verification.is_none()
-            && self.node(&host.name).is_some_and(|node| {
-                !node.unschedulable && node.get(millwright_api::machine::keys::RETIRING).is_empty()
-            })
+            && self
+                .api
+                .get(Kind::Node, &host.name)
+                .is_some_and(|node| !node.is_cordoned() && !node.is_retiring())
         {
             self.audit.meddled.remove(&host.name);
         }
@@ -87,24 +96,33 @@ impl World {
     /// What is wrong with taking the node down, unless a user has brought that about. An evicted pod
     /// counts as gone if its grace period is over `by` then.
     pub(super) fn undrained(&self, name: &str, by: Timestamp) -> Option<String> {
-        let node = self
-            .node(name)
-            .filter(|_| !self.audit.meddled.contains(name))?;
-        let pods = self.api.pods_on(name);
-        let pods = pods.filter_map(|pod| pod.decoded::<k8s_openapi::api::core::v1::Pod>());
-        let mut pods = pods.map(|pod| Pod::new(&pod, &[]));
-        match pods.find(|pod| !pod.stays && pod.ends.is_none_or(|ends| ends > by)) {
-            Some(pod) => Some(format!("pod {pod} on it")),
-            None => (!node.unschedulable).then(|| "no cordon".into()),
+        let node = self.api.get(Kind::Node, name);
+        let node = node.filter(|_| !self.audit.meddled.contains(name))?;
+        let is_running = |pod: &&std::rc::Rc<Object>| {
+            let owner = &pod.json["metadata"]["ownerReferences"][0];
+            let has_ended = pod
+                .meta("deletionTimestamp")
+                .parse()
+                .is_ok_and(|ends: Timestamp| ends <= by);
+            let is_static = !pod.annotation("kubernetes.io/config.mirror").is_empty();
+            let has_finished = ["Succeeded", "Failed"]
+                .iter()
+                .any(|phase| pod.json["status"]["phase"] == *phase);
+            !(has_ended || has_finished || is_static || owner["kind"] == "DaemonSet")
+        };
+        match self.api.pods_on(name).find(is_running) {
+            Some(pod) => Some(format!("pod {} on it", pod.key())),
+            None => (!node.is_cordoned()).then(|| "no cordon".into()),
         }
     }
 
     pub(crate) fn audit_reboot(&mut self, index: usize) {
         let name = &self.hosts[index].name;
-        let is_alone = self
-            .node(name)
-            .is_some_and(|node| node.get(keys::TOPOLOGY) == "SingleReplica");
-        if let Some(fault) = self.undrained(name, self.now).filter(|_| !is_alone) {
+        let node = self.api.get(Kind::Node, name);
+        let is_alone = node.is_some_and(|node| node.annotation(keys::TOPOLOGY) == "SingleReplica");
+        // One that has failed since its update counted is out of service already.
+        let is_excused = is_alone || self.hosts[index].has_failed_late;
+        if let Some(fault) = self.undrained(name, self.now).filter(|_| !is_excused) {
             self.violate(Invariant::Drained, format!("{name} reboots with {fault}"));
         }
     }

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use millwright_api::{keys, machine};
-
 use super::Facts;
 use crate::api::{Kind, Object, Transition};
 use crate::{Actor, Invariant, World};
@@ -32,7 +30,7 @@ impl ControlPlane {
     pub(super) fn of(world: &World) -> Self {
         let mut facts = Self::default();
         for node in world.api.list(Kind::Node) {
-            if node.json["metadata"]["labels"][CONTROL_PLANE].is_string() {
+            if node.is_control_plane() {
                 facts.members.insert(node.name().into());
                 if node.condition("Ready")["status"] != "True" {
                     facts.silent.insert(node.name().into());
@@ -46,9 +44,7 @@ impl ControlPlane {
 
 /// Whether the node has leave to go down, for a reboot or for good.
 fn may_go_down(node: &Object) -> bool {
-    let answer = node.annotation(keys::LAST_APPLIED_DRAIN);
-    (answer.starts_with("drain-") && answer == node.annotation(keys::DESIRED_DRAIN))
-        || !node.annotation(machine::keys::RETIRING).is_empty()
+    node.is_drained() || node.is_retiring()
 }
 
 impl World {
@@ -61,11 +57,7 @@ impl World {
             return;
         }
         // An update may be the cure for a node whose kubelet is down.
-        let is_rescue = known.unsteady.contains(name)
-            && transition
-                .after
-                .annotation(machine::keys::RETIRING)
-                .is_empty();
+        let is_rescue = known.unsteady.contains(name) && !transition.after.is_retiring();
         let is_out = |other: &&String| {
             let node = self.api.get(Kind::Node, other);
             node.is_some_and(|node| may_go_down(node))

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use millwright_api::history::Pin;
 use millwright_api::{MachineConfigPool, keys, rendered_for};
-use millwright_controllers::Node;
 use millwright_reconcile::{Request, Verb};
 use serde_json::Value;
 
-use super::Facts;
+use super::{Facts, Window};
 use crate::api::{Kind, Object, Transition, text};
 use crate::{Actor, Invariant, World};
 
@@ -23,10 +22,13 @@ pub(super) struct Pools {
     in_use: BTreeSet<String>,
     /// Whether a policy lets a drain delete pods.
     may_force: bool,
+    /// Whether a pool has come or gone.
+    have_changed: bool,
 }
 
 impl Facts for Pools {
     fn weaken(&mut self, by: &Self) {
+        self.have_changed |= self.budgets.keys().ne(by.budgets.keys());
         for (pool, budget) in &by.budgets {
             let known = self.budgets.entry(pool.clone()).or_default();
             *known = (*known).max(*budget);
@@ -34,6 +36,17 @@ impl Facts for Pools {
         self.out.retain(|node| by.out.contains(node));
         self.in_use.retain(|config| by.in_use.contains(config));
         self.may_force |= by.may_force;
+    }
+}
+
+impl Window<Pools> {
+    /// The most that the controller can take the pool's budget for.
+    pub(super) fn budget(&self, pool: &str) -> usize {
+        self.known.budgets.get(pool).copied().unwrap_or(1)
+    }
+
+    pub(super) fn has_same_pools(&self) -> bool {
+        !self.known.have_changed
     }
 }
 
@@ -54,7 +67,7 @@ impl Pools {
             facts
                 .in_use
                 .extend([node.current(), node.desired()].map(String::from));
-            if let Some(pool) = world.pool_of(&node).filter(|_| !world.is_in_service(&node)) {
+            if let Some(pool) = world.pool_of(node).filter(|_| !node.can_take_pods()) {
                 facts.out.insert((pool, node.name().into()));
             }
         }
@@ -72,48 +85,7 @@ pub(super) fn share(limit: &Value, total: usize) -> Option<usize> {
     count.or_else(|| Some(percent()? * total / 100))
 }
 
-/// Whether the Node can take pods. This reads the raw object, to share no mistake of the product's.
-fn can_take_pods(node: &Object) -> bool {
-    let is = |type_, good| [good, ""].contains(&text(&node.condition(type_)["status"]));
-    node.json["spec"]["unschedulable"] != true
-        && is("Ready", "True")
-        && is("DiskPressure", "False")
-        && is("NetworkUnavailable", "False")
-}
-
-/// Whether the Node has finished its last update, and can take pods.
-fn is_settled(node: &Object) -> bool {
-    let current = node.annotation(keys::CURRENT_CONFIG);
-    !current.is_empty()
-        && current == node.annotation(keys::DESIRED_CONFIG)
-        && node.annotation(keys::STATE) == "Done"
-        && can_take_pods(node)
-}
-
 impl World {
-    fn is_in_service(&self, node: &Node) -> bool {
-        let stored = self.api.get(Kind::Node, node.name());
-        stored.is_some_and(|node| can_take_pods(node))
-    }
-
-    pub(crate) fn nodes(&self) -> impl Iterator<Item = std::rc::Rc<Node>> {
-        let nodes = self.api.list(Kind::Node);
-        nodes.filter_map(|node| node.view::<k8s_openapi::api::core::v1::Node, Node>())
-    }
-
-    /// The model's pools each select the role of their name.
-    pub(crate) fn pool_of(&self, node: &Node) -> Option<&'static str> {
-        let roles = || {
-            node.labels
-                .keys()
-                .filter_map(|label| label.strip_prefix("node-role.kubernetes.io/"))
-        };
-        let exists = |pool| self.api.get(Kind::MachineConfigPool, pool).is_some();
-        ["master", "infra", "worker"]
-            .into_iter()
-            .find(|pool| roles().any(|role| role == *pool) && exists(pool))
-    }
-
     pub(crate) fn budget(&self, pool: &Object) -> usize {
         let limit = &pool.json["spec"]["maxUnavailable"];
         let members = self
@@ -139,44 +111,40 @@ impl World {
     }
 
     pub(super) fn audit_node(&mut self, actor: Actor, transition: &Transition) {
-        let view = |node: &Object| node.view::<k8s_openapi::api::core::v1::Node, Node>();
-        let Some((before, after)) = transition
-            .before
-            .as_deref()
-            .and_then(view)
-            .zip(view(&transition.after))
-        else {
+        let (Some(before), after) = (&transition.before, &transition.after) else {
             return;
         };
         let name = after.name();
         // A user who moves a node or rewrites its annotations takes it off the pool's account.
-        let is_moved = (&before.labels, &before.annotations) != (&after.labels, &after.annotations);
+        let is_moved = ["labels", "annotations"]
+            .iter()
+            .any(|field| before.json["metadata"][field] != after.json["metadata"][field]);
         if transition.is_gone
             || (actor == Actor::User
                 && is_moved
-                && before.get(keys::RETRY) == after.get(keys::RETRY))
+                && before.annotation(keys::RETRY) == after.annotation(keys::RETRY))
         {
             self.audit.grants.remove(name);
         }
-        if (transition.is_gone || !after.unschedulable) && self.audit.cordoned.contains(name) {
+        if (transition.is_gone || !after.is_cordoned()) && self.audit.cordoned.contains(name) {
             self.audit.cordoned.remove(name);
         }
         if actor == Actor::Pools {
             if before.desired() != after.desired() && after.desired() != after.current() {
-                let is_free = transition.before.as_deref().is_some_and(is_settled);
-                self.audit_start(&before, is_free, after.desired());
+                let is_free = before.is_done() && before.can_take_pods();
+                self.audit_start(before, is_free, after.desired());
             }
-            if after.unschedulable && !before.unschedulable {
+            if after.is_cordoned() && !before.is_cordoned() && !after.is_retiring() {
                 self.audit.cordoned.insert(name.into());
                 self.audit_disrupted(name);
             }
         }
     }
 
-    fn audit_start(&mut self, node: &Node, is_free: bool, config: &str) {
+    fn audit_start(&mut self, node: &Object, is_free: bool, config: &str) {
         let (name, pool) = (node.name(), rendered_for(config).unwrap_or_default());
         let known = &self.audit.pools.known;
-        let budget = known.budgets.get(pool).copied().unwrap_or(1);
+        let budget = self.audit.pools.budget(pool);
         let others = known
             .out
             .iter()
@@ -192,7 +160,7 @@ impl World {
             .audit
             .grants
             .get(name)
-            .filter(|grant| grant.0 == pool && !node.done());
+            .filter(|grant| grant.0 == pool && !node.is_done());
         let is_free = is_free && self.pool_of(node) == Some(pool);
         // To start a node that is out for reasons of its own, or of another pool's, takes no new slot.
         match earlier
@@ -236,12 +204,18 @@ impl World {
         }
     }
 
+    /// An update counts, so whatever its node does from now on takes no slot.
+    pub(crate) fn audit_confirmation(&mut self, index: usize) {
+        self.audit.grants.remove(&self.hosts[index].name);
+    }
+
     /// A pool that comes or goes moves nodes, as a change of their labels does.
     pub(super) fn audit_membership(&mut self) {
         let mut grants = self.audit.grants.clone();
         grants.retain(|name, grant| {
-            self.node(name)
-                .is_some_and(|node| self.pool_of(&node) == Some(&grant.0))
+            self.api
+                .get(Kind::Node, name)
+                .is_some_and(|node| self.pool_of(node) == Some(&grant.0))
         });
         self.audit.grants = grants;
     }

@@ -1,5 +1,7 @@
 //! Machines, sets and instances at rest.
 
+use millwright_api::machine::keys;
+
 use super::{Checked, require};
 use crate::Invariant::{Converges, NoLeak, NoSilentWait};
 use crate::World;
@@ -104,11 +106,17 @@ impl World {
         let is_blocked = node.is_some_and(|it| self.api.pods_on(it).any(|it| is_guarded(it)));
         let value = &spec["providerSpec"]["value"];
         let is_unlaunched = node.is_none() && text(&spec["providerID"]).is_empty();
+        let holds_a_slot = |other: &Object| {
+            let is_queued = !other.annotation(keys::RETIREMENT_WAIT).is_empty();
+            Some(other.name()) != node && (self.is_stuck(other) || (!other.is_done() && !is_queued))
+        };
         let causes = if machine.is_deleting() {
             vec![
                 (has_hook("preDrain"), "PreDrainHook"),
                 (has_hook("preTerminate"), "PreTerminateHook"),
                 (is_blocked, "DrainBlocked"),
+                (self.nodes().any(holds_a_slot), "WaitingForSlot"),
+                (self.is_quorum_short(), "WaitingForQuorum"),
             ]
         } else {
             vec![

@@ -1,11 +1,8 @@
 //! Pools, nodes and configs at rest.
 
-use std::rc::Rc;
-
 use k8s_openapi::api::core::v1::Secret;
 use millwright_api::history::{KEPT, Pin};
-use millwright_api::{MachineConfig, MachineConfigPool, keys, machine, rendered_for};
-use millwright_controllers::Node;
+use millwright_api::{MachineConfig, MachineConfigPool, keys, rendered_for};
 use millwright_controllers::pool::REMOVAL_NOT_CONFIRMED;
 use serde_json::Value;
 
@@ -29,11 +26,12 @@ impl World {
             let is_rendered = self.check_target(pool)?;
             *is_waiting |= !(self.check_rollout(pool)? && is_rendered);
         }
+        self.check_watches()?;
         self.check_settings()?;
         self.check_retention()
     }
 
-    fn host_of(&self, node: &Node) -> Option<&Host> {
+    pub(super) fn host_of(&self, node: &Object) -> Option<&Host> {
         self.hosts
             .iter()
             .map(|host| &**host)
@@ -79,6 +77,7 @@ impl World {
                 stored.condition("RenderDegraded")["message"]
             )
         })?;
+        self.check_revocations(stored, &rendered.effect)?;
         Ok(true)
     }
 
@@ -105,7 +104,7 @@ impl World {
     }
 
     /// Whether the machine itself runs the config, and nothing of the update is left on it or its Node.
-    fn runs(&self, node: &Node, target: &str) -> bool {
+    fn runs(&self, node: &Object, target: &str) -> bool {
         let is_on_disk = self.host_of(node).is_some_and(|host| {
             let disk = &host.disk;
             let is_idle =
@@ -117,13 +116,13 @@ impl World {
         });
         let is_clean = [keys::CORDON, keys::STEP_STARTED]
             .iter()
-            .all(|key| node.get(key).is_empty());
-        is_on_disk && is_clean && node.done() && node.current() == target && node.in_service()
+            .all(|key| node.annotation(key).is_empty());
+        is_on_disk && is_clean && node.is_done() && node.current() == target && node.can_take_pods()
     }
 
     /// Whether something that millwright may not or cannot change keeps the node from an update, or
     /// out of service.
-    fn is_stuck(&self, node: &Node) -> bool {
+    pub(super) fn is_stuck(&self, node: &Object) -> bool {
         let Some(host) = self
             .host_of(node)
             .filter(|host| host.power == Power::On && host.can_report())
@@ -136,12 +135,25 @@ impl World {
             is_harmful(&effect) || !node.desired().ends_with(&effect.digest())
         });
         let is_blocked =
-            node.unschedulable && self.api.pods_on(node.name()).any(|pod| is_guarded(pod));
-        let is_retiring = node.unschedulable && !node.get(machine::keys::RETIRING).is_empty();
-        (node.failed() && (has_failed || is_refused))
+            node.is_cordoned() && self.api.pods_on(node.name()).any(|pod| is_guarded(pod));
+        let is_retiring = node.is_cordoned() && node.is_retiring();
+        (node.has_failed() && (has_failed || is_refused))
             || is_blocked
             || is_retiring
             || self.audit.held_by_user.contains(node.name())
+    }
+
+    /// Whether a control plane node is missing, or out of service for good.
+    pub(super) fn is_quorum_short(&self) -> bool {
+        let members = || self.nodes().filter(|node| node.is_control_plane());
+        members().any(|node| {
+            let size = node
+                .annotation(keys::CONTROL_PLANE_SIZE)
+                .parse()
+                .unwrap_or(0);
+            members().count() < size
+                || (!(node.is_done() && node.can_take_pods()) && self.is_stuck(node))
+        })
     }
 
     /// Returns whether the rollout is complete.
@@ -153,17 +165,22 @@ impl World {
         let members = Vec::from_iter(self.nodes().filter(|node| self.pool_of(node) == Some(name)));
         let behind = Vec::from_iter(members.iter().filter(|node| !self.runs(node, target)));
         let names =
-            |nodes: &[&Rc<Node>]| Vec::from_iter(nodes.iter().map(|node| node.name().to_owned()));
+            |nodes: &[&&Object]| Vec::from_iter(nodes.iter().map(|node| node.name().to_owned()));
         let updating = pool.condition("Updating");
+        if text(&pool.condition("NodeDegraded")["message"])
+            .contains(&format!("{target} has failed"))
+        {
+            return self.check_failure(pool, target).map(|()| false);
+        }
         if behind.is_empty() && !target.is_empty() {
             let is_said = says(pool, "Updated") && !says(pool, "NodeDegraded");
             require(is_said, Converges, || {
                 format!("pool {name} is updated, and says {updating}")
             })?;
             let tainted = Vec::from_iter(members.iter().filter(|node| {
-                node.taints
+                items(&node.json["spec"]["taints"])
                     .iter()
-                    .any(|taint| taint.key == keys::UPDATE_TAINT)
+                    .any(|taint| taint["key"] == keys::UPDATE_TAINT)
             }));
             require(tainted.is_empty(), NoLeak, || {
                 format!("{:?} keep their taint", names(&tainted))
@@ -206,15 +223,8 @@ impl World {
             "NoTarget" => self.effect(target).is_none() && says(pool, "RenderDegraded"),
             _ => false,
         };
-        let is_missed = |node: Rc<Node>| {
-            let size = node.get(keys::CONTROL_PLANE_SIZE).parse().unwrap_or(0);
-            let present = self.nodes().filter(|node| node.is_control_plane()).count();
-            let is_absent = || !(node.done() && node.in_service()) && self.is_stuck(&node);
-            node.is_control_plane() && (present < size || is_absent())
-        };
         let is_held = is_held
-            || (text(&updating["message"]).contains("for its quorum")
-                && self.nodes().any(is_missed));
+            || (text(&updating["message"]).contains("for its quorum") && self.is_quorum_short());
         let (stuck, free): (Vec<_>, Vec<_>) = behind.iter().partition(|node| self.is_stuck(node));
         // One that is stuck may be the canary.
         let places = if policy["canary"].is_null() && !is_kept("canary") && !has_movers {
@@ -222,6 +232,15 @@ impl World {
         } else {
             1
         };
+        let is_former_member = |node: &&Object| {
+            let words = format!("node {} has left the pool", node.name());
+            text(&updating["message"]).contains(&words) && self.is_stuck(node)
+        };
+        let former = self.nodes().filter(is_former_member).count();
+        let is_held = is_held || (former > 0 && former + stuck.len() >= places);
+        if updating["reason"] == "OutsideMaintenanceWindow" && stuck.is_empty() && former == 0 {
+            self.check_overtaking(pool, target, &members)?;
+        }
         require(
             is_held || free.is_empty() || stuck.len() >= places,
             Converges,
@@ -233,7 +252,7 @@ impl World {
                 )
             },
         )?;
-        let is_named = |node: &&Rc<Node>| {
+        let is_named = |node: &&&Object| {
             text(&updating["message"]).contains(&format!("node {} ", node.name()))
         };
         require(is_held || stuck.iter().any(is_named), NoSilentWait, || {
@@ -288,7 +307,12 @@ impl World {
                 .filter_map(|pool| pool.decoded::<MachineConfigPool>());
             self.nodes()
                 .any(|node| [node.current(), node.desired()].contains(&config))
-                || pools.any(|pool| [pool.target(), pool.reached()].contains(&Some(config)))
+                || pools.any(|pool| {
+                    let annotations = pool.metadata.annotations.as_ref();
+                    let record = annotations.and_then(|all| all.get(keys::TARGETS));
+                    [pool.target(), pool.reached()].contains(&Some(config))
+                        || record.is_some_and(|record| record.contains(config))
+                })
         };
         for name in ["master", "infra", "worker"] {
             let pool = self.api.get(Kind::MachineConfigPool, name);

@@ -7,7 +7,7 @@ use millwright_reconcile::{Step, WatchEvent};
 use super::{Process, Program};
 use crate::api::{Kind, Refusal};
 use crate::host::Host;
-use crate::{Actor, Delivery, World};
+use crate::{Actor, Delivery, Flaw, World};
 
 /// Looks at the machine, and ends or begins a session. Returns whether it did the second.
 pub(super) fn observe_host(
@@ -53,6 +53,11 @@ impl World {
                     }
                 }
             }
+            Action::Probe if self.hosts[index].disk.record.watch.is_some() => {
+                let is_blind = self.flaw == Some(Flaw::BlindWatch);
+                let health = (!is_blind).then(|| self.hosts[index].probe_itself());
+                Outcome::Probed(health.unwrap_or_default())
+            }
             Action::Probe => {
                 let node = self
                     .read(actor, delivery)
@@ -68,9 +73,12 @@ impl World {
                 self.audit_reboot(index);
                 return self.power_cycle(index);
             }
-            _ => self.hosts[index].take(&action),
+            _ => self.hosts[index].take(&action, self.flaw == Some(Flaw::StaleKeys)),
         };
         self.trace_step(actor, &action, &outcome);
+        if matches!(action, Action::Confirm(_)) {
+            self.audit_confirmation(index);
+        }
         if matches!(
             (&action, &outcome),
             (Action::Apply { .. } | Action::Restore { .. }, Outcome::Done)
@@ -79,6 +87,7 @@ impl World {
             self.counters
                 .count("nodes", if is_back { "rollback" } else { "update" });
             self.last_change = now;
+            self.audit.targets.stricken.remove(&self.hosts[index].name);
             self.audit_disruption(index);
         }
         if let Some(Program::Agent(snapshot)) = self.program(actor) {

@@ -6,7 +6,8 @@ use millwright_provider::Reason;
 
 use crate::api::Kind;
 use crate::edit::CORRUPTIBLE;
-use crate::{Actor, Change, Edit, Fault, Setup, World};
+use crate::host::LATE;
+use crate::{Actor, Change, Edit, Fault, Move, Setup, World};
 
 pub(super) const POOL_SPECS: [&str; 6] = [
     r#"{"maxUnavailable": 1}"#,
@@ -17,10 +18,11 @@ pub(super) const POOL_SPECS: [&str; 6] = [
     r#"{"paused": false, "maxUnavailable": 2}"#,
 ];
 /// The window closes a minute into a scenario.
-pub(super) const POLICIES: [&str; 6] = [
+pub(super) const POLICIES: [&str; 7] = [
     r#"{"rollbackDeadline": "20s"}"#,
     r#"{"rollbackDeadline": "20s", "settle": "0s"}"#,
     r#"{"rollbackDeadline": "20s", "canary": {"count": 1, "soak": "30s"}}"#,
+    r#"{"rollbackDeadline": "20s", "canary": {"count": 1, "soak": "5m"}}"#,
     r#"{"rollbackDeadline": "20s", "drain": {"deadline": "20s", "afterDeadline": "Skip"}}"#,
     r#"{"rollbackDeadline": "20s", "drain": {"deadline": "20s", "afterDeadline": "Force"}}"#,
     r#"{"rollbackDeadline": "20s", "maintenance": {"timeZone": "UTC", "windows": [{"days": ["Tuesday"], "start": "00:00", "duration": "11m"}]}}"#,
@@ -85,17 +87,58 @@ impl Random {
     }
 
     fn change(&mut self) -> Edit {
-        let contents = match self.one_in(4) {
-            true => self.pick(&["refused", "crash", "kubelet", "offline"]),
-            false => self.pick(&["3", "4", "x", "y", "z"]),
+        let contents = match self.below(8) {
+            0 | 1 => self.pick(&["refused", "crash", "kubelet", "offline"]),
+            2 => self.pick(&LATE),
+            _ => self.pick(&["3", "4", "x", "y", "z"]),
         };
-        let change = match self.below(12) {
+        let change = match self.below(15) {
             0 => Change::Invalid,
             1 | 2 => Change::Os(contents),
             3 | 4 => Change::Reload(contents),
+            5 | 6 => Change::Key(self.pick(&["k1", "k2"]), ""),
+            7 => Change::Key(self.pick(&["k1", "k2"]), contents),
             _ => Change::File(contents),
         };
         Edit::Config(self.pick(&["a", "a", "b"]), change)
+    }
+
+    /// The start of a story that takes more moves in a row than chance would bring together.
+    pub(super) fn opening(&mut self, has_machines: bool) -> Vec<Move> {
+        let config = |name, change| Move::Edit(Edit::Config(name, change));
+        let late = self.pick(&LATE);
+        match self.below(if has_machines { 24 } else { 21 }) {
+            0 => vec![
+                config("a", Change::File(late)),
+                Move::Pass(self.pick(&[30, 60, 150])),
+            ],
+            1 => vec![
+                Move::Edit(Edit::Pool(POOL_SPECS[1])),
+                config("a", Change::File("late-halt")),
+                Move::Pass(150),
+            ],
+            2 => {
+                let rotation = self.pick(&[Change::Key("k2", late), Change::Key("k2", "")]);
+                vec![
+                    config("b", Change::Key("k1", "")),
+                    Move::Pass(60),
+                    config("a", Change::File("x")),
+                    config("b", rotation),
+                ]
+            }
+            21 => vec![
+                Move::Edit(Edit::HealthCheck(1)),
+                Move::Fault(Fault::Death(0)),
+                Move::Fault(Fault::Death(1)),
+            ],
+            22 => vec![
+                Move::Edit(Edit::HealthCheck(9)),
+                config("a", Change::File(late)),
+                Move::Pass(60),
+                Move::Edit(Edit::Scale(3)),
+            ],
+            _ => Vec::new(),
+        }
     }
 
     /// An edit of this sort.
@@ -105,7 +148,12 @@ impl Random {
             0..4 => self.change(),
             4 | 5 => Edit::Pool(self.pick(&POOL_SPECS)),
             6 => Edit::Policy(self.pick(&POLICIES)),
-            7 => self.pick(&[Edit::Undo, Edit::Retry(position)]),
+            7 => self.pick(&[
+                Edit::Undo,
+                Edit::Undo,
+                Edit::Retry(position),
+                Edit::RetryTarget,
+            ]),
             8 => Edit::Cordon(position, is),
             9 => Edit::Infra(position, is),
             10 => self.pick(&[Edit::Guard(position), Edit::Guard(position), Edit::Unguard]),
@@ -178,6 +226,9 @@ impl Random {
             3..6 => Fault::Stall(actor, self.pick(&kinds), true),
             6 | 7 => Fault::Miss(actor, self.pick(&kinds)),
             8 => Fault::Outage(true),
+            9 if self.one_in(2) => {
+                Fault::Webhook(self.pick(&[Kind::Node, Kind::MachineConfigPool, Kind::Machine]))
+            }
             9 | 10 => Fault::Delay(self.pick(&[300, 1000, 3000, 10_000])),
             11 => self.pick(&[
                 Fault::Death(position),

@@ -9,6 +9,7 @@ use millwright_sim::{Actor, Change, Delivery, Edit, Fault, Flaw, Move, Scenario,
 use crate::scenario;
 
 const CHANGE: Move = E(Edit::Config("a", Change::File("x")));
+const CANARY: Edit = Edit::Policy(r#"{"canary": {"count": 1, "soak": "10m"}}"#);
 const DELETE: Move = E(Edit::Delete(Kind::Machine, 0));
 
 /// A scenario in which the flaw matters.
@@ -18,6 +19,8 @@ fn scenario_for(flaw: Flaw) -> Scenario {
         scenario.setup.installed = true;
         scenario
     };
+    let late = |contents| E(Edit::Config("a", Change::File(contents)));
+    let key = |key, contents| E(Edit::Config("b", Change::Key(key, contents)));
     match flaw {
         Flaw::RestlessPullSecret => installed(&[]),
         Flaw::WrittenDefault => installed(&[E(Edit::MaxPods(100))]),
@@ -40,6 +43,46 @@ fn scenario_for(flaw: Flaw) -> Scenario {
             let mut scenario = scenario(3, None, &[E(Edit::ControlPlane), all_at_once, CHANGE]);
             scenario.setup.slow = true;
             scenario
+        }
+        Flaw::UnbudgetedDeletion => scenario(0, Some(2), &[Pass(1), E(Edit::Scale(0))]),
+        Flaw::ForgetfulPool => scenario(
+            3,
+            None,
+            &[
+                E(CANARY),
+                late("late-halt"),
+                Pass(200),
+                E(Edit::Delete(Kind::Node, 0)),
+            ],
+        ),
+        Flaw::NoSuspects => {
+            let two = E(Edit::Pool(r#"{"maxUnavailable": 2}"#));
+            scenario(
+                2,
+                None,
+                &[two, late("late-halt"), Pass(200), E(Edit::Join(false))],
+            )
+        }
+        Flaw::BlindWatch => scenario(1, None, &[late("late-kubelet")]),
+        Flaw::EagerBoot => scenario(
+            0,
+            Some(2),
+            &[E(CANARY), CHANGE, Pass(60), E(Edit::Scale(3))],
+        ),
+        Flaw::StaleKeys => scenario(1, None, &[key("k1", ""), Pass(60), key("k2", "crash")]),
+        Flaw::NoOvertaking => {
+            let window = r#"{"maintenance": {"timeZone": "UTC", "windows": [{"days": ["Friday"], "start": "00:00", "duration": "1h"}]}}"#;
+            scenario(
+                2,
+                None,
+                &[
+                    key("k1", ""),
+                    Pass(60),
+                    E(Edit::Policy(window)),
+                    CHANGE,
+                    key("k2", ""),
+                ],
+            )
         }
         Flaw::Surplus | Flaw::ForgottenInstance => scenario(0, Some(1), &[Pass(1), DELETE]),
         Flaw::Purge => scenario(

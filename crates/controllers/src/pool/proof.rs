@@ -1,0 +1,140 @@
+//! Keeps a pool's record of its targets: which are proven, and what new machines boot meanwhile.
+
+use millwright_api::targets::{Targets, WATCH_PERIOD};
+use millwright_api::{MachineConfigPool, keys, stored};
+use millwright_reconcile::Cached;
+use millwright_reconcile::time::later;
+
+use super::builder::Builder;
+use super::policy::Policy;
+use super::slots::Slots;
+use super::{PoolEdit, canary, failures, target};
+use crate::Node;
+
+/// A proven config can still turn out to fail, so the one before it is kept too.
+const MOST_PROVEN: usize = 2;
+
+/// The record as it is to be. Adds it to the edit if it is not yet so.
+pub(super) fn refresh(
+    pool: &MachineConfigPool,
+    members: &[&Node],
+    slots: &Slots,
+    policy: &Policy,
+    edit: &mut PoolEdit,
+    builder: &mut Builder,
+) -> Targets {
+    let before = Targets::of(pool);
+    let mut targets = before.clone();
+    failures::note(&mut targets, pool, members, slots, builder);
+    judge(&mut targets, pool, members, policy, builder);
+    if targets != before {
+        let value = Some(stored::encode(&targets));
+        edit.annotations.insert(keys::TARGETS, value);
+    }
+    targets
+}
+
+/// Adds the record to an edit that sets a new target, so that no machine boots that too early.
+pub(super) fn with_new_target(
+    pool: &MachineConfigPool,
+    members: &[&Node],
+    slots: &Slots,
+    policy: &Policy,
+    edit: &mut PoolEdit,
+    builder: &mut Builder,
+) {
+    let mut targets = Targets::of(pool);
+    failures::note(&mut targets, pool, members, slots, builder);
+    // A target that every node has reached need not have lasted for the next to build on it.
+    let reached = pool.target().filter(|_| pool.reached() == pool.target());
+    if let Some(reached) = reached.filter(|_| !targets.withheld)
+        && targets.failures_on(reached).is_none()
+    {
+        prove(&mut targets, reached);
+    }
+    let mut next = pool.clone();
+    edit.clone().apply_to(&mut next);
+    judge(&mut targets, &next, members, policy, builder);
+    let value = Some(stored::encode(&targets));
+    edit.annotations.insert(keys::TARGETS, value);
+}
+
+fn prove(targets: &mut Targets, config: &str) {
+    targets.proven.retain(|proven| proven != config);
+    targets.proven.push(config.into());
+    let surplus = targets.proven.len().saturating_sub(MOST_PROVEN);
+    targets.proven.drain(..surplus);
+}
+
+fn judge(
+    targets: &mut Targets,
+    pool: &MachineConfigPool,
+    members: &[&Node],
+    policy: &Policy,
+    builder: &mut Builder,
+) {
+    let Some(target) = pool.target() else { return };
+    let is_trusted = targets.trusts_target(pool);
+    let is_in_canary = !is_trusted && !canary::is_over(pool, target, members, policy, builder);
+    let is_last = targets.proven.last().is_some_and(|proven| proven == target);
+    let has_failed = targets.has_failed(target);
+    if !is_last && !is_in_canary && !has_failed && has_lasted(targets, target, members, builder) {
+        prove(targets, target);
+    }
+    if targets.trusts_target(pool) {
+        // A suspect is named for as long as it is down.
+        let nodes = &builder.snapshot.nodes;
+        let own = targets.failures.iter_mut();
+        for failures in own.filter(|failures| failures.config == target && !failures.failed) {
+            let is_down = |name| nodes.get(name).is_some_and(|node| !node.kubelet_ready());
+            failures.nodes = Vec::from_iter(
+                failures
+                    .nodes
+                    .iter()
+                    .filter(|node| is_down(&node.name))
+                    .cloned(),
+            );
+        }
+        targets
+            .failures
+            .retain(|failures| !failures.nodes.is_empty());
+        (targets.boot, targets.withheld) = (None, false);
+    } else {
+        targets.withheld = is_in_canary || targets.failures_on(target).is_some();
+        targets.boot = boot(targets, pool, builder);
+    }
+}
+
+/// Whether every node runs the target, and has done so for long enough.
+fn has_lasted(targets: &Targets, target: &str, members: &[&Node], builder: &mut Builder) -> bool {
+    let runs_it = |node: &&Node| node.done() && node.current() == target;
+    let has_survivor = || members.iter().any(|node| node.kubelet_ready());
+    if !members.iter().all(runs_it) || (targets.failures_on(target).is_some() && !has_survivor()) {
+        return false;
+    }
+    let last = members
+        .iter()
+        .filter_map(|node| node.taken(builder.now))
+        .max();
+    last.is_none_or(|taken| builder.reached(later(taken, WATCH_PERIOD)))
+}
+
+/// The last proven config, less the credentials that the target has revoked.
+fn boot(targets: &Targets, pool: &MachineConfigPool, builder: &mut Builder) -> Option<String> {
+    let configs = &builder.snapshot.configs;
+    let proven = targets
+        .proven
+        .iter()
+        .rev()
+        .find_map(|name| configs.get(name))?;
+    let target = configs.get(pool.target()?)?;
+    let Some(config) = proven.overlay(target, proven.revoked_by(target)) else {
+        return Some(proven.key());
+    };
+    // If the revocation is all that has failed, a machine would fail on it too.
+    if targets.has_failed(&config.key()) {
+        return Some(proven.key());
+    }
+    target::ensure(pool, &config, builder);
+    Some(config.key())
+}
