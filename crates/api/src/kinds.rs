@@ -32,6 +32,8 @@ pub enum Topic {
     Join,
     /// What a drain would evict: the pods of every namespace.
     Drain,
+    /// The pull secret, which only a render needs.
+    PullSecret,
     /// Kinds with many objects, of which only some namespaces are read.
     Bulk,
 }

@@ -172,6 +172,7 @@ fn stuck_deletions(set: &MachineSet, objects: &Objects, builder: &mut PlanBuilde
     let blocks = [
         "DrainBlocked",
         "WaitingForQuorum",
+        "WaitingForSlot",
         "PreDrainHook",
         "PreTerminateHook",
         "NoProvider",

@@ -10,6 +10,7 @@ mod machines;
 mod node_log;
 mod pools;
 mod removals;
+mod targets;
 mod trust;
 
 use jiff::{SignedDuration, Timestamp};
@@ -72,6 +73,7 @@ pub fn doctor(state: &State) -> Vec<Finding> {
     let blockers = state.blockers(&state.topology());
     let mut found = Vec::from_iter(leaders::findings(state));
     for pool in &pools {
+        found.extend(targets::findings(pool));
         found.extend(pools::findings(pool, &blockers, state));
         found.extend(removals::findings(pool));
         found.extend(drift::finding(pool));
@@ -84,6 +86,7 @@ pub fn doctor(state: &State) -> Vec<Finding> {
     found.extend(trust::findings(state));
     found.extend(load::findings(&pools, state));
     found.extend(removals::outdated(state));
+    found.extend(state.without_effect().into_iter().map(targets::no_effect));
     found.sort_by_key(|finding| finding.severity);
     found
 }

@@ -83,7 +83,12 @@ impl State {
 
 /// The pool's own word on a wait that its Nodes do not show.
 pub(crate) fn reported_wait(pool: &MachineConfigPool) -> Option<&Condition> {
-    let reasons = ["DrainBlocked", "VolumesAttached", "WaitingForQuorum"];
+    let reasons = [
+        "DrainBlocked",
+        "VolumesAttached",
+        "WaitingForQuorum",
+        "WaitingForSlot",
+    ];
     let updating = pool.condition("Updating");
     updating.filter(|condition| condition.holds() && reasons.contains(&condition.reason.as_str()))
 }

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
 use millwright_api::selector::Selector;
+use millwright_api::targets::Targets;
 use millwright_api::{DisruptionPolicies, MachineConfig, MachineConfiguration, keys};
 use millwright_controllers::Node;
 use millwright_controllers::pool::{PoolView, pool_views};
@@ -120,6 +121,8 @@ impl Comparison<'_> {
         match pool.target().map_err(|error| error.to_string()) {
             Ok(target) => {
                 self.roll_out(pool, target.effect, &mut plan);
+                plan.notes
+                    .extend(has_failed(pool, target.effect).filter(|_| !target.pinned));
                 plan.notes.extend(
                     target
                         .pinned
@@ -227,7 +230,7 @@ impl Comparison<'_> {
             is_paused(pool)
                 .then(|| "the pool is paused, so no node starts until it is resumed".into()),
         );
-        notes.extend(pool.holds.iter().cloned());
+        notes.extend(pool.holds.iter().chain(&pool.former_members).cloned());
         let policy = pool.policy();
         notes.extend(policy.canary.map(|canary| {
             format!(
@@ -238,7 +241,7 @@ impl Comparison<'_> {
         notes.extend(
             policy
                 .maintenance
-                .map(|_| "nodes are drained only in the pool's maintenance windows".into()),
+                .map(|_| "nodes are drained only in the pool's maintenance windows; what needs no drain goes ahead".into()),
         );
         let busy = pool.waits.iter().map(|(node, wait)| match self.secrets {
             // A node's own words are the cluster's too.
@@ -248,6 +251,18 @@ impl Comparison<'_> {
         notes.extend(busy.map(|line| format!("{line}; this counts against maxUnavailable")));
         notes
     }
+}
+
+/// Says so if the pool has had a config with this effect, and that has failed.
+fn has_failed(pool: &PoolView, effect: &Effect) -> Option<String> {
+    let targets = Targets::of(pool.pool);
+    let mut configs = targets.failures.iter().map(|failures| &failures.config);
+    let failed =
+        configs.find(|name| targets.has_failed(name) && pool.stored(name) == Some(effect))?;
+    Some(format!(
+        "this is {failed}, which has failed; no node gets it until `millwright rollout retry {}`",
+        pool.pool.name_any()
+    ))
 }
 
 fn is_paused(pool: &PoolView) -> bool {

@@ -12,7 +12,7 @@ use millwright_api::kinds::{Kind, Registered, Topic};
 use millwright_api::rollout_policy::RolloutPolicy;
 use millwright_api::{ControllerConfig, MachineConfig, MachineConfigPool, keys, rendered_for};
 use millwright_controllers::pool::{Objects, PoolRecords, Snapshot};
-use millwright_generate::Dependencies;
+use millwright_generate::{Dependencies, Problem};
 use millwright_manifest::offline::{self, Regenerated};
 use millwright_reconcile::{Cached, Store, Unreadable, WatchEvent};
 use millwright_render::Release;
@@ -45,6 +45,8 @@ pub struct State {
     pub dependencies: Option<Dependencies>,
     /// Likewise, a sentence on each setting that an earlier release's config keeps from its effect.
     pub outdated: BTreeSet<String>,
+    /// Likewise, why each setting that is refused, or that selects no pool, has no effect.
+    pub(crate) unused: Vec<Problem>,
 }
 
 /// `None` for a kind that bears on nothing. A namespace on a cluster-scoped object does not count.
@@ -145,7 +147,15 @@ impl State {
         let generated = offline::regenerate(&self.inputs_of_rendering(), earlier);
         self.dependencies = Some(generated.dependencies.clone());
         self.outdated = generated.outdated.clone();
+        self.unused = generated.unused.clone();
         generated
+    }
+
+    /// Finds what is wrong with its settings, for a command that reads no Secret.
+    pub fn check_settings(&mut self) {
+        self.generate(&Regenerated::default());
+        // None is known to be absent.
+        self.dependencies = None;
     }
 
     fn inputs_of_rendering(&self) -> Vec<Document> {
@@ -217,7 +227,11 @@ impl State {
 
     /// For nodes and pods, take [`Self::copies_of`], or they all stay unpacked.
     pub(crate) fn documents_of<K: Typed>(&self) -> impl Iterator<Item = &Document> {
-        self.of_kind(K::KIND).map(|(_, stored)| stored.document())
+        self.documents(K::KIND)
+    }
+
+    pub(crate) fn documents(&self, kind: Kind) -> impl Iterator<Item = &Document> {
+        self.of_kind(kind).map(|(_, stored)| stored.document())
     }
 
     pub(crate) fn copies_of<K: Typed>(&self) -> impl Iterator<Item = Document> {

@@ -1,17 +1,21 @@
 //! How far each pool has come, and what each unsettled node and machine waits for.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use kube::ResourceExt;
-use millwright_api::Condition;
 use millwright_api::kinds::Kind;
 use millwright_api::machine::Machine as MachineKind;
+use millwright_api::{Condition, MachineConfigPool};
 use millwright_controllers::Node;
-use millwright_controllers::pool::{PoolView, Wait, pool_views};
+use millwright_controllers::pool::{
+    OVERTAKING, PoolView, REVOCATION_UNDONE, Wait, describe_failures, pool_views,
+};
 use serde::Serialize;
 
 use crate::drains::reported_wait;
 use crate::machine::Machine;
-use crate::{Blocker, State, redact};
+use crate::{Blocker, NoEffect, State, redact};
 
 /// A cluster at one moment.
 #[derive(Clone, Debug, Serialize)]
@@ -24,6 +28,8 @@ pub struct Status {
     pub machines: Vec<Unsettled>,
     /// The work that no controller of ours is doing, and why.
     pub idle: Vec<String>,
+    /// The objects that do nothing.
+    pub no_effect: Vec<NoEffect>,
 }
 
 /// One pool.
@@ -59,14 +65,11 @@ pub struct Unsettled {
 /// The status of a cluster.
 pub fn status(state: &State) -> Status {
     let (snapshot, blockers) = (state.snapshot(), state.blockers(&state.topology()));
-    let blockers = |node: &Node| {
-        blockers
-            .get(node.name())
-            .and_then(|blockers| blockers.first())
-            .cloned()
-    };
     let machines = state.documents_of::<MachineKind>().map(Machine);
     Status {
+        no_effect: (state.without_effect().into_iter())
+            .chain(state.idle_health_checks())
+            .collect(),
         idle: crate::leaders::notes(state),
         pools: pool_views(&snapshot, state.now)
             .iter()
@@ -84,7 +87,12 @@ pub fn status(state: &State) -> Status {
     }
 }
 
-fn pool(view: &PoolView, state: &State, blocker: &dyn Fn(&Node) -> Option<Blocker>) -> PoolStatus {
+pub(crate) fn of_pool(view: &PoolView, state: &State) -> PoolStatus {
+    pool(view, state, &state.blockers(&state.topology()))
+}
+
+fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>>) -> PoolStatus {
+    let blocker = |node: &Node| blockers.get(node.name())?.first().cloned();
     let pool = view.pool;
     let is_updated = |node: &Node| node.done() && Some(node.current()) == pool.target();
     let mut nodes = Vec::from_iter(
@@ -131,12 +139,25 @@ fn pool(view: &PoolView, state: &State, blocker: &dyn Fn(&Node) -> Option<Blocke
             .cloned()
             .chain(conditions.map(|condition| redact::message(&condition.message))),
     );
+    let failures = view.failures();
+    let described = failures
+        .iter()
+        .map(|known| describe_failures(known, &pool.name_any()));
+    for note in described
+        .chain(remarks(pool))
+        .chain(view.former_members.clone())
+    {
+        if !notes.iter().any(|said| said.contains(&note)) {
+            notes.push(note);
+        }
+    }
     notes.extend(
         pool.target()
             .is_none()
             .then(|| "it has no target yet; is the controller running?".into()),
     );
     let is_degraded = holds("Degraded").or(holds("RenderDegraded")).is_some()
+        || failures.iter().any(|known| known.failed)
         || view.waits.iter().any(|wait| wait.1.degraded);
     let is_known = state.has_read(Kind::Node);
     let state = match pool.spec.paused {
@@ -155,6 +176,19 @@ fn pool(view: &PoolView, state: &State, blocker: &dyn Fn(&Node) -> Option<Blocke
         notes,
         nodes,
     }
+}
+
+/// What the controller says beside the pool's progress. It takes the configs to tell, and not all
+/// may read those.
+fn remarks(pool: &MachineConfigPool) -> impl Iterator<Item = String> {
+    let conditions = ["Updated", "Updating"].map(|type_| pool.condition(type_));
+    let parts = conditions
+        .into_iter()
+        .flatten()
+        .flat_map(|condition| condition.message.split("; "));
+    parts
+        .filter(|part| part.starts_with(REVOCATION_UNDONE) || part.starts_with(OVERTAKING))
+        .map(redact::message)
 }
 
 fn waiting(node: &Node, wait: &Wait, blocker: Option<Blocker>) -> Unsettled {

@@ -3,6 +3,7 @@
 //! A lint is a row of [`ALL`], a function in a module below, and a line of the table of lints in
 //! `docs/inspecting.md`. `validate`, `plan` and the webhook then run it.
 
+mod files;
 mod ignition;
 mod objects;
 mod overrides;
@@ -63,11 +64,18 @@ pub static ALL: &[Lint] = &[
         check: ignition::ssh_keys,
     },
     Lint {
+        code: "invalid-toml",
+        severity: Severity::Error,
+        explanation: "A file of containerd or CRI-O is not TOML, so the runtime would not start",
+        remedy: "correct the file's contents",
+        check: files::invalid_toml,
+    },
+    Lint {
         code: "invalid-unit",
         severity: Severity::Warning,
-        explanation: "A unit or a drop-in has a line before its first section, which systemd skips",
-        remedy: "begin with a section, and write `contents: |` to keep the line breaks",
-        check: ignition::lines_before_sections,
+        explanation: "A unit or a drop-in has a line before its first section, or a section that systemd does not know",
+        remedy: "begin with a section, spelt as systemd does, and write `contents: |` to keep the line breaks",
+        check: ignition::unit_sections,
     },
     Lint {
         code: NEEDS_SERVER_SIDE_APPLY,
@@ -110,6 +118,13 @@ pub static ALL: &[Lint] = &[
         explanation: "`${NAME}` or `{{ … }}` is left, outside the text of files and units",
         remedy: "fill it in first, as in `envsubst < FILE | millwright validate -`",
         check: placeholders::check,
+    },
+    Lint {
+        code: "read-only-path",
+        severity: Severity::Warning,
+        explanation: "A path is under `/usr`, which an image-based OS cannot write and a package upgrade overwrites",
+        remedy: "put it under /usr/local or /etc, or in the OS image",
+        check: files::read_only_paths,
     },
     Lint {
         code: "same-path",

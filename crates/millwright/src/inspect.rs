@@ -4,6 +4,7 @@ mod doctor;
 mod explain;
 mod page;
 mod plan;
+pub(crate) mod rollout_status;
 mod status;
 mod validate;
 

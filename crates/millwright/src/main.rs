@@ -69,9 +69,11 @@ enum Command {
         after_help = "Example:\n  millwright bootstrap --manifest-dir manifests --dest-dir out"
     )]
     Bootstrap(bootstrap::Args),
-    /// Pause, resume or undo a pool's rollout, or show its history
+    /// Follow, pause, undo or retry a pool's rollout, or show its history
     #[command(subcommand)]
-    #[command(after_help = "Example:\n  millwright rollout undo worker")]
+    #[command(
+        after_help = "Examples:\n  millwright rollout status worker --wait --timeout 1h\n  millwright rollout undo worker"
+    )]
     Rollout(rollout::Command),
     /// Steer one node
     #[command(subcommand)]

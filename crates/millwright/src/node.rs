@@ -37,11 +37,17 @@ pub(crate) async fn run(
         node.failed(),
         "node {name} has not failed, so there is nothing to retry"
     );
-    let patch = json!({"metadata": {"annotations": {keys::RETRY: Timestamp::now()}}});
-    request(nodes.patch(&name, &PatchParams::default(), &Patch::Merge(patch))).await?;
+    retry(&nodes, &name).await?;
     Ok(writeln!(
         std::io::stdout(),
         "Node {name} will try {} again.",
         printable(node.desired())
     )?)
+}
+
+/// Has the node's agent try its desired config again.
+pub(crate) async fn retry(nodes: &Api<core::Node>, name: &str) -> anyhow::Result<()> {
+    let patch = json!({"metadata": {"annotations": {keys::RETRY: Timestamp::now()}}});
+    request(nodes.patch(name, &PatchParams::default(), &Patch::Merge(patch))).await?;
+    Ok(())
 }

@@ -1,5 +1,4 @@
-//! `millwright rollout`. Each command makes at most one write, to the pool, which the controller then
-//! acts on.
+//! `millwright rollout`. A command writes to the pool, and the controller then acts on that.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -9,17 +8,21 @@ use k8s_openapi::api::core::v1 as core;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use millwright_api::history::{self, Pin};
+use millwright_api::targets::Targets;
 use millwright_api::text::printable;
-use millwright_api::{MachineConfig, MachineConfigPool, keys};
+use millwright_api::{MachineConfig, MachineConfigPool, keys, stored};
 use millwright_controllers::pool::{PoolRecords, REMOVAL_NOT_CONFIRMED, confirmations};
 use millwright_render::Effect;
 use millwright_runtime::client::{Connection, request};
 use serde_json::{Value, json};
 
-use crate::connection;
+use crate::inspect::rollout_status;
+use crate::{connection, node};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Show how far a rollout has come, or wait for its end
+    Status(rollout_status::Args),
     /// Start no further node's update; those under way finish
     Pause(PoolArgs),
     /// Go on with a paused rollout
@@ -32,6 +35,8 @@ pub(crate) enum Command {
         #[arg(long)]
         cancel: bool,
     },
+    /// Go on with a target that has failed, if the cause lay elsewhere
+    Retry(PoolArgs),
     /// Say that the removal is meant for which the pool keeps its target, or a deleted pool's nodes
     Confirm(PoolArgs),
     /// List the pool's latest rendered configs, and how many nodes run each
@@ -48,6 +53,8 @@ pub(crate) struct PoolArgs {
 
 pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
     let outcome = match command {
+        Command::Status(args) => return rollout_status::run(args).await,
+        Command::Retry(args) => Pool::open(args).await?.retry().await,
         Command::Pause(args) => Pool::open(args).await?.pause(true).await,
         Command::Resume(args) => Pool::open(args).await?.pause(false).await,
         Command::Undo {
@@ -134,6 +141,9 @@ impl Pool {
             "Pool {name} goes back to {}, and stays there until its MachineConfigs next change.",
             pin.config
         );
+        if !millwright_render::credentials::revoked(&to, &from).is_empty() {
+            output += "\nCredentials that were revoked since stay revoked, unless nothing else is there to undo.";
+        }
         if self.is_paused() {
             output +=
                 &format!("\nIt is paused. To let its nodes move: millwright rollout resume {name}");
@@ -145,6 +155,38 @@ impl Pool {
         self.patch(json!({"metadata": {"annotations": {keys::PIN: null}}}))
             .await?;
         Ok(format!("Pool {} follows its MachineConfigs.", self.name))
+    }
+
+    /// Excuses the failures on the target, and on what overtakes it.
+    async fn retry(&self) -> anyhow::Result<String> {
+        let (name, mut targets) = (&self.name, Targets::of(&self.stored));
+        let degraded = self.stored.condition("NodeDegraded");
+        let is_current = |config: &String| {
+            self.stored.target() == Some(config)
+                || degraded.is_some_and(|condition| condition.message.starts_with(config))
+        };
+        let mut configs = Vec::from_iter(targets.failures.iter().map(|known| known.config.clone()));
+        configs.retain(|config| is_current(config) && targets.excuse(config));
+        ensure!(
+            !configs.is_empty(),
+            "no node has failed on the target of the pool {name}, so there is nothing to retry"
+        );
+        // The controller writes the same annotation.
+        let annotations = json!({keys::TARGETS: stored::encode(&targets)});
+        let version = self.stored.resource_version();
+        self.patch(json!({"metadata": {"resourceVersion": version, "annotations": annotations}}))
+            .await?;
+        let nodes = Api::<core::Node>::all(self.client.clone());
+        for failed in request(nodes.list_metadata(&Default::default())).await? {
+            let from = failed.annotations().get(keys::ROLLED_BACK_FROM);
+            if from.is_some_and(|config| configs.contains(config)) {
+                node::retry(&nodes, &failed.name_any()).await?;
+            }
+        }
+        Ok(printable(&format!(
+            "Pool {name} tries {} again.",
+            configs.join(" and ")
+        )))
     }
 
     /// Confirms only what the pool says that it waits for, so nothing is confirmed unseen.
@@ -210,7 +252,7 @@ impl Pool {
                 .to_owned()
         };
         let pinned = self.stored.annotations().contains_key(keys::PIN);
-        let previous = history::previous(&self.stored);
+        let (previous, targets) = (history::previous(&self.stored), Targets::of(&self.stored));
         let mut rows = vec![row("CONFIG", "TARGET SINCE", "NODES", "")];
         for revision in revisions {
             let config = Some(&revision.config);
@@ -218,9 +260,12 @@ impl Pool {
                 .iter()
                 .filter(|it| it.annotations().get(keys::CURRENT_CONFIG) == config)
                 .count();
+            let has_failed = targets.has_failed(&revision.config);
             let note = match self.stored.target() == Some(&revision.config) {
                 true if pinned => "target, pinned by an undo",
+                true if has_failed => "target, failed",
                 true => "target",
+                false if has_failed => "failed",
                 false if previous.as_ref() == config => "an undo goes back to this",
                 false if revision.abandoned => "abandoned",
                 false => "",

@@ -32,6 +32,11 @@ pub(super) fn answer(nodes: &[&Node], mut slots: Option<&mut Slots>, builder: &m
             }
         } else {
             builder.edit(node).unset(RETIREMENT_WAIT);
+            // The Machine reports the refusal. Its pool does too, if that keeps a rollout from ending.
+            let mut pools = builder.snapshot.pools.iter();
+            if pools.any(|pool| pool.target() == Some(node.desired())) {
+                builder.quorum.refused.remove(node.name());
+            }
         }
     }
 }

@@ -10,6 +10,9 @@ use super::target::{State, ensure, write};
 use super::{PoolEdit, Snapshot};
 use crate::Config;
 
+/// How a pool's condition begins to say that revoked credentials are valid again.
+pub const REVOCATION_UNDONE: &str = "a revocation is undone";
+
 /// The state of the target, if the pool is pinned. An undo does not wait for inputs to settle, so
 /// there may be no render yet.
 pub(super) fn follow(
@@ -111,7 +114,7 @@ pub(super) fn undone_revocation(
         let (config, newest) = (snapshot.configs.get(name)?, newest(pool, snapshot)?);
         let revoked = Some(config.revoked_by(newest)).filter(|parts| !parts.is_empty())?;
         Some(format!(
-            "a revocation is undone: {name} holds credentials that {} has revoked, of {}",
+            "{REVOCATION_UNDONE}: {name} holds credentials that {} has revoked, of {}",
             newest.key(),
             millwright_api::text::first_few(revoked, 5, ", ")
         ))

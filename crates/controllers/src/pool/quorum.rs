@@ -58,12 +58,9 @@ impl<'a> Quorum<'a> {
         }
     }
 
-    /// The same, for its Machine's deletion, which reports a refusal itself.
+    /// The same, for its Machine's deletion.
     pub(super) fn take_for_deletion(&mut self, node: &Node) -> bool {
-        let is_taken =
-            (self.is_size_stored || !node.is_control_plane()) && self.take(node, Stage::Claim);
-        self.refused.remove(node.name());
-        is_taken
+        (self.is_size_stored || !node.is_control_plane()) && self.take(node, Stage::Claim)
     }
 }
 

@@ -30,6 +30,8 @@ const NAMED: usize = 5;
 const LONGEST_MESSAGE: usize = 8192;
 /// The least time from one write of a status to the next, if that only reports progress.
 const PACE: SignedDuration = SignedDuration::from_secs(5);
+/// How a pool's condition begins to name a config that overtakes the target.
+pub const OVERTAKING: &str = "the changes that need no drain go ahead as";
 const FINE: &str = "AsExpected";
 
 /// What the rest of a pool's plan has found.
@@ -154,9 +156,7 @@ fn of_overtaking(ahead: &Overtaking) -> String {
         Some(Hold::Soak(until)) => format!(", and soak until {until:.0}"),
         _ => String::new(),
     };
-    format!(
-        "the changes that need no drain go ahead as {config}, which {updated} of {total} nodes run{wait}"
-    )
+    format!("{OVERTAKING} {config}, which {updated} of {total} nodes run{wait}")
 }
 
 /// Says why the pools stand still, if that is because there is no CRD to list their configs under.

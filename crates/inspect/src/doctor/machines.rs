@@ -269,17 +269,7 @@ fn strays(state: &State) -> Vec<Finding> {
 }
 
 fn health_check(check: &Document) -> Option<Finding> {
-    let decoded = check.decode::<MachineHealthCheck>().ok();
-    let is_off =
-        decoded.is_some_and(|check| check.object.validate().is_ok_and(|rules| rules.is_off()));
-    let evidence = match check
-        .condition("Valid", "False")
-        .or(check.condition("RemediationAllowed", "False"))
-        .or(check.condition("Effective", "False"))
-    {
-        _ if is_off => "spec.maxUnhealthy is zero".into(),
-        message => redact::message(message?),
-    };
+    let evidence = crate::no_effect::why_idle(check)?;
     let finding = Finding::new(
         Warning,
         "health-check-cannot-act",

@@ -76,6 +76,11 @@ fn held(pool: &str, updating: &Condition, is_overdue: bool) -> Finding {
             "A control plane node is updated only while the others keep the quorum.",
             "kubectl get nodes",
         ),
+        "WaitingForSlot" => (
+            "no-free-slot",
+            "Updates and the deletions of Machines share the pool's maxUnavailable.",
+            "# bring back a node that holds a slot, or raise maxUnavailable",
+        ),
         "VolumesAttached" => (
             "drain-blocked",
             "A node reboots only once the volumes of its pods are detached.",
@@ -175,7 +180,7 @@ fn stuck(
                 .because("Its agent is not running, or cannot reach the API server. The node counts against maxUnavailable.")
                 .fix("# on the node: systemctl status millwright-agent; on OpenShift, read the log of its machine-config-daemon pod")
         }
-        "NodeUnavailable" => unavailable(node, pool, state).evidence(evidence),
+        "NodeUnavailable" | "Unhealthy" => unavailable(node, pool, state).evidence(evidence),
         _ if wait.degraded
             || (slow.is_some()
                 && node.get(keys::STEP_STARTED).is_empty()
@@ -273,7 +278,7 @@ fn unavailable(node: &Node, pool: &PoolView, state: &State) -> Finding {
                 word(machine)
             ));
     }
-    if node.unhealthy.is_none() {
+    if node.unhealthy.is_none() && node.unschedulable {
         return finding.fix(format!("kubectl uncordon {}", word(name)));
     }
     let document = state.get(Kind::Node, name);

@@ -73,7 +73,11 @@ pub(super) async fn run(
         machine.connect().await?;
         machine.install(user_data).await?;
         machine.clear_cgroup().await?;
-        while machine.boot().await? {}
+        while machine.boot().await? {
+            // No change that a machine has made to its network outlasts a reboot.
+            machine.disconnect().await;
+            machine.connect().await?;
+        }
         Ok(())
     };
     let outcome = tokio::select! {
@@ -117,6 +121,13 @@ impl Machine<'_> {
             ip(&args).await?;
         }
         Ok(())
+    }
+
+    async fn disconnect(&self) {
+        // These are missing if the machine was stopped while they were being made. The link would go
+        // with the namespace, but perhaps too late for the slot's next user.
+        let _ = ip(&format!("link delete v{}", self.slot)).await;
+        let _ = ip(&format!("netns delete {}", self.name)).await;
     }
 
     fn pod_network(&self) -> String {
@@ -254,10 +265,7 @@ impl Machine<'_> {
 
     async fn destroy(&self) -> Result<()> {
         self.clear_cgroup().await?;
-        // These are missing if the machine was stopped while they were being made. The link would go
-        // with the namespace, but perhaps too late for the slot's next user.
-        let _ = ip(&format!("link delete v{}", self.slot)).await;
-        let _ = ip(&format!("netns delete {}", self.name)).await;
+        self.disconnect().await;
         // ostree makes the deployments of a running system immutable.
         let deployments = self.dir.join("sysroot/ostree/deploy/node/deploy");
         for deployment in names_in(&deployments)

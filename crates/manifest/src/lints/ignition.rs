@@ -70,26 +70,49 @@ pub(super) fn decimal_modes(objects: &Objects, findings: &mut Findings) {
     }
 }
 
-pub(super) fn lines_before_sections(objects: &Objects, findings: &mut Findings) {
-    let is_setting = |line: &str| !line.is_empty() && !line.starts_with(['#', ';']);
+/// See <https://www.freedesktop.org/software/systemd/man/latest/systemd.unit.html>.
+pub(super) fn unit_sections(objects: &Objects, findings: &mut Findings) {
     for config in objects.configs {
         for path in ["systemd.units.contents", "systemd.units.dropins.contents"] {
             for At { field, value } in values(&config.document, path) {
-                let mut lines = value
-                    .as_str()
-                    .unwrap_or_default()
-                    .lines()
-                    .map(str::trim)
-                    .zip(1..);
-                let first = lines.find(|(line, _)| is_setting(line));
-                if let Some((_, number)) = first.filter(|(line, _)| !line.starts_with('[')) {
-                    let message =
-                        format!("its line {number} is in no [Section], so systemd skips it");
+                if let Some(message) = skipped_line(value.as_str().unwrap_or_default()) {
                     findings.add(&config.document, &field, message);
                 }
             }
         }
     }
+}
+
+fn skipped_line(unit: &str) -> Option<String> {
+    const SECTIONS: &str =
+        "Unit Install Service Socket Mount Automount Swap Path Timer Slice Scope Target Device";
+    let (mut is_in_section, mut is_continued) = (false, false);
+    for (line, number) in unit.lines().map(str::trim).zip(1..) {
+        if line.starts_with(['#', ';'])
+            || std::mem::replace(&mut is_continued, line.ends_with('\\'))
+        {
+            continue;
+        }
+        match line
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'))
+        {
+            Some(name)
+                if !name.starts_with("X-") && !SECTIONS.split(' ').any(|known| known == name) =>
+            {
+                return Some(format!(
+                    "its line {number} begins a section that systemd does not know, and skips"
+                ));
+            }
+            None if !is_in_section && !line.is_empty() && !line.starts_with('[') => {
+                return Some(format!(
+                    "its line {number} is in no [Section], so systemd skips it"
+                ));
+            }
+            _ => is_in_section |= !line.is_empty(),
+        }
+    }
+    None
 }
 
 /// sshd skips a line that it cannot read, so a bad key shows only when it is needed.

@@ -17,10 +17,14 @@ use crate::Diagnostics;
 pub struct Regenerated {
     /// The generated configs.
     pub configs: Vec<MachineConfig>,
+    /// The names of the stored configs that stay as they are, since their settings are unusable.
+    pub kept: BTreeSet<String>,
     /// Which settings the nodes depend on.
     pub dependencies: Dependencies,
     /// A sentence on each setting that an earlier release's config keeps from its effect.
     pub outdated: BTreeSet<String>,
+    /// Why each setting that is refused, or that selects no pool, has no effect.
+    pub unused: Vec<Problem>,
     /// What is wrong with the settings.
     pub diagnostics: Diagnostics,
     /// The fields of the ControllerConfig that follow an input of that state, and go with it.
@@ -70,6 +74,8 @@ pub fn regenerate(documents: &[Document], earlier: &Regenerated) -> Regenerated 
         outdated: outdated
             .map(|warning| format!("{} {}", warning.object, warning.error.message))
             .collect(),
+        kept: generated.kept,
+        unused: generated.problems,
         diagnostics,
         derived_from: derived
             .and_then(|config| config.annotations().get(keys::DERIVED_FROM).cloned()),

@@ -66,8 +66,7 @@ fn follow_ups(state: &State, topics: &[Topic]) -> Vec<Query> {
         queries.extend(
             Inputs::NAMESPACES.map(|namespace| Query::of(Kind::ConfigMap, Some(namespace))),
         );
-        // Only a render needs it.
-        if !topics.contains(&Topic::Join) {
+        if topics.contains(&Topic::PullSecret) {
             queries.push(Query {
                 fields: format!("metadata.name={}", PULL_SECRET.name),
                 ..Query::of(Kind::Secret, Some(PULL_SECRET.namespace))

@@ -39,9 +39,7 @@ pub(crate) struct Args {
 
 pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     let mut state = crate::input::read_state(&args.paths, &args.connection.into(), TOPICS).await?;
-    state.generate(&Default::default());
-    // No Secret has been read, so none is known to be absent.
-    state.dependencies = None;
+    state.check_settings();
     let read = [
         (Kind::MachineConfigPool, "pool"),
         (Kind::Node, "node"),

@@ -1,5 +1,6 @@
 //! What a command prints. All text passes through here, so none of it can drive a terminal.
 
+use std::collections::BTreeSet;
 use std::fmt::Write as _;
 use std::io::{IsTerminal, Write as _};
 
@@ -7,7 +8,7 @@ use millwright_api::text::{printable, printable_json};
 use millwright_inspect::State;
 use millwright_manifest::Severity;
 
-use super::Failed;
+use super::{Failed, Format};
 
 /// The parameters of an SGR escape.
 #[derive(Clone, Copy, PartialEq)]
@@ -91,6 +92,36 @@ impl Page {
             return Err(Failed.into());
         }
         Ok(printed?)
+    }
+}
+
+/// Shows one page after another: on a terminal in place, and in a pipe as the lines that are new.
+pub(super) struct Screen {
+    format: Format,
+    shown: String,
+}
+
+impl Screen {
+    pub(super) fn new(format: Format) -> Self {
+        let shown = String::new();
+        Self { format, shown }
+    }
+
+    pub(super) fn show(&mut self, mut page: Page) -> anyhow::Result<()> {
+        if page.text == self.shown {
+            return Ok(());
+        }
+        let before = std::mem::replace(&mut self.shown, page.text.clone());
+        match self.format {
+            Format::Json => {}
+            Format::Text if is_terminal() => page.text.insert_str(0, "\x1b[H\x1b[J"),
+            Format::Text => {
+                let before = BTreeSet::from_iter(before.split_inclusive('\n'));
+                let lines = self.shown.split_inclusive('\n');
+                page.text = lines.filter(|line| !before.contains(line)).collect();
+            }
+        }
+        page.finish(false)
     }
 }
 

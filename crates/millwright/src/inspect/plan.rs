@@ -103,7 +103,13 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     let is_live = args.origin.from.is_empty();
     let mut before = args
         .origin
-        .read(&[Topic::Rollout, Topic::Config, Topic::Setting, Topic::Drain])
+        .read(&[
+            Topic::Rollout,
+            Topic::Config,
+            Topic::Setting,
+            Topic::PullSecret,
+            Topic::Drain,
+        ])
         .await?;
     input::require_pools(&before)?;
     let mut after = before.clone();

@@ -1,6 +1,5 @@
 //! `millwright status`.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use millwright_api::kinds::Topic;
@@ -8,7 +7,7 @@ use millwright_inspect::{PoolStatus, State, Unsettled, status};
 use millwright_runtime::client::Connection;
 use serde_json::json;
 
-use super::page::{BOLD, GREEN, PLAIN, Page, RED, YELLOW, is_terminal};
+use super::page::{BOLD, GREEN, PLAIN, Page, RED, Screen, YELLOW, is_terminal};
 use super::{Format, Origin};
 use crate::input;
 
@@ -18,6 +17,8 @@ pub(super) const EXAMPLES: &str = "Examples:
 
 const TOPICS: &[Topic] = &[Topic::Rollout, Topic::Machine];
 const REFRESH: Duration = Duration::from_secs(2);
+/// The configs and settings are far larger, so they are read only once in so many refreshes.
+const REFRESHES_PER_INPUTS: usize = 15;
 const BAR: usize = 24;
 /// A long queue would push what is under way off the screen.
 const MAX_QUEUED: usize = 5;
@@ -35,50 +36,56 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<()> {
+    let (paths, connection) = (args.origin.from, args.origin.connection.into());
+    let mut state = input::read_state(&paths, &connection, TOPICS).await?;
+    let inputs = match &paths[..] {
+        [] => read_inputs(&connection).await,
+        _ => State::default(),
+    };
+    let first = page(&mut state, &inputs, args.output);
     if args.watch {
-        return watch(&args.origin.connection.into(), args.output).await;
+        return watch(first, inputs, &connection, args.output).await;
     }
-    let state = args.origin.read(TOPICS).await?;
-    page(&state, args.output).finish(!state.not_checked.is_empty())
+    first.finish(!state.not_checked.is_empty())
+}
+
+/// The configs and settings, or none of them. Configs hold secrets, so not all who may see the
+/// status may read them.
+async fn read_inputs(connection: &Connection) -> State {
+    let inputs = input::read_state(&[], connection, &[Topic::Config, Topic::Setting]).await;
+    let inputs = inputs.ok().filter(|inputs| inputs.not_checked.is_empty());
+    inputs.unwrap_or_default()
 }
 
 /// Only the first read may fail: the API server is often away during a rollout of the control plane.
-async fn watch(connection: &Connection, format: Format) -> anyhow::Result<()> {
-    let mut now = page(&input::read_state(&[], connection, TOPICS).await?, format);
-    let mut shown = String::new();
-    loop {
-        if now.text != shown {
-            let mut events = Page::default();
-            events.text = match format {
-                Format::Json => now.text.clone(),
-                Format::Text if is_terminal() => format!("\x1b[H\x1b[J{}", now.text),
-                Format::Text => changed_lines(&shown, &now.text),
-            };
-            events.finish(false)?;
-            shown.clone_from(&now.text);
-        }
+async fn watch(
+    first: Page,
+    mut inputs: State,
+    connection: &Connection,
+    format: Format,
+) -> anyhow::Result<()> {
+    let mut screen = Screen::new(format);
+    screen.show(first)?;
+    for refresh in 1.. {
         tokio::time::sleep(REFRESH).await;
-        match input::read_state(&[], connection, TOPICS).await {
-            Ok(state) => now = page(&state, format),
-            Err(error) => {
-                let mut state = State::default();
-                state
-                    .not_checked
-                    .insert("the cluster".into(), error.root_cause().to_string());
-                now = page(&state, format);
-            }
+        if refresh % REFRESHES_PER_INPUTS == 0 {
+            inputs = read_inputs(connection).await;
         }
+        screen.show(match input::read_state(&[], connection, TOPICS).await {
+            Ok(mut state) => page(&mut state, &inputs, format),
+            Err(error) => {
+                let (mut state, why) = (State::default(), error.root_cause().to_string());
+                state.not_checked.insert("the cluster".into(), why);
+                page(&mut state, &State::default(), format)
+            }
+        })?;
     }
+    Ok(())
 }
 
-fn changed_lines(old: &str, new: &str) -> String {
-    let old = BTreeSet::from_iter(old.split_inclusive('\n'));
-    new.split_inclusive('\n')
-        .filter(|line| !old.contains(line))
-        .collect()
-}
-
-fn page(state: &State, format: Format) -> Page {
+fn page(state: &mut State, inputs: &State, format: Format) -> Page {
+    state.add_all(inputs.clone());
+    state.check_settings();
     let status = status(state);
     if let Format::Json = format {
         let mut all = json!({"pools": status.pools, "machines": status.machines, "notChecked": state.not_checked});
@@ -87,6 +94,9 @@ fn page(state: &State, format: Format) -> Page {
         }
         if !status.nodes_in_no_pool.is_empty() {
             all["nodesInNoPool"] = json!(status.nodes_in_no_pool);
+        }
+        if !status.no_effect.is_empty() {
+            all["noEffect"] = json!(status.no_effect);
         }
         return Page::json(&all);
     }
@@ -110,6 +120,9 @@ fn page(state: &State, format: Format) -> Page {
         .machines
         .iter()
         .for_each(|machine| unsettled("machine", machine, &mut page));
+    for object in &status.no_effect {
+        page.line(YELLOW, object.to_string());
+    }
     if status.pools.is_empty() && state.not_checked.is_empty() {
         page.line(PLAIN, "There is no MachineConfigPool.");
     }
@@ -117,7 +130,7 @@ fn page(state: &State, format: Format) -> Page {
     page
 }
 
-fn pool(pool: &PoolStatus, width: usize, page: &mut Page) {
+pub(super) fn pool(pool: &PoolStatus, width: usize, page: &mut Page) {
     let style = match pool.state {
         "updated" => GREEN,
         "degraded" => RED,

@@ -25,6 +25,7 @@ mod proxy;
 mod removals;
 mod rollout;
 mod rollout_commands;
+mod rollout_status;
 mod safety;
 mod scaling;
 mod server;

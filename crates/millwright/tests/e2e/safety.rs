@@ -4,6 +4,7 @@ mod admission;
 mod files;
 mod first_boot;
 mod folders;
+mod late;
 mod os;
 mod state;
 

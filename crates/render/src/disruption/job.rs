@@ -63,14 +63,17 @@ impl Job {
     }
 }
 
-/// In the words of the policy that asks for it.
+/// A default policy's job names no unit, since the machine decides which that is.
 impl fmt::Display for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.clone().into() {
-            StoredJob::DaemonReload => f.write_str("daemon-reload"),
-            StoredJob::Reload(unit, _) => write!(f, "reload {}", printable(&unit)),
-            StoredJob::Restart(unit, _) => write!(f, "restart {}", printable(&unit)),
-            StoredJob::Stop(unit) => write!(f, "stop {}", printable(&unit)),
+        match self {
+            Self::DaemonReload => f.write_str("daemon-reload"),
+            Self::Reload(unit) => write!(f, "reload {}", printable(unit)),
+            Self::Restart(unit) => write!(f, "restart {}", printable(unit)),
+            Self::Stop(unit) => write!(f, "stop {}", printable(unit)),
+            Self::ReloadRuntime => f.write_str("reload the container runtime"),
+            Self::RestartRuntime => f.write_str("restart the container runtime"),
+            Self::UpdateTrust => f.write_str("update the trust store"),
         }
     }
 }

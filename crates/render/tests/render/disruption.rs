@@ -1,7 +1,6 @@
 //! What each kind of change costs.
 
 use millwright_api::MachineConfiguration;
-use millwright_render::disruption::Action;
 use millwright_render::effect::{Contents, Entry, Kind, Owner, Unit, User};
 use millwright_render::{Disruption, Effect, Job, disruption};
 use serde_json::{Value, json};
@@ -39,12 +38,8 @@ fn under(policy: &Value, from: &Effect, to: &Effect) -> Disruption {
     disruption(from, to, &object.policies())
 }
 
-/// A `?` marks a job that uses whichever container runtime the machine has.
 fn actions(disruption: &Disruption) -> String {
-    let steps = disruption.steps.iter().map(|step| match &step.action {
-        Action::Run(job @ (Job::ReloadRuntime | Job::RestartRuntime)) => format!("{job}?"),
-        action => action.to_string(),
-    });
+    let steps = disruption.steps.iter().map(|step| step.action.to_string());
     steps.collect::<Vec<_>>().join(", ")
 }
 
@@ -74,13 +69,16 @@ fn each_change_takes_its_policy_whether_it_adds_or_removes() {
         ("/etc/containerd/certs.d/quay.io/hosts.toml", "none"),
         (
             "/etc/containers/registries.conf.d/99-millwright.conf",
-            "drain, reload crio.service?",
+            "drain, reload the container runtime",
         ),
         (
             "/etc/containers/registries.conf.d/zz-millwright-search.conf",
-            "reload crio.service?",
+            "reload the container runtime",
         ),
-        ("/etc/containers/policy.json", "reload crio.service?"),
+        (
+            "/etc/containers/policy.json",
+            "reload the container runtime",
+        ),
         ("/etc/crio/policies/a", "restart crio.service"),
         ("/etc/app/static/logo", "none"),
         ("/etc/app/a /etc/app/b keys", "restart app.service"),
@@ -192,7 +190,7 @@ fn registries_drain_unless_only_digest_mirrors_and_search_registries_are_added()
         let drain = if drains { "drain, " } else { "" };
         assert_eq!(
             actions(&under(&json!({}), &from, &to)),
-            format!("{drain}reload crio.service?")
+            format!("{drain}reload the container runtime")
         );
     }
 }

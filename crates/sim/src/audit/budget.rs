@@ -46,7 +46,9 @@ impl World {
         };
         let is_taken_out = actor.is_ours() && node.is_cordoned() && before.can_take_pods();
         // A node that has failed goes back by itself, and waits for no slot.
-        let is_its_own_wish = !node.is_retiring() && node.current() == node.desired();
+        let is_its_own_wish = !node.is_retiring()
+            && before.current() == before.desired()
+            && before.annotation(keys::DESIRED_DRAIN).starts_with("drain-");
         let may_seem_down = actor == Actor::Provider && self.audit.budget.seen_down.contains(name);
         let is_excused = may_seem_down || !self.audit.pools.has_same_pools();
         let pool = self

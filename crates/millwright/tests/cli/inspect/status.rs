@@ -103,3 +103,24 @@ fn a_controller_that_has_been_dead_for_days_is_an_error() {
         run.out
     );
 }
+
+#[test]
+fn a_failed_target_is_traced_to_its_config_though_its_nodes_are_gone() {
+    let node = json!({"name": "worker-9", "why": "was deleted during its soak"});
+    let failures = json!({"config": NEW, "failed": true, "changed": ["80-late"], "nodes": [node]});
+    let targets = json!({"v1": {"failures": [failures]}}).to_string();
+    let failed = json!({"metadata": {"annotations": {keys::TARGETS: targets}}});
+    let objects = [healthy(), vec![with(pool("worker", NEW), failed)]].concat();
+    let folder = super::must_gather::must_gather(&objects);
+    let (status, doctor) = (folder.run("status --from g"), folder.run("doctor g"));
+    assert!(status.out.contains("0/3  degraded") && doctor.code == 1);
+    for output in [status.out, doctor.out] {
+        for words in [
+            "80-late",
+            "node worker-9 was deleted",
+            "millwright rollout undo worker",
+        ] {
+            assert!(output.contains(words), "{output}");
+        }
+    }
+}

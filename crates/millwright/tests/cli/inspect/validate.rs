@@ -93,6 +93,7 @@ fn what_bites_has_a_code_and_what_is_meant_has_none() {
     };
     let machine = |value| machine_api("Machine", json!({"providerSpec": {"value": value}}));
     let aws = "AWSMachineProviderConfig";
+    let file = |path, text| config("a", "worker", files(&[(path, text)]));
     let below = config("b", "worker", files(&[("/etc/motd/a", "")]));
     for (objects, expected) in [
         (
@@ -122,6 +123,22 @@ fn what_bites_has_a_code_and_what_is_meant_has_none() {
         (vec![unit("[Service]\nExecStart=/bin/a ${B}\n")], ""),
         (vec![unit("ExecStart=/bin/a\n")], "invalid-unit"),
         (vec![unit("[Service\n")], "invalid-unit"),
+        (vec![unit("[Servce]\nExecStart=/bin/a\n")], "invalid-unit"),
+        (vec![unit("[X-Mine]\nA=b \\\n  [c]\n")], ""),
+        (
+            vec![file("/etc/containerd/conf.d/a.toml", "[[[ a")],
+            "invalid-toml",
+        ),
+        (
+            vec![file("/etc/containerd/conf.d/a.toml", "[a]\r\nb = 1")],
+            "",
+        ),
+        (
+            vec![file("/etc/crio/crio.conf.d/a", "b = c")],
+            "invalid-toml",
+        ),
+        (vec![file("/usr/bin/a", "")], "read-only-path"),
+        (vec![file("/usr/local/bin/a", "")], ""),
         (vec![set("a"), check("a", "40%")], ""),
         (vec![set("b")], "no-match"),
         (
