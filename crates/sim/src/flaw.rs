@@ -104,11 +104,8 @@ impl Flaw {
             }
             (Self::ForgetfulPool, Actor::Pools, Kind::MachineConfigPool) => {
                 let record = stored::decode(object.annotation(keys::TARGETS)).ok();
-                record.map(|record: Targets| {
-                    let record = Targets {
-                        failures: Vec::new(),
-                        ..record
-                    };
+                record.map(|mut record: Targets| {
+                    record.failures.iter_mut().for_each(|known| known.excuse());
                     json!({"annotations": {keys::TARGETS: stored::encode(&record)}})
                 })
             }

@@ -80,8 +80,10 @@ fn is_gone(
 ) -> bool {
     let missing = scope.machine.condition(INSTANCE_EXISTS);
     match observed {
-        InstanceObservation::NotLaunched | InstanceObservation::Foreign => true,
-        InstanceObservation::Gone => {
+        InstanceObservation::NotLaunched if scope.parsed.record.is_none() => true,
+        InstanceObservation::Foreign => true,
+        // That a launch on record has made nothing is otherwise known only until a restart.
+        InstanceObservation::NotLaunched | InstanceObservation::Gone => {
             scope.conditions.set(
                 INSTANCE_EXISTS,
                 false,

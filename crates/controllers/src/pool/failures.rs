@@ -27,6 +27,7 @@ pub const TARGET_FAILED: &str = "TargetFailed";
 /// How many nodes are kept for each config.
 const MOST_NODES: usize = 20;
 const NAMED: usize = 5;
+const OVERDUE: &str = "has not returned from its update";
 
 /// What has happened to a node, and whether that alone fails its config.
 type Symptom = (&'static str, bool);
@@ -43,6 +44,9 @@ pub(super) fn note(
     let trusted = pool.target().filter(|_| targets.trusts_target(pool));
     let can_fail = |config: &str| rendered_for(config) == Some(&name) && Some(config) != trusted;
     follow_retries(targets, pool, builder);
+    targets
+        .failures
+        .retain(|failures| !was_only_slow(failures, snapshot));
     let present = members.iter().chain(&slots.moved).map(|node| (*node, None));
     let departed = snapshot.departures.iter();
     for (node, deleted) in present.chain(departed.map(|(node, at)| (node, Some(at)))) {
@@ -76,6 +80,17 @@ pub(super) fn note(
     let failed = targets.failures.iter().filter(|config| config.failed);
     let failed = BTreeSet::from_iter(failed.map(|failures| failures.config.clone()));
     targets.proven.retain(|config| !failed.contains(config));
+}
+
+/// Whether all that speaks against a config is nodes that were overdue, and now serve on it.
+fn was_only_slow(failures: &Failures, snapshot: &Snapshot) -> bool {
+    failures.nodes.iter().all(|failure| {
+        let node = snapshot.nodes.get(&failure.name);
+        let node = node.filter(|node| node.version.uid == failure.uid && failure.why == OVERDUE);
+        node.is_some_and(|node| {
+            node.done() && node.current() == failures.config && node.kubelet_ready()
+        })
+    })
 }
 
 /// `node retry` has the config tried again. A node that is excused can fail anew once it is well.
@@ -122,7 +137,7 @@ fn symptom(
         let allowed = REBOOT_DEADLINE.max(node.rollback_deadline().unwrap_or_default() * 2);
         let began = node.step_started().filter(|_| !node.request_open())?;
         let is_overdue = !node.failed() && builder.reached(later(began, allowed));
-        return is_overdue.then_some(("has not returned from its update", true));
+        return is_overdue.then_some((OVERDUE, true));
     }
     if node.current() != node.desired() {
         return None;

@@ -24,6 +24,7 @@ use crate::disruption::{budget, has_begun, holds_slot, is_changing, is_updating}
 /// How long the slot of a deleted Node stays taken, since its kubelet may register it again.
 const DELETED_NODE_GRACE: SignedDuration = SignedDuration::from_mins(5);
 const NAMED: usize = 5;
+const UNANSWERED: &str = "is being cordoned";
 
 /// How far a holder has left service. Each step waits only for the holders that have come as far,
 /// so that no two wait for each other.
@@ -166,7 +167,10 @@ impl<'a> Slots<'a> {
     pub(super) fn refusal(&self, node: &Node, beside: Claim) -> Option<String> {
         let others = self.holders.iter();
         let others = others.filter(|(name, holder)| holder.0 >= beside && *name != node.name());
-        if self.claim_of(node) == Some(Claim::Out) || others.clone().count() < self.limit {
+        // A cordon that got no answer may have been lost, and is then asked for anew.
+        let own = self.holders.get(node.name());
+        let is_out = own.is_some_and(|(claim, why)| *claim == Claim::Out && *why != UNANSWERED);
+        if is_out || others.clone().count() < self.limit {
             return None;
         }
         let named = others.map(|(name, (_, why))| format!("node {name} {why}"));
@@ -207,9 +211,7 @@ fn holder(node: &Node, builder: &Builder) -> Option<(Claim, &'static str)> {
         Some(trouble) => (Claim::Out, trouble),
         None if node.unschedulable && node.wants_drain() => (Claim::Out, "is being drained"),
         None if node.unschedulable => (Claim::Out, "is cordoned"),
-        None if write.is_some_and(|write| write.desired.is_none()) => {
-            (Claim::Out, "is being cordoned")
-        }
+        None if write.is_some_and(|write| write.desired.is_none()) => (Claim::Out, UNANSWERED),
         None if builder.snapshot.is_starting(node) => (Claim::Started, "is being updated"),
         None if node.done() => return None,
         None if is_updating(node) && !node.failed() && !node.is_retirement_requested() => {

@@ -104,7 +104,8 @@ impl World {
                 .meta("deletionTimestamp")
                 .parse()
                 .is_ok_and(|ends: Timestamp| ends <= by);
-            let is_static = !pod.annotation("kubernetes.io/config.mirror").is_empty();
+            let is_static =
+                pod.json["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_string();
             let has_finished = ["Succeeded", "Failed"]
                 .iter()
                 .any(|phase| pod.json["status"]["phase"] == *phase);

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod agent;
+mod containment;
 mod deleted_pools;
 mod drain;
 mod economy;

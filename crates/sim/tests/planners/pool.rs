@@ -332,9 +332,10 @@ fn a_node_keeps_its_slot_while_the_write_that_starts_it_is_in_flight() {
     world.apply(config("a", "worker", "x"));
     world.run_for(10);
     world.edit_pool("worker", |pool| pool.spec.paused = Some(false));
+    // The first pass lists the nodes on the pool, and the next ends with the start of n0.
+    world.control();
     world.make(Move::Reconcile(Actor::Pools, usize::MAX));
-    // The plan ends with the start of n0 and the taint of n1.
-    let start = world.pending(Actor::Pools) - 2;
+    let start = world.pending(Actor::Pools) - 1;
     world.make(Move::Step(Actor::Pools, start, Delivery::RequestDelayed));
     // A node with a zone goes before those without.
     world.edit_node("n1", |node| {
