@@ -5,13 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use millwright_api::MachineConfigPool;
+use millwright_api::{MachineConfigPool, history};
 use millwright_reconcile::Cached;
 use millwright_render::credentials::is_credential;
 use millwright_render::disruption::{causes, drains};
 use millwright_render::{Effect, Subject};
 
 use super::builder::Builder;
+use super::rollout::Overtaking;
+use super::roster::Roster;
 use super::window::WindowCheck;
 use super::{Snapshot, disruption, target};
 use crate::{Config, Node};
@@ -46,6 +48,27 @@ pub(super) fn groups<'a>(
         }
     }
     groups
+}
+
+/// The configs that have overtaken, and that every node which was to get them runs.
+pub(super) fn finished(
+    pool: &MachineConfigPool,
+    nodes: &[&Node],
+    roster: &Roster,
+) -> impl Iterator<Item = Overtaking> {
+    let targets = history::revisions(pool);
+    let configs = roster.nodes.keys();
+    let configs = configs.filter(move |config| targets.iter().all(|it| it.config != **config));
+    configs.filter_map(|config| {
+        let runs_it = |node: &&&Node| node.desired() == config && node.current() == config;
+        let total = nodes.iter().filter(runs_it).count();
+        (total > 0 && pool.reached() != Some(config)).then(|| Overtaking {
+            config: config.clone(),
+            updated: total,
+            total,
+            hold: None,
+        })
+    })
 }
 
 fn with_small_changes(

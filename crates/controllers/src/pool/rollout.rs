@@ -120,6 +120,10 @@ impl Rollout<'_, '_> {
             hold: self.plan_group(&group, hold, &mut windows, &mut roster),
             overtaking: Vec::new(),
         };
+        if matches!(progress.hold, Some(Hold::Window(_))) {
+            let finished = overtake::finished(pool, &group.nodes, &self.slots.roster);
+            progress.overtaking.extend(finished);
+        }
         for (config, nodes) in &ahead {
             let group = self.group(config, nodes.clone(), false);
             let hold = snapshot

@@ -47,12 +47,12 @@ async fn a_wait_ends_once_all_that_was_applied_is_on_every_node_or_gives_the_cau
     assert!(lines.ends_with("The rollout is complete.\n"), "{lines}");
     assert_eq!(cluster.files("/etc/a"), vec![Some("a".into()); 2]);
 
-    let spec = json!({"kubeletConfig": {"maxPods": 77}});
-    let setting = for_workers("KubeletConfig", "pods", spec);
-    cluster.apply(&setting).await;
+    let mirrors = json!([{"source": "a.invalid/b", "mirrors": ["m.invalid/b"]}]);
+    let spec = json!({"imageDigestMirrors": mirrors});
+    let mirror = object(CONFIG_API, "ImageDigestMirrorSet", "m", spec);
+    cluster.apply(&mirror).await;
     cluster.millwright(WAIT).await.unwrap();
-    let files = cluster.files(millwright_api::paths::KUBELET_CONFIG);
-    assert!(files.iter().all(|it| it.as_ref().unwrap().contains("77")));
+    assert!(cluster.all_have("registries.conf").await);
 
     cluster.kill_controller().await.unwrap();
     cluster.apply(&file_config("50-a", "/etc/a", "b")).await;
@@ -87,10 +87,9 @@ async fn objects_with_no_effect_are_named_and_a_refused_setting_fails_a_wait() {
     policy["metadata"]["name"] = json!("workers");
     let mut config = file_config("50-a", "/etc/a", "a");
     config["metadata"]["labels"][keys::ROLE] = json!("wroker");
-    let mirrors = json!([{"source": "a.invalid/b/c", "mirrors": ["m.invalid/d/e"]}]);
-    let spec = json!({"imageDigestMirrors": mirrors});
-    let mirror = object(CONFIG_API, "ImageDigestMirrorSet", "m", spec);
-    for stored in [policy, config, mirror] {
+    let spec = json!({"kubeletConfig": {"maxPods": 77}});
+    let setting = for_workers("KubeletConfig", "pods", spec);
+    for stored in [policy, config, setting] {
         cluster.apply(&stored).await;
     }
     let status = cluster.millwright("status").await.unwrap();
@@ -98,13 +97,13 @@ async fn objects_with_no_effect_are_named_and_a_refused_setting_fails_a_wait() {
         for words in [
             "RolloutPolicy workers has no effect",
             "MachineConfig 50-a has no effect",
-            "ImageDigestMirrorSet m is refused",
+            "KubeletConfig pods is refused",
         ] {
             assert!(output.contains(words), "{output}");
         }
     }
     let cause = cluster.millwright(WAIT).await.unwrap_err();
-    assert!(cause.contains("ImageDigestMirrorSet m"), "{cause}");
+    assert!(cause.contains("KubeletConfig pods"), "{cause}");
 }
 
 #[tokio::test]

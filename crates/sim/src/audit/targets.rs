@@ -147,6 +147,13 @@ impl World {
                 .filter(is_own)
                 .for_each(|config| self.audit_retry(config));
         }
+        let was_trusted = |before: &std::rc::Rc<Object>| is_trusted(target, before);
+        if actor == Actor::Pools
+            && is_trusted(target, pool)
+            && !transition.before.as_ref().is_none_or(was_trusted)
+        {
+            self.audit_proof(pool, target);
+        }
         let before = transition.before.iter();
         let is_report = actor == Actor::Pools
             && before
@@ -166,6 +173,21 @@ impl World {
         {
             self.counters.count("nodes", "target that fails");
             self.audit.targets.failed.insert(target.into());
+        }
+    }
+
+    /// No target is proven while a node has only just taken it.
+    fn audit_proof(&mut self, pool: &Object, target: &str) {
+        let is_new = |node: &&Object| {
+            let taken = self.audit.targets.taken.get(node.name());
+            self.pool_of(node) == Some(pool.name())
+                && !node.annotation(keys::CONFIG_TAKEN).is_empty()
+                && taken.is_some_and(|(config, at)| config == target && self.now < *at + SOON)
+        };
+        let newest = self.nodes().find(is_new).map(|node| node.name().to_owned());
+        if let Some(name) = newest.filter(|_| pool.annotation(keys::PIN).is_empty()) {
+            let how = format!("{target} is proven, though {name} has only just taken it");
+            self.violate(Invariant::Contained, how);
         }
     }
 
