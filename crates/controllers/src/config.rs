@@ -168,6 +168,8 @@ impl Config {
     /// again, so the answer is kept.
     pub(crate) fn overlay(&self, other: &Self, parts: Vec<Subject>) -> Option<Self> {
         let digest = other.digest().filter(|_| !parts.is_empty())?;
+        // The result is named for the other's pool.
+        let source = format!("{} {digest}", other.key());
         let mut known = self
             .0
             .overlays
@@ -175,14 +177,14 @@ impl Config {
             .unwrap_or_else(PoisonError::into_inner);
         if let Some((.., config)) = known
             .iter()
-            .find(|(by, of, _)| by == digest && *of == parts)
+            .find(|(by, of, _)| *by == source && *of == parts)
         {
             return config.clone();
         }
         let made = overlay(&self.whole(), &other.whole(), &parts);
         let made = made.map(|(config, effect)| Self::with_effect(config, effect));
         known.truncate(MOST_OVERLAYS - 1);
-        known.insert(0, (digest.into(), parts, made.clone()));
+        known.insert(0, (source, parts, made.clone()));
         made
     }
 }

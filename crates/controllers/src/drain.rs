@@ -116,6 +116,11 @@ impl Drains {
         }
     }
 
+    /// Whether no node is being drained.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.by_node.is_empty()
+    }
+
     fn begin(&mut self, node: &Node) {
         let new = || Drain {
             cordoned: node.version.resource_version.clone(),

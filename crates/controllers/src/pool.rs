@@ -39,8 +39,9 @@ mod wait;
 mod window;
 
 use jiff::Timestamp;
+use millwright_api::kinds::Kind;
 use millwright_api::{MachineConfigPool, keys};
-use millwright_reconcile::{Plan, Request};
+use millwright_reconcile::{Plan, Request, Scope};
 
 use self::builder::Builder;
 use self::edit::PoolEdit;
@@ -83,6 +84,8 @@ fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
             builder.send(Request::create_or_update(&pool));
         }
     }
+    // They cannot be selected by node, so one lasting watch costs less than a list for each drain.
+    builder.watch(Kind::VolumeAttachment, Scope::All);
     records::store(&mut builder);
     status::of_unreadable_pools(&mut builder);
     disruption::publish(&mut builder);

@@ -297,8 +297,12 @@ impl RetryTracker {
     /// which case the plan may still report them and is to be made again.
     pub fn forget_unwanted<C>(&mut self, plan: &Plan<C>) -> bool {
         // A plan need not ask again for what is in flight.
-        let in_flight = self.in_flight.clone();
-        self.retain(|subject| plan.wanted.contains(subject) || in_flight.contains_key(subject))
+        let in_flight = std::mem::take(&mut self.in_flight);
+        let is_kept =
+            |subject: &_| plan.wanted.contains(subject) || in_flight.contains_key(subject);
+        let has_forgotten = self.retain(is_kept);
+        self.in_flight = in_flight;
+        has_forgotten
     }
 }
 

@@ -42,7 +42,11 @@ pub(super) fn is_done(
         .filter(|drained| drained.holds());
     let stored = drained.map(|drained| drained.reason.as_str());
     let has_given_up = stored == Some(TIMED_OUT) && node.is_some_and(is_cordoned_for_good);
-    if stored.is_some() && (node.is_none() || has_given_up || !is_yet_to_end(observed, reconcile)) {
+    // Until the cloud has answered, a Node that serves shows that its instance runs.
+    let is_serving = matches!(observed, InstanceObservation::Unknown)
+        && node.is_some_and(|node| !gone && node.kubelet_ready() && !node.is_retiring());
+    let is_running = is_serving || is_yet_to_end(observed, reconcile);
+    if stored.is_some() && (node.is_none() || has_given_up || !is_running) {
         return true;
     }
     let excluded = annotation(&scope.machine.metadata, keys::EXCLUDE_DRAINING).is_some();

@@ -233,6 +233,9 @@ impl Rollout<'_, '_> {
             is_unlisted |= !roster.require(config, node, self.slots);
             if !is_unlisted {
                 self.start(node, group, canary.is_some());
+            } else {
+                // It starts in a moment, so a taint would be a write for nothing.
+                self.builder.edit(node).taints = None;
             }
         }
         next.truncate(allowance);

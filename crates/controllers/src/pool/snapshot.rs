@@ -148,6 +148,7 @@ impl Controller for Snapshot {
                 });
                 matches!(change.event, WatchEvent::Listed) || self.records.awaits_nodes()
             }
+            Kind::VolumeAttachment => return matters && !self.drains.is_empty(),
             kind => kind == Kind::RolloutPolicy,
         };
         if matters && bears_on_records {
