@@ -131,7 +131,15 @@ fn answer_deletions<'a>(
         deletions::answer(&Vec::from_iter(nodes), None, builder);
         return Vec::new();
     }
-    deletions::answer(&membership.outsiders, None, builder);
+    let free = membership.outsiders.iter().copied();
+    let free = free.filter(|node| !membership.is_held_by_a_fault(node));
+    deletions::answer(&Vec::from_iter(free), None, builder);
+    // Their budget may be unknown, and is at least the default.
+    for (name, members) in membership.of_faulty_pools() {
+        let pool = MachineConfigPool::built_in(name);
+        let mut slots = Slots::of(&pool, &members, &Policy::default(), builder);
+        deletions::answer(&members.nodes, Some(&mut slots), builder);
+    }
     let of = |pool| {
         let members = membership.members(pool);
         let policy = Policy::of(pool, snapshot).for_members(pool, members, builder);

@@ -149,6 +149,8 @@ impl Comparison<'_> {
     fn roll_out(&self, pool: &PoolView, to: &Effect, plan: &mut PoolPlan) {
         let (old, nothing) = (self.baseline.pool(&plan.name), Effect::default());
         let from = old.and_then(|before| self.baseline.of_pool(before));
+        plan.notes
+            .extend(old.is_none().then(|| "the pool is new".into()));
         let unblocked = old.and_then(|before| self.unblocked(before, pool, to));
         let mut first = None;
         for node in &pool.nodes {

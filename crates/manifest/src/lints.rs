@@ -87,7 +87,7 @@ pub static ALL: &[Lint] = &[
     Lint {
         code: "no-effect",
         severity: Severity::Warning,
-        explanation: "A health check may replace no Machine, or a disruption policy's path is that of no file",
+        explanation: "A health check may replace no Machine, `maxUnavailable` is zero, or a disruption policy's path is that of no file",
         remedy: "remove it, or add what it needs to take effect",
         check: objects::without_effect,
     },

@@ -146,8 +146,22 @@ impl<'a> Membership<'a> {
         self.pools.get(&pool.key()).unwrap_or(&NONE)
     }
 
+    /// By pool that is at fault, the nodes that run its config.
+    pub(super) fn of_faulty_pools(&self) -> BTreeMap<&'a str, Members<'a>> {
+        let mut pools = BTreeMap::<_, Members>::new();
+        for node in self
+            .outsiders
+            .iter()
+            .filter(|node| self.is_held_by_a_fault(node))
+        {
+            let pool = rendered_for(node.desired()).unwrap_or_default();
+            pools.entry(pool).or_default().nodes.push(node);
+        }
+        pools
+    }
+
     /// Whether the node's pool is at fault, and has no members for that reason.
-    fn is_held_by_a_fault(&self, node: &Node) -> bool {
+    pub(super) fn is_held_by_a_fault(&self, node: &Node) -> bool {
         let home = rendered_for(node.desired()).and_then(|pool| self.pools.get(pool));
         home.is_some_and(|members| members.fault.is_some())
     }

@@ -233,8 +233,9 @@ impl Rollout<'_, '_> {
             is_unlisted |= !roster.require(config, node, self.slots);
             if !is_unlisted {
                 self.start(node, group, canary.is_some());
-            } else {
-                // It starts in a moment, so a taint would be a write for nothing.
+            } else if self.builder.error(&node.write_subject()).is_none() {
+                // It starts in a moment, so a taint would be a write for nothing. A write that has
+                // failed stays wanted, or its delay would be forgotten.
                 self.builder.edit(node).taints = None;
             }
         }

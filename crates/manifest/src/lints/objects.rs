@@ -44,6 +44,16 @@ pub(super) fn without_effect(objects: &Objects, findings: &mut Findings) {
             );
         }
     }
+    for pool in objects.pools.defined() {
+        let most = &pool.document.value()["spec"]["maxUnavailable"];
+        if *most == 0 || *most == "0%" {
+            let (message, remedy) = (
+                "is zero, and counts as 1",
+                "to stop updates, set spec.paused",
+            );
+            findings.add_with_remedy(&pool.document, "spec.maxUnavailable", message, remedy);
+        }
+    }
     for configuration in objects.all::<MachineConfiguration>() {
         let policies = configuration
             .object

@@ -149,6 +149,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         !known.any(|other| (&problem.field, &problem.message) == (&other.field, &other.message))
     };
     failed |= print_all(new.diagnostics.iter().filter(is_new));
+    let has_errors = failed;
 
     let public;
     let secrets = match (args.reveal.into(), args.output) {
@@ -186,6 +187,10 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     } else if args.prune == Some(true) {
         plan.notes
             .extend(names.iter().map(|name| format!("{name} is pruned")));
+    }
+    if has_errors {
+        let note = "the input has errors, so this is not all that it would do once they are mended";
+        plan.notes.push(note.into());
     }
     let heaviest = plan
         .pools

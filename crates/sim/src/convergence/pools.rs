@@ -312,6 +312,9 @@ impl World {
                     let record = annotations.and_then(|all| all.get(keys::TARGETS));
                     [pool.target(), pool.reached()].contains(&Some(config))
                         || record.is_some_and(|record| record.contains(config))
+                        || pool.condition("Updating").is_some_and(|updating| {
+                            updating.message.contains(&format!("go ahead as {config}"))
+                        })
                 })
         };
         for name in ["master", "infra", "worker"] {

@@ -202,3 +202,26 @@ fn a_set_whose_deletion_is_not_known_yet_does_not_race_the_garbage_collector() {
         &[stalled, E(Edit::Delete(Kind::MachineSet, 0)), Pass(60)],
     );
 }
+
+#[test]
+fn the_machines_of_a_pool_that_does_not_decode_go_one_at_a_time() {
+    let corrupt = E(Edit::Corrupt(Kind::MachineConfigPool, 1));
+    let mut scenario = scenario(0, Some(2), &[Pass(1), corrupt, Pass(1), E(Edit::Scale(0))]);
+    scenario.setup.slow = true;
+    let trace = scenario.trace();
+    assert!(trace.contains("has no free slot"), "{trace}");
+    assert_eq!(scenario.play().violation, None, "{trace}");
+}
+
+#[test]
+fn the_taints_of_a_rollout_that_begins_in_an_outage_are_not_retried_at_once() {
+    let mut moves = vec![CHANGE, Pass(1), F(Fault::Delay(1000))];
+    for steps in 0..6 {
+        let outage = [F(Fault::Outage(true)), Pass(10)];
+        holds(3, None, &[&moves[..], &outage].concat());
+        moves.push(match steps % 2 {
+            0 => reconcile(Actor::Pools),
+            _ => Step(Actor::Pools, 0, Delivery::Fine),
+        });
+    }
+}

@@ -119,6 +119,7 @@ fn what_bites_has_a_code_and_what_is_meant_has_none() {
             "",
         ),
         (vec![pool("gpu", json!(1))], "no-match"),
+        (vec![pool("worker", json!(0))], "no-effect"),
         (vec![pool("worker", json!("two"))], "invalid-value"),
         (vec![unit("[Service]\nExecStart=/bin/a ${B}\n")], ""),
         (vec![unit("ExecStart=/bin/a\n")], "invalid-unit"),
