@@ -107,23 +107,16 @@ fn of_nodes(view: &PoolView, pool: &PoolStatus) -> Option<(Outcome, String)> {
     if let Some((_, wait)) = waits.find(|(node, wait)| wait.degraded && is_stuck(node)) {
         return Some((Outcome::Failed, wait.message.clone()));
     }
-    let is_down = |name: &str| {
-        let mut nodes = view.nodes.iter();
-        nodes.any(|node| node.name() == name && node.unhealthy.is_some())
-    };
-    let mut suspects = failures.iter();
-    if let Some(suspect) = suspects.find(|known| known.counted().any(|node| is_down(&node.name))) {
-        return Some((Outcome::Progressing, describe_failures(suspect, &pool.name)));
-    }
     let (updated, total) = pool.updated.zip(pool.total)?;
+    let is_over = updated == total && view.nodes.iter().all(|node| node.unhealthy.is_none());
     let hold = match view.pool.spec.paused {
         Some(true) => "; the pool is paused",
         _ => "",
     };
-    let mut causes = vec![format!("{updated} of {total} nodes are updated{hold}")];
-    causes.extend(pool.notes.first().cloned());
+    let tally = || format!("{updated} of {total} nodes are updated{hold}");
+    let mut causes = vec![pool.notes.first().cloned().unwrap_or_else(tally)];
     causes.extend(view.waits.first().map(|(_, wait)| wait.message.clone()));
-    (updated < total).then(|| (Outcome::Progressing, causes.join("; ")))
+    (!is_over).then(|| (Outcome::Progressing, causes.join("; ")))
 }
 
 fn time_left(view: &PoolView, now: Timestamp) -> Option<SignedDuration> {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use millwright_api::kinds::Kind;
 use millwright_api::machine::Machine as MachineKind;
-use millwright_api::{Condition, MachineConfigPool};
+use millwright_api::{Condition, MachineConfigPool, keys};
 use millwright_controllers::Node;
 use millwright_controllers::pool::{
     OVERTAKING, PoolView, REVOCATION_UNDONE, Wait, describe_failures, pool_views,
@@ -16,6 +16,9 @@ use serde::Serialize;
 use crate::drains::reported_wait;
 use crate::machine::Machine;
 use crate::{Blocker, NoEffect, State, redact};
+
+pub(crate) const PINNED: &str =
+    "an undo keeps the pool's latest changes off its nodes, until its MachineConfigs next change";
 
 /// A cluster at one moment.
 #[derive(Clone, Debug, Serialize)]
@@ -103,10 +106,16 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
     let queued = view.nodes.iter().filter(|node| {
         !is_updated(node) && !view.waits.iter().any(|wait| wait.0.name() == node.name())
     });
+    let failures = view.failures();
+    let has_failed = failures.iter().any(|known| known.failed);
+    let detail = match has_failed {
+        true => "does not get the target, which has failed",
+        false => "waits for its turn",
+    };
     nodes.extend(queued.map(|node| Unsettled {
         name: node.name().into(),
         step: "Queued".into(),
-        detail: "waits for its turn".into(),
+        detail: detail.into(),
     }));
     let counts = pool.status.clone().unwrap_or_default();
     let (total, updated) = if state.has(Kind::Node) {
@@ -139,7 +148,6 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
             .cloned()
             .chain(conditions.map(|condition| redact::message(&condition.message))),
     );
-    let failures = view.failures();
     let described = failures
         .iter()
         .map(|known| describe_failures(known, &pool.name_any()));
@@ -151,13 +159,19 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
             notes.push(note);
         }
     }
+    if pool.annotations().contains_key(keys::PIN) {
+        notes.push(format!(
+            "{PINNED}; `millwright rollout undo --cancel {}` ends that",
+            pool.name_any()
+        ));
+    }
     notes.extend(
         pool.target()
             .is_none()
             .then(|| "it has no target yet; is the controller running?".into()),
     );
     let is_degraded = holds("Degraded").or(holds("RenderDegraded")).is_some()
-        || failures.iter().any(|known| known.failed)
+        || has_failed
         || view.waits.iter().any(|wait| wait.1.degraded);
     let is_known = state.has_read(Kind::Node);
     let state = match pool.spec.paused {

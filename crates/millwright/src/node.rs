@@ -47,7 +47,9 @@ pub(crate) async fn run(
 
 /// Has the node's agent try its desired config again.
 pub(crate) async fn retry(nodes: &Api<core::Node>, name: &str) -> anyhow::Result<()> {
-    let patch = json!({"metadata": {"annotations": {keys::RETRY: Timestamp::now()}}});
+    // The deadlines of the new attempt count from now.
+    let annotations = json!({keys::RETRY: Timestamp::now(), keys::STEP_STARTED: null});
+    let patch = json!({"metadata": {"annotations": annotations}});
     request(nodes.patch(name, &PatchParams::default(), &Patch::Merge(patch))).await?;
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! `millwright rollout`. A command writes to the pool, and the controller then acts on that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
 use anyhow::{Context, bail, ensure};
@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt};
 use millwright_api::history::{self, Pin};
 use millwright_api::targets::Targets;
 use millwright_api::text::printable;
-use millwright_api::{MachineConfig, MachineConfigPool, keys, stored};
+use millwright_api::{MachineConfig, MachineConfigPool, keys, rendered_for, stored};
 use millwright_controllers::pool::{PoolRecords, REMOVAL_NOT_CONFIRMED, confirmations};
 use millwright_render::Effect;
 use millwright_runtime::client::{Connection, request};
@@ -142,7 +142,7 @@ impl Pool {
             pin.config
         );
         if !millwright_render::credentials::revoked(&to, &from).is_empty() {
-            output += "\nCredentials that were revoked since stay revoked, unless nothing else is there to undo.";
+            output += "\nCredentials that were revoked since stay revoked, so the config gets a new name. If they are all that has changed, they are valid again.";
         }
         if self.is_paused() {
             output +=
@@ -254,7 +254,7 @@ impl Pool {
         let pinned = self.stored.annotations().contains_key(keys::PIN);
         let (previous, targets) = (history::previous(&self.stored), Targets::of(&self.stored));
         let mut rows = vec![row("CONFIG", "TARGET SINCE", "NODES", "")];
-        for revision in revisions {
+        for revision in &revisions {
             let config = Some(&revision.config);
             let running = nodes
                 .iter()
@@ -276,6 +276,26 @@ impl Pool {
                 &since,
                 &running.to_string(),
                 note,
+            ));
+        }
+        // Such as one that has overtaken the target.
+        let mut others = BTreeMap::<_, usize>::new();
+        for config in nodes
+            .iter()
+            .filter_map(|node| node.annotations().get(keys::CURRENT_CONFIG))
+        {
+            if rendered_for(config) == Some(&self.name)
+                && revisions.iter().all(|revision| revision.config != *config)
+            {
+                *others.entry(printable(config)).or_default() += 1;
+            }
+        }
+        for (config, running) in others {
+            rows.push(row(
+                &config,
+                "",
+                &running.to_string(),
+                "not one of these targets",
             ));
         }
         Ok(rows.join("\n"))

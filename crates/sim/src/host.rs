@@ -278,7 +278,10 @@ impl Host {
                 reboot,
                 record,
             } => {
-                self.previous = (self.disk.config.replace(config), self.effect.clone());
+                let previous = (self.disk.config.replace(config), self.effect.clone());
+                if record.verification.is_some() {
+                    self.previous = previous;
+                }
                 (self.effect, self.has_failed_late) = (self.checked.clone(), false);
                 (self.disk.reboot_owed, self.disk.record) = (reboot, *record);
                 (self.disk.forced, self.disk.drift) = Default::default();

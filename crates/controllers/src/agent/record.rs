@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use millwright_api::stored::is_default;
 use millwright_api::{DisruptionPolicies, HealthCheck, NodePolicy};
 use millwright_render::Subject;
+use millwright_render::credentials::is_credential;
 use millwright_render::disruption::causes;
 use millwright_render::{Disruption, Effect, Job};
 use serde::{Deserialize, Serialize};
@@ -96,6 +97,9 @@ pub struct Verification {
     /// Whether the node is in service, and asks for a drain before it goes back.
     #[serde(skip_serializing_if = "is_default")]
     pub drains: bool,
+    /// Whether only credentials change, at no cost. That stops no kubelet, and cuts no link.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_harmless: bool,
 }
 
 /// Why an update is rolled back.
@@ -134,6 +138,7 @@ pub struct Cost {
     /// How the new config is put into effect.
     pub activation: Activation,
     pub(super) undo: Activation,
+    pub(super) only_credentials: bool,
     pub(super) units: Vec<String>,
 }
 
@@ -165,6 +170,7 @@ impl Cost {
             stage: causes.iter().any(|cause| matches!(cause, Subject::Os(_))),
             changes: forced || !causes.is_empty(),
             undo: Activation::of(&back),
+            only_credentials: causes.iter().all(is_credential),
             units: changed.chain(touched).map(String::from).collect(),
             activation,
         }

@@ -5,7 +5,7 @@
 use millwright_api::{DrainRequest, NodeState, keys};
 
 use super::digest::Desired;
-use super::record::{FailedUpdate, Record, Verification};
+use super::record::{Activation, FailedUpdate, Record, Verification};
 use super::snapshot::{Checked, policy_of};
 use super::{Action, Failure, Phase, Planner, done, state, truncate_reason};
 use crate::node::{REBOOTING, SINGLE_REPLICA};
@@ -90,7 +90,9 @@ impl Planner<'_> {
     }
 
     fn apply(&self, node: &Node, Checked { cost, staged, .. }: &Checked) -> Action {
+        let is_free = !cost.drain && cost.activation == Activation::default();
         let verification = Verification {
+            is_harmless: is_free && cost.only_credentials,
             config: node.desired().into(),
             previous: self.snapshot.on_disk().into(),
             retry: node.get(keys::RETRY).into(),
@@ -99,10 +101,22 @@ impl Planner<'_> {
             deployments: staged.clone().flatten(),
             ..Verification::default()
         };
+        // The update before may yet kill the node, so its watch and its way back go on.
+        let watch = self.snapshot.host.record.watch.clone().filter(|watch| {
+            verification.is_harmless
+                && !watch.update.is_harmless
+                && watch.update.previous != verification.config
+        });
+        let watch = watch.map(|mut watch| {
+            watch.update.config.clone_from(&verification.config);
+            watch.update.retry.clone_from(&verification.retry);
+            watch
+        });
         let record = Record {
             policy: self.snapshot.policy(),
             jobs: cost.activation.jobs.clone(),
-            verification: cost.changes.then_some(verification),
+            verification: (cost.changes && watch.is_none()).then_some(verification),
+            watch,
             ..Record::default()
         };
         Action::Apply {

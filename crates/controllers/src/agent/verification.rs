@@ -16,6 +16,8 @@ const MAX_ATTEMPTS: u8 = 2;
 /// A machine that keeps rebooting would never reach the deadline.
 pub(super) const MAX_BOOTS: u8 = 3;
 const PROBE_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
+/// A kubelet that takes longer is not waited for, if there is a newer config to try.
+const USUAL_START: SignedDuration = SignedDuration::from_mins(1);
 /// A service that dies just after its start looks healthy at first.
 const STABLE_FOR: SignedDuration = SignedDuration::from_secs(2);
 
@@ -94,16 +96,21 @@ impl Planner<'_> {
         };
         let is_stable =
             |healthy| is_last || (!health.starting && *at >= later(healthy, stable_for));
+        let is_slow = health.unready.is_some() && *at >= later(since, USUAL_START);
         if let Some(fatal) = &health.fatal {
             self.fail(fatal.clone());
         } else if healthy_since.is_some_and(is_stable) {
+            let mut vitals = health.vitals.clone();
+            if verification.is_harmless {
+                (vitals.kubelet, vitals.routes) = (false, Vec::new());
+            }
             let watch = Watch {
                 update: Verification {
                     watched: Some((self.snapshot.host.boot_id.clone(), *at)),
                     boots: 0,
                     ..verification.clone()
                 },
-                vitals: health.vitals.clone(),
+                vitals,
                 is_canary: self.snapshot.node().is_some_and(Node::is_canary),
             };
             let record = Record {
@@ -115,7 +122,7 @@ impl Planner<'_> {
         } else if is_last {
             let context = format!("not healthy within {allowed:#}");
             self.fail(health.summary().context(&context));
-        } else if superseded && !health.failures.is_empty() {
+        } else if superseded && (!health.failures.is_empty() || is_slow) {
             // The newer config may be the cure, so it is not kept waiting.
             self.fail(health.summary());
         } else {

@@ -104,7 +104,10 @@ impl<'a> Planner<'a> {
                 .health
                 .summary()
                 .context("it failed after its update"),
-            None if watch.update.boots >= MAX_BOOTS && !host.forbids_repair => {
+            None if watch.update.boots >= MAX_BOOTS
+                && !watch.update.is_harmless
+                && !host.forbids_repair =>
+            {
                 format!("the machine restarted {MAX_BOOTS} times after its update").into()
             }
             None => return false,

@@ -82,14 +82,19 @@ fn keep_clock(node: &Node, builder: &mut Builder) {
     }
 }
 
-/// Returns whether the node is cordoned, and it is on record by whom.
+/// Why the node's drain may not begin, if the budget has no room for it.
 ///
 /// The slot that the node was started with may have gone to others since, or it was started with
 /// none as it was down. One that drains of its own accord, as to roll back, waits for none.
+pub(super) fn lacks_a_slot(node: &Node, slots: &Slots) -> Option<String> {
+    let asks = node.wants_drain() && node.request_open() && !node.unschedulable;
+    (asks && is_updating(node)).then(|| slots.refusal(node, Claim::Out))?
+}
+
+/// Returns whether the node is cordoned, and it is on record by whom.
 fn cordon(node: &Node, slots: Option<&mut Slots>, builder: &mut Builder) -> bool {
     if !node.unschedulable {
-        let bound = slots.as_ref().filter(|_| is_updating(node));
-        let refusal = bound.and_then(|slots| slots.refusal(node, Claim::Out));
+        let refusal = slots.as_ref().and_then(|slots| lacks_a_slot(node, slots));
         if let Some(refusal) = refusal {
             builder.without_slot.insert(node.name().into(), refusal);
         } else if !node.is_retirement_requested() && builder.quorum.take(node, Stage::Cordon) {

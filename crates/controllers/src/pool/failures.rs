@@ -13,6 +13,7 @@ use millwright_api::{MachineConfigPool, history, keys, rendered_for};
 use millwright_reconcile::Cached;
 use millwright_reconcile::time::later;
 use millwright_render::Effect;
+use millwright_render::credentials::is_credential;
 use millwright_render::disruption::causes;
 
 use super::builder::Builder;
@@ -44,6 +45,9 @@ pub(super) fn note(
     let trusted = pool.target().filter(|_| targets.trusts_target(pool));
     let can_fail = |config: &str| rendered_for(config) == Some(&name) && Some(config) != trusted;
     follow_retries(targets, pool, builder);
+    let had_failed = pool
+        .target()
+        .is_some_and(|target| targets.has_failed(target));
     targets
         .failures
         .retain(|failures| !was_only_slow(failures, snapshot));
@@ -72,6 +76,16 @@ pub(super) fn note(
         let is_fatal = pool.reached() != Some(config) || targets.withheld;
         add(targets, config, failure, is_fatal, pool, snapshot);
     }
+    // No undo is to go back to what has the same fault.
+    if !had_failed
+        && pool
+            .target()
+            .is_some_and(|target| targets.has_failed(target))
+    {
+        for revision in history::revisions(pool) {
+            inherit(targets, &revision.config, snapshot);
+        }
+    }
     targets.failures.retain(|config| !config.nodes.is_empty());
     while targets.failures.len() > history::KEPT {
         let is_target = Some(&*targets.failures[0].config) == pool.target();
@@ -80,6 +94,29 @@ pub(super) fn note(
     let failed = targets.failures.iter().filter(|config| config.failed);
     let failed = BTreeSet::from_iter(failed.map(|failures| failures.config.clone()));
     targets.proven.retain(|config| !failed.contains(config));
+}
+
+/// Whether two configs are the same but for their credentials.
+pub(super) fn are_alike(one: &str, other: &str, snapshot: &Snapshot) -> bool {
+    let effect = |name| snapshot.configs.get(name)?.effect();
+    let effects = effect(one).zip(effect(other));
+    effects.is_some_and(|(one, other)| causes(one, other).iter().all(is_credential))
+}
+
+/// Fails a config that differs only in its credentials from one that has failed, unless the
+/// credentials were all that that one had changed.
+pub(super) fn inherit(targets: &mut Targets, config: &str, snapshot: &Snapshot) {
+    let is_alike = |other: &String| other == config || are_alike(other, config, snapshot);
+    if targets.has_failed(config) || targets.proven.iter().any(is_alike) {
+        return;
+    }
+    let mut all = targets.failures.iter().rev();
+    let source = all.find(|known| targets.has_failed(&known.config) && is_alike(&known.config));
+    if let Some(source) = source.cloned() {
+        targets.failures.retain(|known| known.config != config);
+        let config = config.into();
+        targets.failures.push(Failures { config, ..source });
+    }
 }
 
 /// Whether all that speaks against a config is nodes that were overdue, and now serve on it.

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Taint;
 use millwright_api::machine::keys::RETIRING;
-use millwright_api::{NodePolicy, config, keys};
+use millwright_api::{NodePolicy, config, keys, rendered_for};
 
 use super::Snapshot;
 use super::builder::Builder;
@@ -50,13 +50,21 @@ pub(super) fn revert_desired_config(node: &Node, builder: &mut Builder) {
 
 /// Passes on what an agent needs of the cluster, since it watches only its own Node.
 pub(super) fn pass_on_settings(node: &Node, policy: &Policy, builder: &mut Builder) {
-    let node_policy = policy
+    let mut node_policy = policy
         .spec
-        .map(|spec| &spec.node)
-        .filter(|policy| **policy != NodePolicy::default());
-    let node_policy = node_policy
-        .map(|policy| serde_json::json!(policy).to_string())
+        .map(|spec| spec.node.clone())
         .unwrap_or_default();
+    // A check may be of what the undone config had brought, and must not send the node back to that.
+    let is_going_back = policy.trusted.as_deref() == Some(node.desired())
+        && node.current() != node.desired()
+        && rendered_for(node.current()) == rendered_for(node.desired());
+    if is_going_back {
+        node_policy.health_checks.clear();
+    }
+    let node_policy = match node_policy == NodePolicy::default() {
+        true => String::new(),
+        false => serde_json::json!(node_policy).to_string(),
+    };
     let annotations = [
         (keys::TOPOLOGY, topology(node, builder)),
         (

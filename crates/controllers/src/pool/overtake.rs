@@ -18,23 +18,28 @@ use super::window::WindowCheck;
 use super::{Snapshot, disruption, target};
 use crate::{Config, Node};
 
-/// By the config that they are to get meanwhile, the nodes that a window keeps from the target.
-/// Unless the target is `what_inputs_render_to`, only its credentials go ahead.
+/// By the config that they are to get meanwhile, the nodes that a window or the target's failure
+/// keeps from it. Unless it is `what_inputs_render_to` and sound, only its credentials go ahead.
 pub(super) fn groups<'a>(
     pool: &MachineConfigPool,
     members: &[&'a Node],
     what_inputs_render_to: bool,
+    has_failed: bool,
     windows: &mut WindowCheck,
     builder: &mut Builder,
 ) -> BTreeMap<String, Vec<&'a Node>> {
     let snapshot = builder.snapshot;
     let waiting = members.iter().copied().filter(|node| {
-        Some(node.desired()) != pool.target() && !windows.is_held(node) && windows.bars(node)
+        Some(node.desired()) != pool.target()
+            && !windows.is_held(node)
+            && (has_failed || windows.bars(node))
     });
     let waiting = Vec::from_iter(waiting);
     let mut ahead = BTreeMap::new();
     for running in BTreeSet::from_iter(waiting.iter().map(|node| node.current())) {
-        if let Some(config) = with_small_changes(running, pool, what_inputs_render_to, snapshot) {
+        let has_sources = what_inputs_render_to && !has_failed;
+        let config = with_small_changes(running, pool, has_sources, snapshot);
+        if let Some(config) = config.filter(|config| pool.target() != Some(&config.key())) {
             target::ensure(pool, &config, builder);
             ahead.insert(running, config.key());
         }

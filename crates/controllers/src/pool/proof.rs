@@ -45,15 +45,19 @@ pub(super) fn with_new_target(
 ) {
     let mut targets = Targets::of(pool);
     failures::note(&mut targets, pool, members, slots, builder);
-    // A target that every node has reached need not have lasted for the next to build on it.
+    let mut next = pool.clone();
+    edit.clone().apply_to(&mut next);
+    let (target, snapshot) = (next.target().unwrap_or_default(), builder.snapshot);
+    // A target that every node has reached need not have lasted for the next to build on it. If
+    // that brings only credentials, the two are proven or fail together.
     let reached = pool.target().filter(|_| pool.reached() == pool.target());
     if let Some(reached) = reached.filter(|_| !targets.withheld)
         && targets.failures_on(reached).is_none()
+        && !failures::are_alike(reached, target, snapshot)
     {
         prove(&mut targets, reached);
     }
-    let mut next = pool.clone();
-    edit.clone().apply_to(&mut next);
+    failures::inherit(&mut targets, target, snapshot);
     judge(&mut targets, &next, members, policy, builder);
     let value = Some(stored::encode(&targets));
     edit.annotations.insert(keys::TARGETS, value);

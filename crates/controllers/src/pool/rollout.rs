@@ -110,7 +110,15 @@ impl Rollout<'_, '_> {
                 .iter()
                 .filter(|node| !is_trusted || node.unhealthy.is_none());
             let serving = Vec::from_iter(serving.copied());
-            ahead = overtake::groups(pool, &serving, is_rendered, &mut windows, self.builder);
+            let has_failed = !is_trusted && self.targets.has_failed(target);
+            ahead = overtake::groups(
+                pool,
+                &serving,
+                is_rendered,
+                has_failed,
+                &mut windows,
+                self.builder,
+            );
         }
         let apart = BTreeSet::from_iter(ahead.values().flatten().map(|node| node.name()));
         let rest = members.iter().filter(|node| !apart.contains(node.name()));
@@ -120,7 +128,10 @@ impl Rollout<'_, '_> {
             hold: self.plan_group(&group, hold, &mut windows, &mut roster),
             overtaking: Vec::new(),
         };
-        if matches!(progress.hold, Some(Hold::Window(_))) {
+        if matches!(
+            progress.hold,
+            Some(Hold::Window(_) | Hold::Failed | Hold::RolledBack)
+        ) {
             let finished = overtake::finished(pool, &group.nodes, &self.slots.roster);
             progress.overtaking.extend(finished);
         }

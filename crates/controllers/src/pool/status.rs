@@ -326,7 +326,7 @@ fn progress(
         Some(Hold::Invalid(reason, _)) => (*reason, tally),
         Some(Hold::Soak(until)) => (
             "CanarySoaking",
-            format!("{tally}; the others wait until {until:.0}"),
+            format!("{tally}; the canaries soak, and the others wait until {until:.0}"),
         ),
         Some(Hold::Window(opens)) => (
             "OutsideMaintenanceWindow",

@@ -5,7 +5,7 @@
 use std::cell::OnceCell;
 
 use jiff::Timestamp;
-use millwright_api::history::Pin;
+use millwright_api::history::{self, Pin};
 use millwright_api::rollout_policy::RolloutPolicySpec;
 use millwright_api::targets::{Failures, Targets};
 use millwright_api::{MachineConfigPool, keys};
@@ -18,7 +18,7 @@ use super::membership::{Members, Membership};
 use super::policy::{Policy, sentence};
 use super::slots::Slots;
 use super::wait::{self, Wait};
-use super::{Snapshot, pin, rollout, superseded, target};
+use super::{Snapshot, drain, pin, rollout, superseded, target};
 use crate::Node;
 
 /// One pool, as the controller sees it.
@@ -81,6 +81,11 @@ pub fn pool_views(snapshot: &Snapshot, now: Timestamp) -> Vec<PoolView<'_>> {
         let (members, policy) = (membership.members(pool), Policy::of(pool, snapshot));
         let policy = policy.for_members(pool, members, builder);
         let slots = Slots::of(pool, members, &policy, builder);
+        for node in &members.nodes {
+            if let Some(why) = drain::lacks_a_slot(node, &slots) {
+                builder.without_slot.insert(node.name().into(), why);
+            }
+        }
         let mut nodes = members.nodes.clone();
         // No node has been skipped for a target that is yet to come, whatever it will be named.
         rollout::sort(&mut nodes, "next", &policy, builder);
@@ -123,10 +128,18 @@ impl<'a> PoolView<'a> {
     /// The nodes that have failed on the target, or on a small change that overtakes it.
     pub fn failures(&self) -> Vec<Failures> {
         let targets = Targets::of(self.pool);
-        let is_trusted = targets.trusts_target(self.pool);
+        let (is_trusted, revisions) = (
+            targets.trusts_target(self.pool),
+            history::revisions(self.pool),
+        );
         let is_current = |failures: &&Failures| match self.pool.target() == Some(&failures.config) {
             true => !(is_trusted && failures.failed),
-            false => self.says("NodeDegraded", &format!("{} has failed", failures.config)),
+            false => {
+                revisions
+                    .iter()
+                    .all(|revision| revision.config != failures.config)
+                    && self.says("NodeDegraded", &format!("{} has failed", failures.config))
+            }
         };
         let all = targets.failures.iter().filter(is_current);
         all.filter(|failures| failures.counted().next().is_some())

@@ -1,6 +1,7 @@
 //! Targets on which nodes have failed, revocations that are undone, and objects with no effect.
 
 use kube::ResourceExt;
+use millwright_api::keys;
 use millwright_api::targets::Failures;
 use millwright_controllers::pool::PoolView;
 
@@ -18,6 +19,12 @@ pub(super) fn findings(pool: &PoolView) -> Vec<Finding> {
             .because("The change that revoked them was itself undone or rolled back.")
             .fix("# mend that change; or, to end an undo:")
             .fix(format!("millwright rollout undo --cancel {}", word(&name)))
+    }));
+    found.extend(pool.pool.annotations().contains_key(keys::PIN).then(|| {
+        Finding::new(Warning, "pool-pinned", format!("the pool {name} is held by an undo"))
+            .evidence([crate::status::PINNED.into()])
+            .because("The next change of any MachineConfig or setting ends the undo, and then what was undone goes out too.")
+            .fix("# mend or delete the MachineConfig whose change was undone")
     }));
     found
 }

@@ -76,7 +76,12 @@ impl World {
             _ => self.hosts[index].take(&action, self.flaw == Some(Flaw::StaleKeys)),
         };
         self.trace_step(actor, &action, &outcome);
-        if matches!(action, Action::Confirm(_)) {
+        // An update that carries a watch on counts at once.
+        let counts = match (&action, &outcome) {
+            (Action::Apply { record, .. }, Outcome::Done) => record.watch.is_some(),
+            (action, _) => matches!(action, Action::Confirm(_)),
+        };
+        if counts {
             self.audit_confirmation(index);
         }
         if matches!(
@@ -87,7 +92,9 @@ impl World {
             self.counters
                 .count("nodes", if is_back { "rollback" } else { "update" });
             self.last_change = now;
-            self.audit.targets.stricken.remove(&self.hosts[index].name);
+            if self.hosts[index].disk.record.watch.is_none() {
+                self.audit.targets.stricken.remove(&self.hosts[index].name);
+            }
             self.audit_disruption(index);
         }
         if let Some(Program::Agent(snapshot)) = self.program(actor) {

@@ -1,7 +1,7 @@
 //! A bad config does not spread, whatever becomes of the nodes that it kills.
 
 use millwright_sim::api::Kind;
-use millwright_sim::{Edit, Fault};
+use millwright_sim::{Change, Edit, Fault};
 use serde_json::json;
 
 use crate::world::{World, config};
@@ -137,4 +137,64 @@ fn a_node_that_is_deleted_in_mid_drain_keeps_its_slot_for_a_while() {
     assert_eq!(world.started(), [""; 0]);
     world.run_for(120);
     assert!(world.started() == ["n1"] && !world.has_failed());
+}
+
+fn has_key(world: &World, node: &str, key: &str) -> bool {
+    let config = &world.configs[world.nodes[node].current()];
+    json!(config).to_string().contains(&format!("\"{key}\""))
+}
+
+#[test]
+fn a_new_key_neither_ends_the_watch_nor_proves_the_config_before_it() {
+    let mut world = World::with_workers(2);
+    world.edit(Edit::Config("b", Change::Key("old", "")));
+    world.run_for(1000);
+    world.apply(config("a", "worker", "late-kubelet"));
+    world.run_for(10);
+    world.edit(Edit::Config("b", Change::Key("new", "")));
+    world.run_for(300);
+    let degraded = &world.condition("Degraded").message;
+    assert!(degraded.contains("MachineConfig a, b."), "{degraded}");
+    assert!(world.nodes.values().all(|node| node.in_service()));
+
+    world.edit(Edit::Undo);
+    world.run_for(300);
+    assert!(world.condition("Updated").holds() && world.reboots() == [2, 2]);
+    assert!(has_key(&world, "n0", "new") && !has_key(&world, "n0", "old"));
+}
+
+#[test]
+fn a_new_key_reaches_the_nodes_without_the_config_that_has_failed() {
+    for is_undone in [false, true] {
+        let mut world = World::with_workers(2);
+        world.apply(config("a", "worker", "crash"));
+        world.run_for(900);
+        if is_undone {
+            world.edit(Edit::Undo);
+            world.run_for(60);
+        }
+        world.edit(Edit::Config("b", Change::Key("new", "")));
+        world.run_for(900);
+        assert!(world.has_failed() && world.reboots() == [2, 0]);
+        assert!(has_key(&world, "n0", "new") && has_key(&world, "n1", "new"));
+    }
+}
+
+#[test]
+fn the_way_back_runs_no_health_check() {
+    let mut world = World::with_workers(1);
+    world.set_policy(json!({"healthChecks": [{"unit": "a.service"}]}));
+    world.apply(config("a", "worker", "x"));
+    world.run_for(60);
+    let is_checked = |world: &World| {
+        let policy = world.nodes["n0"].get(millwright_api::keys::NODE_POLICY);
+        policy.contains("a.service")
+    };
+    world.stop_agent("n0");
+    world.edit(Edit::Undo);
+    world.run_for(10);
+    assert!(!is_checked(&world));
+    world.restart_agent("n0");
+    world.run_for(60);
+    assert!(world.condition("Updated").holds() && is_checked(&world));
 }
