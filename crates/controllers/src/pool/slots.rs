@@ -119,7 +119,7 @@ impl<'a> Slots<'a> {
                     is_next &= node.desired() == config;
                 } else if is_next && !snapshot.nodes.contains(name) && self.free() > 0 {
                     self.vanished.push((name.clone(), config.clone()));
-                    deleted.extend(is_trusted.then(|| (name.clone(), builder.second())));
+                    deleted.insert(name.clone(), builder.second());
                 }
             }
         }

@@ -225,3 +225,13 @@ fn the_taints_of_a_rollout_that_begins_in_an_outage_are_not_retried_at_once() {
         });
     }
 }
+
+#[test]
+fn a_node_that_is_deleted_unseen_keeps_its_slot_under_a_newer_target() {
+    let (guard, deletion) = (E(Edit::Guard(0)), E(Edit::Delete(Kind::Node, 0)));
+    let (newer, crash) = (
+        E(Edit::Config("a", Change::File("y"))),
+        F(Fault::Crash(Actor::Pools)),
+    );
+    holds(3, None, &[guard, CHANGE, Pass(5), newer, deletion, crash]);
+}
