@@ -3,7 +3,7 @@
 //! The rendered configs of a cluster are large, and nearly the same from pool to pool and from one
 //! revision to the next. So each file and unit of theirs is in memory once, however many hold it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
@@ -40,11 +40,20 @@ struct Summary {
     /// As much of the effect as [`irreconcilable`] reads.
     fixed: Effect,
     credentials: Effect,
+    /// The digest of all but its credentials.
+    rest: String,
 }
 
 impl Summary {
     fn of(mut effect: Effect) -> Self {
         let (digest, credentials) = (effect.digest(), credentials::of(&effect));
+        effect.users.clear();
+        let mut held = BTreeMap::new();
+        for path in credentials.paths.keys() {
+            held.extend(effect.paths.remove_entry(path));
+        }
+        let rest = effect.digest();
+        effect.paths.append(&mut held);
         let (nothing, paths) = (Effect::default(), std::mem::take(&mut effect.paths));
         let mut fixed = Effect {
             os: effect.os,
@@ -62,6 +71,7 @@ impl Summary {
             digest,
             fixed,
             credentials,
+            rest,
         }
     }
 }
@@ -155,6 +165,12 @@ impl Config {
     /// The part of its effect that cannot change on a running machine, if it is valid.
     pub(crate) fn fixed(&self) -> Option<&Effect> {
         Some(&self.summary()?.fixed)
+    }
+
+    /// Whether the other differs from it in nothing but credentials.
+    pub(crate) fn is_alike(&self, other: &Self) -> bool {
+        let both = self.summary().zip(other.summary());
+        both.is_some_and(|(one, other)| one.rest == other.rest)
     }
 
     /// Its parts that hold a credential which the newer config lacks.

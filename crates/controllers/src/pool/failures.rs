@@ -13,7 +13,6 @@ use millwright_api::{MachineConfigPool, history, keys, rendered_for};
 use millwright_reconcile::Cached;
 use millwright_reconcile::time::later;
 use millwright_render::Effect;
-use millwright_render::credentials::is_credential;
 use millwright_render::disruption::causes;
 
 use super::builder::Builder;
@@ -98,9 +97,8 @@ pub(super) fn note(
 
 /// Whether two configs are the same but for their credentials.
 pub(super) fn are_alike(one: &str, other: &str, snapshot: &Snapshot) -> bool {
-    let effect = |name| snapshot.configs.get(name)?.effect();
-    let effects = effect(one).zip(effect(other));
-    effects.is_some_and(|(one, other)| causes(one, other).iter().all(is_credential))
+    let configs = snapshot.configs.get(one).zip(snapshot.configs.get(other));
+    configs.is_some_and(|(one, other)| one.is_alike(other))
 }
 
 /// Fails a config that differs only in its credentials from one that has failed, unless the
