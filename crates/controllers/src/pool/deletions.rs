@@ -33,8 +33,9 @@ pub(super) fn answer(nodes: &[&Node], mut slots: Option<&mut Slots>, builder: &m
         } else {
             builder.edit(node).unset(RETIREMENT_WAIT);
             // The Machine reports the refusal. Its pool does too, if that keeps a rollout from ending.
-            let mut pools = builder.snapshot.pools.iter();
-            if pools.any(|pool| pool.target() == Some(node.desired())) {
+            let pools = &builder.snapshot.pools;
+            let pool = slots.as_ref().and_then(|slots| pools.get(&slots.pool));
+            if pool.is_none_or(|pool| pool.target() == Some(node.desired())) {
                 builder.quorum.refused.remove(node.name());
             }
         }

@@ -39,7 +39,7 @@ pub(super) enum Claim {
 }
 
 pub(super) struct Slots<'a> {
-    pool: String,
+    pub(super) pool: String,
     limit: usize,
     /// By node, with what it is doing.
     holders: BTreeMap<String, (Claim, &'static str)>,

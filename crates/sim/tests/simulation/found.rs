@@ -235,3 +235,10 @@ fn a_node_that_is_deleted_unseen_keeps_its_slot_under_a_newer_target() {
     );
     holds(3, None, &[guard, CHANGE, Pass(5), newer, deletion, crash]);
 }
+
+#[test]
+fn a_pool_names_the_deletion_that_keeps_a_new_member_from_its_target() {
+    let (death, moved) = (F(Fault::Death(0)), E(Edit::Infra(0, true)));
+    let deletion = [E(Edit::ControlPlane), death, Pass(60), DELETE, Pass(60)];
+    holds(1, Some(2), &[&deletion[..], &[moved]].concat());
+}
