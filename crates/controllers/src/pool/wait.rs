@@ -114,9 +114,16 @@ pub(super) fn of(node: &Node, policy: &Policy, builder: &mut Builder) -> Option<
     if node.done() && !node.request_open() {
         let cordon = match node.get(machine::keys::RETIRING) {
             "" => "is cordoned, and not by millwright".into(),
-            machine => format!("is cordoned, as its Machine {machine} is being deleted"),
+            machine if node.unschedulable => {
+                format!("is cordoned, as its Machine {machine} is being deleted")
+            }
+            machine => format!(
+                "keeps a slot for the deletion of its Machine {machine}; if that is off, remove its annotation {}",
+                machine::keys::RETIRING
+            ),
         };
-        let trouble = node.unhealthy.or(node.unschedulable.then_some(&cordon))?;
+        let is_out = node.unschedulable || node.is_retiring();
+        let trouble = node.unhealthy.or(is_out.then_some(&cordon))?;
         return plain(UNAVAILABLE, false, trouble);
     }
     let (reason, text, allowed) = step(node, policy, builder);

@@ -136,10 +136,9 @@ impl World {
         });
         let is_blocked =
             node.is_cordoned() && self.api.pods_on(node.name()).any(|pod| is_guarded(pod));
-        let is_retiring = node.is_cordoned() && node.is_retiring();
         (node.has_failed() && (has_failed || is_refused))
             || is_blocked
-            || is_retiring
+            || node.is_retiring()
             || self.audit.held_by_user.contains(node.name())
     }
 
