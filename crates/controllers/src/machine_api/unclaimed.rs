@@ -5,7 +5,7 @@ use millwright_api::machine::{Machine, keys};
 use millwright_reconcile::time::later;
 use millwright_reconcile::{ObjectRef, PlanBuilder};
 
-use crate::machine::conditions::{ConditionsBuilder, VALID};
+use crate::machine::conditions::{ConditionsBuilder, VALID, WAITING};
 use crate::machine::objects::{created, update};
 
 /// A provider that is running takes up a Machine long before this.
@@ -33,7 +33,13 @@ pub(super) fn plan(machine: &Machine, builder: &mut PlanBuilder) {
             let message = format!(
                 "no provider answers for the kind {kind:?}; is it spelt right, and is its provider running?"
             );
-            conditions.clear(VALID);
+            // Only once, since a provider that has just come writes its verdict before its claim.
+            if machine
+                .condition(WAITING)
+                .is_none_or(|wait| wait.reason != "NoProvider")
+            {
+                conditions.clear(VALID);
+            }
             conditions.warn("NoProvider", event, &message);
         }
         _ => return,
