@@ -45,7 +45,7 @@ use millwright_reconcile::{Plan, Request, Scope};
 
 use self::builder::Builder;
 use self::edit::PoolEdit;
-pub use self::failures::{TARGET_FAILED, describe as describe_failures};
+pub use self::failures::describe as describe_failures;
 pub use self::inputs::RenderError;
 pub(crate) use self::membership::pool_for;
 use self::membership::{Members, Membership};

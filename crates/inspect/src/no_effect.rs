@@ -67,9 +67,8 @@ impl State {
 
     fn unused_settings(&self) -> impl Iterator<Item = NoEffect> {
         // OpenShift has inputs of its own, and a must-gather leaves some out.
-        let has_foreign = self
-            .all::<MachineConfig>()
-            .any(|config| config.is_foreign());
+        let mut configs = self.all::<MachineConfig>();
+        let has_foreign = !self.unused.is_empty() && configs.any(|config| config.is_foreign());
         let absences = [Problem::MISSING, Problem::NO_BASE, Problem::NO_NETWORK];
         let problems = self.unused.iter();
         problems

@@ -23,7 +23,7 @@ use crate::Node;
 use crate::disruption::is_changing;
 
 /// The reason of a pool whose target has failed.
-pub const TARGET_FAILED: &str = "TargetFailed";
+pub(super) const TARGET_FAILED: &str = "TargetFailed";
 /// How many nodes are kept for each config.
 const MOST_NODES: usize = 20;
 const NAMED: usize = 5;

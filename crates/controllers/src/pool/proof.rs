@@ -90,14 +90,8 @@ fn judge(
         let nodes = &builder.snapshot.nodes;
         let own = targets.failures.iter_mut();
         for failures in own.filter(|failures| failures.config == target && !failures.failed) {
-            let is_down = |name| nodes.get(name).is_some_and(|node| !node.kubelet_ready());
-            failures.nodes = Vec::from_iter(
-                failures
-                    .nodes
-                    .iter()
-                    .filter(|node| is_down(&node.name))
-                    .cloned(),
-            );
+            let is_down = |name: &str| nodes.get(name).is_some_and(|node| !node.kubelet_ready());
+            failures.nodes.retain(|node| is_down(&node.name));
         }
         targets
             .failures
