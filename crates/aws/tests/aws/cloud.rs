@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::process::Command;
 use std::sync::Arc;
 
-use crate::moto::{Moto, REGION};
+use crate::moto::{Moto, REGION, installed_python};
 use crate::proxy::{Params, Proxy};
 
 const INSIDE: &str = "MILLWRIGHT_TEST_SEALED";
@@ -89,6 +89,8 @@ pub(crate) fn with_cloud_as(
 
 /// The proxy's socket goes along as standard input, so its address is known before the start.
 fn run_sealed(prepare: impl FnOnce(&mut Command, &str)) {
+    // Here, since the sealed process may have no way to the package index.
+    installed_python();
     let (listener, thread) = (listen(), std::thread::current());
     let mut command = Command::new(std::env::current_exe().unwrap());
     seal(&mut command, &url_of(&listener));

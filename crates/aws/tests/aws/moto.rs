@@ -99,7 +99,7 @@ impl Drop for Moto {
     }
 }
 
-fn installed_python() -> PathBuf {
+pub(crate) fn installed_python() -> PathBuf {
     let cache = millwright_local::cache_dir().unwrap();
     DirBuilder::new()
         .recursive(true)
