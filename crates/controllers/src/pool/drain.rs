@@ -97,7 +97,7 @@ fn cordon(node: &Node, slots: Option<&mut Slots>, builder: &mut Builder) -> bool
         let refusal = slots.as_ref().and_then(|slots| lacks_a_slot(node, slots));
         if let Some(refusal) = refusal {
             builder.without_slot.insert(node.name().into(), refusal);
-        } else if !node.is_retirement_requested() && builder.quorum.take(node, Stage::Cordon) {
+        } else if !yields_to_deletion(node, builder) && builder.quorum.take(node, Stage::Cordon) {
             if let Some(slots) = slots {
                 slots.take(node, Claim::Out, "is being drained");
             }
@@ -116,6 +116,13 @@ fn cordon(node: &Node, slots: Option<&mut Slots>, builder: &mut Builder) -> bool
         return true;
     }
     false
+}
+
+/// A node that is about to go is not drained for an update. One of the control plane is, since its
+/// deletion may be waiting for the update of another, which waits in the same way.
+fn yields_to_deletion(node: &Node, builder: &mut Builder) -> bool {
+    node.is_retirement_requested()
+        && (!node.is_control_plane() || builder.edit(node).annotations.contains_key(RETIRING))
 }
 
 /// Whether OpenShift's controller began this update, and so would have lifted the cordon after it.

@@ -151,7 +151,7 @@ impl Controller for Snapshot {
             Kind::VolumeAttachment => return matters && !self.drains.is_empty(),
             kind => kind == Kind::RolloutPolicy,
         };
-        if matters && bears_on_records {
+        if change.matters && bears_on_records {
             self.refresh_records(now);
         }
         matters

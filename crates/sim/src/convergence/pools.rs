@@ -206,7 +206,9 @@ impl World {
         let is_kept = |field: &str| records.contains(&format!(r#"\"{field}\":{{"#));
         let has_movers = members.iter().any(|node| {
             let origin = rendered_for(node.current());
-            origin.is_some_and(|origin| self.api.get(Kind::MachineConfigPool, origin).is_none())
+            let is_infra = node.json["metadata"]["labels"][keys::node_role("infra")].is_string();
+            let mut pools = origin.into_iter().chain(is_infra.then_some("infra"));
+            pools.any(|pool| self.api.get(Kind::MachineConfigPool, pool).is_none())
         });
         let failures = || {
             members
