@@ -46,6 +46,14 @@ groups:
         annotations:
           summary: "Nodes of the pool {{ $labels.pool }} differ from their config."
           runbook: docs/monitoring.md#millwrightconfigdrift
+      - alert: MillwrightNodeUnverified
+        expr: max by (node, pool, reason) (millwright_node_unverified)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The node {{ $labels.node }} may not run what is declared: {{ $labels.reason }}."
+          runbook: docs/monitoring.md#millwrightnodeunverified
   - name: millwright-unset-is-not-zero
     rules:
       - alert: MillwrightNodeStatusFlood

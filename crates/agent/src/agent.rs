@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
 use jiff::{SignedDuration, Timestamp};
+use millwright_api::change::Change;
 use millwright_api::keys;
+use millwright_controllers::Node;
 use millwright_controllers::agent::{self, Action, Failure, Outcome, Snapshot};
 use millwright_host::Error;
 use millwright_reconcile::{self as reconcile, RequestError, WatchEvent};
@@ -14,7 +16,9 @@ use millwright_runtime::client::woken;
 use millwright_runtime::health::Check;
 use millwright_runtime::metrics;
 
+use crate::checker::{Asked, Checker};
 use crate::executor::{self, HostExecutor};
+use crate::history::History;
 use crate::reporter::Reporter;
 use crate::session::{self, Session, SessionEvent};
 use crate::watcher::Watcher;
@@ -33,6 +37,8 @@ pub(crate) struct Agent<'a> {
     snapshot: Snapshot,
     watcher: Watcher,
     cluster: Option<(Session, Reporter)>,
+    checker: Checker,
+    history: History,
     /// What was last logged as wrong with a step, so that a retry is not logged again.
     logged_failure: Option<String>,
     /// The plan's last warning, and when it was last in one.
@@ -49,6 +55,8 @@ impl<'a> Agent<'a> {
             snapshot: Snapshot::new(agent::HostState::default()),
             watcher: Watcher::new(&options.root),
             cluster: None,
+            checker: Checker::default(),
+            history: History::default(),
             logged_failure: None,
             warning: None,
             node_check: Check::new("own-node"),
@@ -59,6 +67,8 @@ impl<'a> Agent<'a> {
 
     pub(crate) async fn run(mut self) -> Result<Infallible, Error> {
         let mut events = session::events(self.options);
+        // The check for which the machine has been looked at. What that calls for is done first.
+        let mut checking = None;
         loop {
             while let Some(Some(event)) = events.next().now_or_never() {
                 self.handle_event(event);
@@ -72,6 +82,11 @@ impl<'a> Agent<'a> {
                 Some((_, reporter)) => reporter.report(plan.report).await,
                 None => None,
             };
+            if let Some((session, node)) = connected(&self.cluster, &self.snapshot) {
+                self.history
+                    .update(session, node, self.snapshot.host())
+                    .await;
+            }
             let is_undone = plan.warning.is_some();
             if let Some(warning) = plan.warning {
                 self.warn_of_undone_write(warning).await;
@@ -80,15 +95,47 @@ impl<'a> Agent<'a> {
                 self.take(action, is_undone).await?;
                 continue;
             }
+            if let Some(asked) = checking.take() {
+                self.report_check(asked).await;
+                continue;
+            }
+            let connected = connected(&self.cluster, &self.snapshot);
+            let (asked, due) = connected.map(|(_, node)| self.checker.next(node)).unzip();
+            if due.is_some_and(|time| time <= clock::now()) {
+                checking = asked;
+                self.observe_host().await?;
+                continue;
+            }
+            let wakes = [plan.wake, due, connected.and(self.history.retry())];
             tokio::select! {
                 Some(event) = events.next() => self.handle_event(event),
                 () = self.watcher.changed() => self.observe_host().await?,
                 () = tokio::time::sleep(REOPEN_DELAY), if self.is_unreadable => {
                     self.observe_host().await?;
                 }
-                () = clock::reached(plan.wake) => {}
+                () = clock::reached(wakes.into_iter().flatten().min()) => {}
                 () = woken(retry) => {}
             }
+        }
+    }
+
+    async fn report_check(&mut self, asked: Asked) {
+        let (host, with_keys) = (self.snapshot.host(), self.checker.is_request(&asked));
+        let mut check = millwright_api::check::Check {
+            time: clock::second(),
+            config: host.on_disk().into(),
+            drift: host.differences(),
+            ..Default::default()
+        };
+        let complete = move |executor: &mut Option<HostExecutor>| {
+            executor
+                .iter()
+                .for_each(|executor| executor.complete(&mut check, with_keys));
+            check
+        };
+        let check = self.blocking(complete).await;
+        if let Some((session, _)) = &self.cluster {
+            self.checker.answer(session, asked, check).await;
         }
     }
 
@@ -253,13 +300,27 @@ impl<'a> Agent<'a> {
         .await
     }
 
-    /// Tells people of a step that they would not expect.
-    async fn announce(&self, action: &Action, outcome: &Outcome) {
+    /// Puts a change in the history, or tells people of a step that they would not expect.
+    async fn announce(&mut self, action: &Action, outcome: &Outcome) {
+        let on_disk = self.snapshot.host().on_disk();
         let (reason, note) = match (action, outcome) {
-            (Action::Repair { paths, .. }, Outcome::Repaired(copies)) => (
-                "ConfigDriftRepaired",
-                executor::repaired(paths, copies.as_deref()).into(),
-            ),
+            (Action::Apply { config, .. }, _) => {
+                let change = self.blocking(|executor| Some(executor.as_ref()?.change.clone()));
+                return self.history.add(Change {
+                    time: clock::second(),
+                    from: on_disk.into(),
+                    to: config.clone(),
+                    ..change.await.unwrap_or_default()
+                });
+            }
+            (Action::Repair { paths, .. }, Outcome::Repaired(copies)) => {
+                let change = executor::repair(on_disk, paths, copies.as_deref());
+                match connected(&self.cluster, &self.snapshot) {
+                    Some((session, node)) => session.announce(node, &change).await,
+                    None => millwright_runtime::log_change("Node", "", &change),
+                }
+                return self.history.add(change);
+            }
             (Action::EditNode(_, edit), _) => match edit.annotations.get(keys::DRIFT) {
                 Some(Some(note)) => ("ConfigDrift", note.into()),
                 _ => return,
@@ -293,8 +354,10 @@ impl<'a> Agent<'a> {
     /// The Event gets the reason alone.
     async fn warn(&self, reason: &str, note: &Failure) {
         executor::log(note);
-        if let Some(((session, _), node)) = self.cluster.as_ref().zip(self.snapshot.node()) {
-            session.warn(&node.version, reason, &note.reason).await;
+        if let Some((session, node)) = connected(&self.cluster, &self.snapshot) {
+            session
+                .publish(&node.version, true, reason, &note.reason)
+                .await;
         }
     }
 
@@ -310,6 +373,13 @@ impl<'a> Agent<'a> {
             self.logged_failure = Some(failure.reason.clone());
         }
     }
+}
+
+fn connected<'a>(
+    cluster: &'a Option<(Session, Reporter)>,
+    snapshot: &'a Snapshot,
+) -> Option<(&'a Session, &'a Node)> {
+    Some((&cluster.as_ref()?.0, snapshot.node()?))
 }
 
 /// The failures that OpenShift's daemon has a counter for:

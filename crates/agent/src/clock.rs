@@ -27,6 +27,11 @@ pub(crate) fn wall(time: Timestamp) -> Timestamp {
     wall.unwrap_or(Timestamp::MAX)
 }
 
+/// The wall clock, in whole seconds.
+pub(crate) fn second() -> Timestamp {
+    millwright_reconcile::time::whole_second(Timestamp::now())
+}
+
 /// Ends at one of the planner's times, or never.
 pub(crate) async fn reached(time: Option<Timestamp>) {
     match time.map(|time| time.duration_since(now())) {

@@ -8,13 +8,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use kube::ResourceExt;
+use millwright_api::change::{self, Change, ChangeType};
+use millwright_api::check::Check;
 use millwright_api::paths::NO_REPAIR;
+use millwright_api::text::{printable, shortened};
 use millwright_api::{DisruptionPolicies, DriftPolicy, MachineConfig};
 use millwright_controllers::agent::{self, Cost, Drift, Failure, Outcome, Record, digest};
 use millwright_host::{Error, Host, Refusal};
 use millwright_render::effect::{Effect, Os};
 
-use crate::{Options, health};
+use crate::{Options, clock, health};
 
 type Result<T> = std::result::Result<T, Error>;
 
@@ -30,6 +33,8 @@ pub(crate) struct HostExecutor {
     first_os: Option<Os>,
     /// The config that passed the check, kept in case the cluster loses it during the drain.
     checked: Option<MachineConfig>,
+    /// What the way to that config is, for the history.
+    pub(crate) change: Change,
 }
 
 impl HostExecutor {
@@ -63,6 +68,7 @@ impl HostExecutor {
             lost,
             first_os,
             checked: None,
+            change: Change::default(),
         };
         let repairs = executor.record.policy.drift != Some(DriftPolicy::Report)
             && !executor.host.forbids_repair();
@@ -82,7 +88,7 @@ impl HostExecutor {
         let changes = self.host.apply(config, false)?;
         if copies.is_some() {
             let paths = Vec::from_iter(changes.into_iter().map(|change| change.path));
-            tracing::warn!("{}", repaired(&paths, copies.as_deref()));
+            tracing::warn!("{}", repair(&config.name_any(), &paths, copies.as_deref()));
         }
         Ok(())
     }
@@ -192,9 +198,43 @@ impl HostExecutor {
                 causes.join(", ")
             );
         }
-        self.checked = Some(config);
         let is_complete = self.host.is_forced() || self.lost.is_some();
+        self.change = millwright_render::disruption::describe(&from, &to, policies);
+        if is_complete {
+            let cause = self
+                .lost
+                .as_ref()
+                .map_or("the force file", |_| "a lost config");
+            let (action, causes) = ("reboot".into(), vec![cause.into()]);
+            self.change.actions = vec![change::Action { action, causes }];
+        }
+        self.checked = Some(config);
         Outcome::Checked(Cost::of(&from, &to, policies, is_complete))
+    }
+
+    /// How the running OS differs from the config, and if asked for, the keys that it lacks.
+    pub(crate) fn complete(&self, check: &mut Check, with_keys: bool) {
+        let Some(effect) = self
+            .current
+            .as_ref()
+            .and_then(|config| Effect::of(config).ok())
+        else {
+            return;
+        };
+        let listed = |what: &str, found: Result<Vec<String>>| match found {
+            Ok(found) => change::listed(found, change::MOST_PATHS),
+            Err(error) => vec![shortened(
+                &format!("{what} cannot be checked: {}", chain(&error)),
+                500,
+            )],
+        };
+        // In the middle of an update, the two are meant to differ.
+        if self.record.verification.is_none() {
+            check.os = listed("the OS", self.host.os_drift(&effect.os));
+        }
+        if with_keys {
+            check.undeclared_keys = listed("the keys", self.host.undeclared_keys(&effect.users));
+        }
     }
 
     /// The config that the disk is on or, if that is lost, the last that is known to have booted.
@@ -271,15 +311,22 @@ pub(crate) fn log(failure: &Failure) {
 }
 
 /// What to tell whoever has just seen their change undone.
-pub(crate) fn repaired(paths: &[PathBuf], copies: Option<&Path>) -> String {
+pub(crate) fn repair(config: &str, paths: &[PathBuf], copies: Option<&Path>) -> Change {
     let kept = match copies {
         Some(directory) => format!("what was there is in {}", directory.display()),
         None => "there was no file to keep a copy of".into(),
     };
-    // The list goes last, since an Event's note is cut.
-    format!(
-        "repaired drift; {kept}; to stop repairs on this node alone, run `touch {NO_REPAIR}`; the paths are {paths:?}"
-    )
+    let paths = paths.iter().map(|path| printable(&path.to_string_lossy()));
+    let mut change = Change {
+        time: clock::second(),
+        type_: ChangeType::DriftRepair,
+        to: config.into(),
+        paths: change::listed(paths, change::MOST_PATHS),
+        cause: format!("{kept}; to stop repairs on this node alone, run `touch {NO_REPAIR}`"),
+        ..Change::default()
+    };
+    change.end(change::Outcome::Succeeded, change.time);
+    change
 }
 
 fn outcome_of_error(failure: Failure, error: &Error) -> Outcome {

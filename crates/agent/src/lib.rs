@@ -5,9 +5,11 @@
 
 mod agent;
 mod certificates;
+mod checker;
 mod clock;
 mod executor;
 mod health;
+mod history;
 mod reporter;
 mod routes;
 mod session;

@@ -11,6 +11,7 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
+use millwright_api::change::Change;
 use millwright_api::{DisruptionPolicies, MachineConfig, MachineConfiguration};
 use millwright_controllers::{Node, Version};
 use millwright_reconcile::{Outcome, Request, WatchEvent};
@@ -20,6 +21,7 @@ use millwright_runtime::watch;
 use crate::Options;
 
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
+const BRIEF: Duration = Duration::from_secs(10);
 const GRANT_ATTEMPTS: usize = 5;
 /// What the newer Events API allows, through which this one can be read.
 const MAX_EVENT_BYTES: usize = 1024;
@@ -151,8 +153,16 @@ impl Session {
         }
     }
 
-    /// Stores a warning about the Node. One that cannot be stored is dropped, as the log has it too.
-    pub(crate) async fn warn(&self, node: &Version, reason: &str, note: &str) {
+    /// Logs an entry of the node's history, and stores its Event.
+    pub(crate) async fn announce(&self, node: &Node, change: &Change) {
+        millwright_runtime::log_change("Node", node.name(), change);
+        let (reason, note) = (change.reason(), change.to_string());
+        self.publish(&node.version, change.is_warning(), &reason, &note)
+            .await;
+    }
+
+    /// Stores an Event about the Node. One that cannot be stored is dropped, as the log has it too.
+    pub(crate) async fn publish(&self, node: &Version, is_warning: bool, reason: &str, note: &str) {
         let now = Some(Time(Timestamp::now()));
         let event = core::Event {
             metadata: ObjectMeta {
@@ -160,7 +170,7 @@ impl Session {
                 ..Default::default()
             },
             involved_object: node.of_node().reference(),
-            type_: Some("Warning".into()),
+            type_: Some(if is_warning { "Warning" } else { "Normal" }.into()),
             reason: Some(reason.into()),
             message: Some(note[..note.floor_char_boundary(MAX_EVENT_BYTES)].into()),
             source: Some(core::EventSource {
@@ -173,10 +183,21 @@ impl Session {
         };
         // A kubelet's credentials can write only the core group's Events.
         let events = Api::<core::Event>::namespaced(self.client.clone(), "default");
-        if let Err(error) = request(events.create(&PostParams::default(), &event)).await {
+        if let Err(error) = briefly(events.create(&PostParams::default(), &event)).await {
             tracing::debug!("cannot store an Event: {error}");
         }
     }
+}
+
+/// A request that only informs. The agent's steps wait for it, and a rollback must not wait long.
+pub(crate) async fn briefly<T>(
+    call: impl Future<Output = kube::Result<T>>,
+) -> Result<T, RequestError> {
+    let limited = async {
+        let reply = tokio::time::timeout(BRIEF, call).await;
+        reply.unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())))
+    };
+    request(limited).await
 }
 
 /// The node that the credentials belong to. Its host name need not be the same.

@@ -71,6 +71,18 @@ pub(crate) fn rollout_policies() -> CustomResourceDefinition {
     ])
 }
 
+pub(crate) fn node_histories() -> CustomResourceDefinition {
+    let deleted = keys::NODE_DELETED.replace('.', "\\.");
+    define::<crate::change::NodeHistory>(vec![
+        column(
+            "NodeDeleted",
+            "date",
+            &format!(".metadata.annotations.{deleted}"),
+        ),
+        age(),
+    ])
+}
+
 pub(crate) fn config_nodes() -> CustomResourceDefinition {
     let wide = |name, type_| Column {
         priority: Some(1),

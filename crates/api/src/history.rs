@@ -108,7 +108,7 @@ pub fn previous(pool: &MachineConfigPool) -> Option<String> {
         .into_iter()
         .take_while(|revision| revision.config != target)
         .filter(|revision| !revision.abandoned && !targets.has_failed(&revision.config));
-    let pinned = pool.annotations().contains_key(keys::PIN);
+    let pinned = pool.is_pinned();
     let reached = pool
         .reached()
         .filter(|reached| *reached != target && !pinned && !targets.has_failed(reached));

@@ -13,6 +13,8 @@ pub const GENERATED_BY: &str = "machineconfiguration.openshift.io/generated-by-c
 pub const INPUTS: &str = "millwright.dev/inputs";
 /// Annotation on a generated MachineConfig: the objects that went into it, with commas between.
 pub const SOURCES: &str = "millwright.dev/sources";
+/// Annotation or label on a MachineConfig: if `true`, what it holds waits for no maintenance window.
+pub const URGENT: &str = "millwright.dev/urgent";
 /// Annotation on the Infrastructure or the ControllerConfig: `crio` or `containerd`.
 pub const CONTAINER_RUNTIME: &str = "millwright.dev/container-runtime";
 /// Annotation on the ControllerConfig: the inputs that it follows, and whose deletion it follows too.
@@ -59,6 +61,21 @@ pub const CANARY: &str = "millwright.dev/canary";
 pub const DRIFT: &str = "millwright.dev/drift";
 /// Node annotation: the target for which this node's drain was given up, so that it goes last.
 pub const SKIPPED: &str = "millwright.dev/skipped";
+/// Node annotation: it stays on its config. People write it, with a reason or `true`.
+pub const HOLD: &str = "millwright.dev/hold";
+/// Node annotation: it is drained and left alone. People write it, with a reason or `true`.
+pub const MAINTENANCE: &str = "millwright.dev/maintenance";
+/// Node annotation: `Draining`, `Drained` or `Cordoned`, from its cordon for a maintenance until it
+/// serves again. The controller writes it.
+pub const MAINTENANCE_STATE: &str = "millwright.dev/maintenance-state";
+/// Node annotation: since when it is held or in maintenance. The controller writes it.
+pub const EXCLUDED_SINCE: &str = "millwright.dev/excluded-since";
+/// Node annotation: a number. Each new one makes the agent check its node at once.
+pub const VERIFY: &str = "millwright.dev/verify";
+/// Annotation on a node's Lease: its agent's last [`Check`](crate::check::Check).
+pub const CHECK: &str = "millwright.dev/check";
+/// Annotation on a NodeHistory: when its Node was found to be gone. The controller writes it.
+pub const NODE_DELETED: &str = "millwright.dev/node-deleted";
 /// Node annotation: the machine has the API server's static pod. The agent writes it with its first
 /// report.
 pub const CONTROL_PLANE_PODS: &str = "millwright.dev/control-plane-pods";
@@ -75,6 +92,8 @@ pub const ORPHAN: &str = "millwright.dev/orphan";
 
 /// Pool annotation: its latest targets. See [`history`](crate::history).
 pub const HISTORY: &str = "millwright.dev/history";
+/// Pool annotation: its [`PoolHistory`](crate::change::PoolHistory).
+pub const CHANGES: &str = "millwright.dev/changes";
 /// Pool annotation: the [`Pin`](crate::history::Pin) that an undo has set.
 pub const PIN: &str = "millwright.dev/pin";
 /// Pool annotation: its proven and its failed [`Targets`](crate::targets::Targets).

@@ -14,6 +14,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::Resource;
 use kube::core::{ApiResource, ClusterResourceScope, NamespaceResourceScope};
 
+use crate::change::NodeHistory;
 use crate::rollout_policy::RolloutPolicy;
 use crate::{config, crd, machine};
 
@@ -113,6 +114,7 @@ registry! {
     MachineConfigPool(crate::MachineConfigPool, crd: crd::pools; topic: Topic::Rollout, short: "mcp"),
     MachineConfigNode(crate::MachineConfigNode, crd: crd::config_nodes; topic: Topic::Join),
     RolloutPolicy(RolloutPolicy, crd: crd::rollout_policies; topic: Topic::Rollout),
+    NodeHistory(NodeHistory, crd: crd::node_histories),
     Machine(machine::Machine, crd: machine::machines; topic: Topic::Machine),
     MachineSet(machine::MachineSet, crd: machine::machine_sets; topic: Topic::Machine),
     MachineHealthCheck(machine::MachineHealthCheck, crd: machine::health_checks; topic: Topic::Machine, short: "mhc"),

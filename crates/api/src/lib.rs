@@ -1,6 +1,8 @@
 //! Resource types, their CRDs and their validators.
 
 mod annotations;
+pub mod change;
+pub mod check;
 mod cluster_operator;
 mod condition;
 pub mod config;

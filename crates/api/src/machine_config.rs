@@ -87,6 +87,12 @@ impl MachineConfig {
             .is_some_and(|generator| !generator.is_empty() && !generator.starts_with("millwright"))
     }
 
+    /// Whether its changes wait for no maintenance window.
+    pub fn is_urgent(&self) -> bool {
+        let marks = [self.annotations(), self.labels()].map(|all| all.get(keys::URGENT));
+        marks.into_iter().flatten().any(|mark| mark == "true")
+    }
+
     /// Whether this is the result of rendering a pool, and so never an input.
     pub fn is_rendered(&self) -> bool {
         !self.labels().contains_key(keys::ROLE) && rendered_for(&self.name_any()).is_some()

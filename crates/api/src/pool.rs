@@ -76,7 +76,8 @@ pub struct MachineConfigPoolStatus {
     pub unavailable_machine_count: i32,
     /// Nodes whose update failed or is overdue.
     pub degraded_machine_count: i32,
-    /// `Updated`, `Updating`, `NodeDegraded`, `RenderDegraded` and `Degraded`.
+    /// `Updated`, `Updating`, `NodeDegraded`, `RenderDegraded` and `Degraded`; and while they hold,
+    /// `NodesExcluded` and `Unverified`.
     pub conditions: Vec<Condition>,
     /// When the certificates in the pool's config expire.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -226,6 +227,11 @@ impl MachineConfigPool {
     /// The name of the last rendered config that every node reached.
     pub fn reached(&self) -> Option<&str> {
         self.status.as_ref()?.configuration.as_ref()?.name()
+    }
+
+    /// Whether an undo holds it on an earlier config.
+    pub fn is_pinned(&self) -> bool {
+        self.annotations().contains_key(keys::PIN)
     }
 
     /// The condition of this type.

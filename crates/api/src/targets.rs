@@ -3,7 +3,6 @@
 //! It is an annotation of the pool, so it outlives every Node, Machine and controller.
 
 use jiff::SignedDuration;
-use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 use crate::stored::{self, is_default};
@@ -88,7 +87,7 @@ impl Targets {
     /// Whether the pool's target is one that it has run before, so that to take it is to go back.
     pub fn trusts_target(&self, pool: &MachineConfigPool) -> bool {
         let is_target = |config: &String| Some(&**config) == pool.target();
-        pool.annotations().contains_key(keys::PIN) || self.proven.iter().any(is_target)
+        pool.is_pinned() || self.proven.iter().any(is_target)
     }
 
     /// Lets a config be tried again. Returns whether a node had failed on it.

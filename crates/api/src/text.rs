@@ -55,6 +55,11 @@ pub fn printable_json(json: &str) -> String {
     safe
 }
 
+/// At most so many bytes of the text.
+pub fn shortened(text: &str, bytes: usize) -> String {
+    text[..text.floor_char_boundary(bytes)].into()
+}
+
 /// At most `most` of the items, followed by `and N more` if there are others.
 pub fn truncated(items: impl IntoIterator<Item: ToString>, most: usize) -> Vec<String> {
     let mut items = items.into_iter();

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 const CONCURRENCY: usize = 16;
 
 /// Without its status, which is most of it.
-type Node = Object<Value, NotUsed>;
+pub(crate) type Node = Object<Value, NotUsed>;
 
 /// The writes so far, in their order.
 pub(crate) type History = RefCell<Vec<Write>>;

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 const CONCURRENCY: usize = 8;
 
-fn name(index: usize) -> String {
+pub(crate) fn name(index: usize) -> String {
     format!("node-{index:05}")
 }
 

@@ -6,6 +6,7 @@ mod handover;
 mod memory;
 mod offline;
 mod rollout;
+mod verify;
 
 use std::path::Path;
 
@@ -23,6 +24,8 @@ pub(crate) enum Scenario {
     Scale,
     /// The drain of nodes with 30 pods each
     Drain,
+    /// `verify` of 1,000 nodes
+    Verify,
     /// A leader that is stopped, and its successor
     Handover,
     /// 500 machines that ask the config server at once
@@ -45,7 +48,7 @@ use Scenario::*;
 
 /// Those that need the machine to themselves.
 pub(crate) const TIMED: &[Scenario] = &[
-    Small, Medium, Scale, Drain, Handover, Boot, Plan, Doctor, Limits,
+    Small, Medium, Scale, Drain, Verify, Handover, Boot, Plan, Doctor, Limits,
 ];
 /// Those that only count requests and memory, as the agent's does.
 pub(crate) const UNTIMED: &[Scenario] = &[Memory, Configs];
@@ -57,6 +60,7 @@ impl Scenario {
             Medium => rollout::medium(binary, report).await,
             Scale => rollout::scale(binary, report).await,
             Drain => rollout::drain(binary, report).await,
+            Verify => verify::run(binary, report).await,
             Handover => handover::run(binary, report).await,
             Boot => boot::run(binary, report).await,
             Plan => offline::plan(binary, report),

@@ -8,6 +8,7 @@ pub mod digest;
 mod drift;
 mod failure;
 mod gauges;
+mod history;
 mod record;
 mod report;
 mod snapshot;
@@ -26,6 +27,7 @@ pub use self::action::{Action, Health, Outcome};
 pub use self::drift::Drift;
 pub use self::failure::Failure;
 pub use self::gauges::gauges;
+pub use self::history::settle;
 pub use self::record::{
     Activation, Cost, FailedUpdate, Record, RollbackReason, Verification, Vitals, Watch,
 };

@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use millwright_api::MachineConfig;
 use millwright_reconcile::Cached;
-use millwright_render::{Effect, Subject, credentials, irreconcilable, overlay};
+use millwright_render::{Effect, Subject, credentials, irreconcilable, overlay, with_urgent};
 use serde_json::Value;
 
 /// Where an Ignition config has the lists that make it large.
@@ -31,8 +31,9 @@ struct Parts {
 /// A config that was made from this one, with the digest of another config and the parts taken from it.
 type Overlay = (String, Vec<Subject>, Option<Config>);
 
-/// A config has an overlay as what an undo runs, as what new machines boot, and for small changes.
-const MOST_OVERLAYS: usize = 3;
+/// A config has an overlay as what an undo runs, as what new machines boot, and for small and for
+/// urgent changes.
+const MOST_OVERLAYS: usize = 4;
 
 /// What most decisions need of an effect.
 struct Summary {
@@ -186,6 +187,31 @@ impl Config {
         let digest = other.digest().filter(|_| !parts.is_empty())?;
         // The result is named for the other's pool.
         let source = format!("{} {digest}", other.key());
+        self.derived(source, &parts, || {
+            overlay(&self.whole(), &other.whole(), &parts)
+        })
+    }
+
+    /// This config with what the urgent ones among the sources of the target give that.
+    pub(crate) fn with_urgent(&self, target: &Self, sources: &[&Self]) -> Option<Self> {
+        let urgent = sources.iter().filter(|source| source.object().is_urgent());
+        let urgent = Vec::from_iter(urgent.filter_map(|source| source.digest()));
+        let digest = target.digest().filter(|_| !urgent.is_empty())?;
+        let source = format!("{} {digest} {urgent:?}", target.key());
+        self.derived(source, &[], || {
+            let sources = sources.iter();
+            let sources =
+                sources.filter_map(|source| Some((source.effect()?, source.object().is_urgent())));
+            with_urgent(&self.whole(), &target.whole(), &Vec::from_iter(sources))
+        })
+    }
+
+    fn derived(
+        &self,
+        source: String,
+        parts: &[Subject],
+        make: impl FnOnce() -> Option<(MachineConfig, Effect)>,
+    ) -> Option<Self> {
         let mut known = self
             .0
             .overlays
@@ -197,10 +223,9 @@ impl Config {
         {
             return config.clone();
         }
-        let made = overlay(&self.whole(), &other.whole(), &parts);
-        let made = made.map(|(config, effect)| Self::with_effect(config, effect));
+        let made = make().map(|(config, effect)| Self::with_effect(config, effect));
         known.truncate(MOST_OVERLAYS - 1);
-        known.insert(0, (source, parts, made.clone()));
+        known.insert(0, (source, parts.to_vec(), made.clone()));
         made
     }
 }
@@ -217,7 +242,14 @@ impl Cached for Config {
     fn same(&self, other: &Self) -> bool {
         let [a, b] = [self, other].map(|config| {
             let MachineConfig { metadata, spec } = config.object();
-            (&metadata.name, &metadata.labels, spec, &config.0.lists)
+            let is_urgent = config.object().is_urgent();
+            (
+                &metadata.name,
+                &metadata.labels,
+                is_urgent,
+                spec,
+                &config.0.lists,
+            )
         });
         Arc::ptr_eq(&self.0, &other.0) || a == b
     }

@@ -18,6 +18,7 @@ pub(crate) use self::external::ExternalRemediations;
 use self::health::Health;
 use self::remediation::Obstacle;
 pub(crate) use self::timers::Timers;
+use crate::Node;
 use crate::machine::conditions::{ConditionsBuilder, VALID, WAITING, summary};
 use crate::machine::objects::{Objects, annotation, controller, labels, name, update};
 use crate::machineset::Backoffs;
@@ -56,6 +57,9 @@ pub(crate) fn plan(
                 rules.selector.is_empty() || rules.selector.matches(labels(&machine.metadata))
             })
             .map(|machine| (machine, Health::of(machine, &rules, objects)))
+            .filter(|(machine, health)| {
+                health.is_lost() || !objects.node_of(machine).is_some_and(Node::is_excluded)
+            })
             .collect();
         warn_if_ineffective(
             check,

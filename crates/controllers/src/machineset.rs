@@ -272,6 +272,15 @@ fn resize(
     for machine in &members[..members.len() - replicas] {
         let request = delete_machine(machine);
         let name = name(&machine.metadata);
+        if let Some(node) = excluded(machine, objects) {
+            let why = node.exclusion().unwrap_or_default();
+            let message = format!(
+                "Machine {name} is to go, and stays as its Node {} {why}",
+                node.name()
+            );
+            conditions.warn("NodeExcluded", EVENT, &message);
+            continue;
+        }
         if let Some(error) = builder.error(&request.subject()) {
             conditions.warn(
                 "FailedDelete",
@@ -326,14 +335,21 @@ fn adopt(
     builder.send(request.with_events([event]));
 }
 
-/// The lowest goes first.
+/// The Machine's Node, if that is held or in maintenance and there is an instance to keep.
+fn excluded<'a>(machine: &Machine, objects: &'a Objects) -> Option<&'a Node> {
+    let node = objects.node_of(machine);
+    node.filter(|node| node.is_excluded() && machine.phase() != "Failed")
+}
+
+/// The lowest goes first. One that is marked stays first even if it cannot go yet, or the
+/// autoscaler would lose another in its place.
 /// As in OpenShift, `Random` is not random, and takes the least useful:
 /// <https://github.com/openshift/machine-api-operator/blob/951196122fe4/pkg/controller/machineset/delete_policy.go>
 fn rank(
     machine: &Machine,
     policy: DeletePolicy,
     objects: &Objects,
-) -> (bool, bool, i64, bool, Use) {
+) -> (bool, bool, bool, i64, bool, Use) {
     let meta = &machine.metadata;
     let marked = keys::DELETE_FIRST
         .iter()
@@ -348,7 +364,14 @@ fn rank(
         DeletePolicy::Newest => -created(meta).as_second(),
     };
     let use_ = objects.node_of(machine).map_or(Use::Down, Use::of);
-    (!marked, !failed, age, machine.node_name().is_some(), use_)
+    (
+        !marked,
+        excluded(machine, objects).is_some(),
+        !failed,
+        age,
+        machine.node_name().is_some(),
+        use_,
+    )
 }
 
 /// What is lost with a node, from least to most.

@@ -2,8 +2,10 @@
 //!
 //! A plan writes each object at most once, so that every write can carry a precondition.
 
+mod authors;
 mod builder;
 mod canary;
+mod checks;
 mod deleted;
 mod deletions;
 mod departures;
@@ -13,8 +15,10 @@ mod drain;
 mod edit;
 mod failures;
 mod gauges;
+mod history;
 mod inheritance;
 mod inputs;
+mod maintenance;
 mod membership;
 mod node_edits;
 mod overtake;
@@ -44,6 +48,7 @@ use millwright_api::{MachineConfigPool, keys};
 use millwright_reconcile::{Plan, Request, Scope};
 
 use self::builder::Builder;
+pub use self::checks::{AGENT_OVERDUE, CONFIG_DRIFT, LastCheck, UNDONE, UNVERIFIED, Unverified};
 use self::edit::PoolEdit;
 pub use self::failures::describe as describe_failures;
 pub use self::inputs::RenderError;
@@ -57,17 +62,17 @@ pub use self::removal::{REMOVAL_NOT_CONFIRMED, confirmations};
 use self::rollout::Rollout;
 use self::slots::Slots;
 pub use self::snapshot::{Settings, Snapshot};
-pub use self::status::OVERTAKING;
+pub use self::status::{NODES_EXCLUDED, OVERTAKING};
 pub use self::superseded::SETTINGS_NOT_APPLIED;
 pub use self::view::{PoolView, Target, TargetError, outsiders, pool_views};
 pub use self::wait::Wait;
-use crate::Config;
+use crate::{Config, Node};
 
 /// What the controller does next.
 fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     let mut builder = Builder::new(snapshot, now);
     let membership = Membership::of(snapshot);
-    let pools = answer_deletions(&membership, &mut builder);
+    let pools = answer_requests(&membership, &mut builder);
     if !snapshot.is_complete() {
         status::without_crd(&mut builder);
         builder.plan.is_partial = true;
@@ -86,6 +91,7 @@ fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     }
     // They cannot be selected by node, so one lasting watch costs less than a list for each drain.
     builder.watch(Kind::VolumeAttachment, Scope::All);
+    checks::plan(&mut builder);
     records::store(&mut builder);
     status::of_unreadable_pools(&mut builder);
     disruption::publish(&mut builder);
@@ -104,6 +110,7 @@ fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
         }
         node_edits::set_taint(node, false, &mut builder);
         builder.edit(node).unset(keys::CANARY);
+        maintenance::end(node, &mut builder);
     }
     policy::orphans(snapshot).for_each(|finding| builder.report(finding));
     membership
@@ -112,8 +119,9 @@ fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     builder.finish()
 }
 
-/// Deletions need no config, and are the first to get a slot. Returns each pool with what is left.
-fn answer_deletions<'a>(
+/// Deletions and maintenance need no config, and are the first to get a slot. Returns each pool
+/// with what is left.
+fn answer_requests<'a>(
     membership: &Membership<'a>,
     builder: &mut Builder<'a>,
 ) -> Vec<(&'a MachineConfigPool, Policy<'a>, Slots<'a>)> {
@@ -128,26 +136,31 @@ fn answer_deletions<'a>(
             .nodes
             .iter()
             .filter(|node| node.desired().is_empty());
-        deletions::answer(&Vec::from_iter(nodes), None, builder);
+        take_out(&Vec::from_iter(nodes), None, builder);
         return Vec::new();
     }
     let free = membership.outsiders.iter().copied();
     let free = free.filter(|node| !membership.is_held_by_a_fault(node));
-    deletions::answer(&Vec::from_iter(free), None, builder);
+    take_out(&Vec::from_iter(free), None, builder);
     // Their budget may be unknown, and is at least the default.
     for (name, members) in membership.of_faulty_pools() {
         let pool = MachineConfigPool::built_in(name);
         let mut slots = Slots::of(&pool, &members, &Policy::default(), builder);
-        deletions::answer(&members.nodes, Some(&mut slots), builder);
+        take_out(&members.nodes, Some(&mut slots), builder);
     }
     let of = |pool| {
         let members = membership.members(pool);
         let policy = Policy::of(pool, snapshot).for_members(pool, members, builder);
         let mut slots = Slots::of(pool, members, &policy, builder);
-        deletions::answer(&members.nodes, Some(&mut slots), builder);
+        take_out(&members.nodes, Some(&mut slots), builder);
         (pool, policy, slots)
     };
     snapshot.pools.iter().map(of).collect()
+}
+
+fn take_out(nodes: &[&Node], mut slots: Option<&mut Slots>, builder: &mut Builder) {
+    deletions::answer(nodes, slots.as_deref_mut(), builder);
+    maintenance::answer(nodes, slots, builder);
 }
 
 fn plan_pool<'a>(
@@ -179,9 +192,15 @@ fn plan_pool<'a>(
         builder,
     };
     let progress = rollout.plan(&members.nodes, &state);
+    if !matches!(progress.hold, Some(rollout::Hold::Settling(_))) {
+        for node in &members.nodes {
+            maintenance::end(node, builder);
+        }
+    }
     target::annotate(pool, &state, &policy, &mut edit, builder);
+    let events = history::record(pool, &state, &members.nodes, &targets, &mut edit, builder);
     if edit != PoolEdit::default() {
-        builder.send(edit.request(pool));
+        builder.send(edit.request(pool).with_events(events));
     }
     if matches!(state, target::State::Current(_)) {
         retention::collect(pool, builder);

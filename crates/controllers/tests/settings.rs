@@ -163,6 +163,7 @@ impl Cluster {
             configs,
             nodes: nodes.iter().map(|node| node.clone().into()).collect(),
             policies: Store::from_iter([]),
+            leases: Store::from_iter([]),
             records: Store::from_iter([]),
             release: Default::default(),
             dependencies: None,

@@ -7,6 +7,7 @@ use jiff::SignedDuration;
 use millwright_api::lease;
 use millwright_controllers::access::AccessController;
 use millwright_controllers::machine_api::{CsrSettings, MachineApiController};
+use millwright_controllers::node_history::NodeHistoryController;
 use millwright_controllers::pool::Settings;
 use millwright_install::RenewalController;
 use millwright_runtime::Executor;
@@ -55,8 +56,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         ElectedController::new(lease::ACCESS, |client, _| async {
             let renewal = RenewalController::new(|| tokens::fresh().ok());
             let renewal = Executor::new(client.clone(), renewal);
+            let histories = Executor::new(client.clone(), NodeHistoryController::default());
             let access = Executor::new(client, AccessController::default());
-            tokio::join!(renewal.run(), access.run()).0
+            tokio::join!(renewal.run(), access.run(), histories.run()).0
         }),
         ElectedController::new(lease::MACHINE_API, move |client, _| {
             run_machine_api(client, csrs.clone())

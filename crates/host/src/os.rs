@@ -174,6 +174,34 @@ impl Host {
         Ok(staged.map(|new| (booted.id.clone(), new.id)))
     }
 
+    /// What the running deployment lacks of the image, the kernel arguments and the extensions.
+    pub fn os_drift(&self, wanted: &Os) -> Result<Vec<String>> {
+        let asks = Os::default().changes(wanted).next().is_some();
+        let Some((backend, tools)) = self.backend().ok().filter(|_| asks) else {
+            return Ok(Vec::new());
+        };
+        let deployments = backend.deployments(tools)?;
+        let (booted, mut found) = (booted(&deployments)?, Vec::new());
+        if wanted.image.is_some() && ![&booted.image, &booted.reference].contains(&&wanted.image) {
+            found.push("the running OS is not that of osImageURL".into());
+        }
+        if !wanted.kernel_arguments.is_empty() {
+            let present = self.arguments(booted)?;
+            // A value may be a secret.
+            let missing = wanted
+                .kernel_arguments
+                .iter()
+                .filter(|word| !present.contains(word));
+            let names = missing.filter_map(|word| word.split('=').next());
+            found
+                .extend(names.map(|name| format!("the kernel argument {name} is not as declared")));
+        }
+        let missing = (wanted.extension_packages())
+            .filter(|name| booted.packages.iter().all(|own| own != name));
+        found.extend(missing.map(|name| format!("the package {name} is missing")));
+        Ok(found)
+    }
+
     /// The config for which a deployment may be staged.
     pub fn staged(&self) -> Result<Option<String>> {
         let Some((config, boot_id)) = self.os_state()?.staged else {

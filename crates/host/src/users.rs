@@ -13,10 +13,27 @@ use millwright_render::effect::User;
 
 pub(crate) use self::accounts::Accounts;
 pub(crate) use self::password::attribute as attribute_passwords;
+use crate::Host;
 use crate::builder::Builder;
 use crate::error::Result;
 use crate::ledger::{AddedKeys, Ledger};
 use crate::overlay::Overlay;
+
+impl Host {
+    /// Names each SSH key that lets one of these users in, and that is not among that user's.
+    pub fn undeclared_keys(&self, users: &BTreeMap<String, User>) -> Result<Vec<String>> {
+        let overlay = Overlay::new(&self.disk);
+        let (accounts, mut found) = (Accounts::read(&overlay)?, Vec::new());
+        for (name, user) in users {
+            found.extend(keys::others(
+                &overlay,
+                &accounts.user(name)?,
+                &user.ssh_keys,
+            )?);
+        }
+        Ok(found)
+    }
+}
 
 pub(crate) fn add(
     builder: &mut Builder<'_>,

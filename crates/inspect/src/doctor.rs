@@ -2,12 +2,12 @@
 //!
 //! A finding claims only what its evidence shows, and nothing is inferred from a kind that was not read.
 
-mod drift;
 mod leaders;
 mod load;
 mod lost_config;
 mod machines;
 mod node_log;
+mod nodes;
 mod pools;
 mod removals;
 mod targets;
@@ -76,7 +76,7 @@ pub fn doctor(state: &State) -> Vec<Finding> {
         found.extend(targets::findings(pool));
         found.extend(pools::findings(pool, &blockers, state));
         found.extend(removals::findings(pool));
-        found.extend(drift::finding(pool));
+        found.extend(nodes::findings(pool, state));
     }
     found.extend(removals::nodes_in_no_pool(
         &state.nodes_in_no_pool(&snapshot),
@@ -106,7 +106,7 @@ fn word(name: &str) -> String {
 
 impl State {
     /// How long ago that was, in words, if it was at least this many minutes ago.
-    fn age_if_over(&self, minutes: i64, since: Option<Timestamp>) -> Option<String> {
+    pub(crate) fn age_if_over(&self, minutes: i64, since: Option<Timestamp>) -> Option<String> {
         let age = self.now.duration_since(since?);
         (age >= SignedDuration::from_mins(minutes)).then(|| match age.as_mins() {
             minutes @ ..120 => format!("{minutes} minutes"),

@@ -15,13 +15,13 @@ use millwright_api::{DisruptionPolicies, MachineConfig, MachineConfiguration, ke
 use millwright_controllers::Node;
 use millwright_controllers::pool::{PoolView, pool_views};
 use millwright_generate::Inputs;
-use millwright_render::{Effect, irreconcilable};
+use millwright_render::disruption::causes;
+use millwright_render::{Effect, Subject, irreconcilable};
 use millwright_yaml::Document;
 use serde::Serialize;
 
 use self::baseline::Baseline;
-pub(crate) use self::diff::changes;
-pub use self::diff::{Change, Secrets};
+pub use self::diff::{Change, Secrets, changes};
 pub use self::impact::{Impact, Step};
 pub use self::public_lines::PublicLines;
 use crate::drains::Topology;
@@ -135,7 +135,8 @@ impl Comparison<'_> {
         if plan.refusal.is_some() {
             (plan.action, plan.steps) = (Impact::Refused, Vec::new());
         } else if !plan.nodes.is_empty() {
-            plan.notes.extend(self.holds(pool));
+            plan.notes.extend(self.holds(pool, plan.action));
+            plan.notes.extend(Self::urgent(pool, &plan));
         }
         if plan.action >= Impact::Drain {
             let blockers = plan.nodes.iter().filter_map(|node| self.blockers.get(node));
@@ -152,7 +153,7 @@ impl Comparison<'_> {
         plan.notes
             .extend(old.is_none().then(|| "the pool is new".into()));
         let unblocked = old.and_then(|before| self.unblocked(before, pool, to));
-        let mut first = None;
+        let (mut first, mut excluded) = (None, Vec::new());
         for node in &pool.nodes {
             let joins = self
                 .baseline
@@ -160,7 +161,18 @@ impl Comparison<'_> {
                 .is_none_or(|home| home.pool.name_any() != plan.name);
             let runs = self.baseline.of_node(node).or(from).unwrap_or(&nothing);
             // A rollout that is under way anyway is no effect of this change.
-            if runs != to && (from != Some(to) || joins || unblocked.is_some()) {
+            let is_changed = runs != to && (from != Some(to) || joins || unblocked.is_some());
+            if is_changed && node.is_excluded() {
+                let (how, end) = match node.is_in_maintenance() {
+                    true => ("in maintenance", "that ends"),
+                    false => ("held", "it is released"),
+                };
+                let name = node.name();
+                plan.notes.push(format!(
+                    "node {name} is {how}, and gets the change only when {end}"
+                ));
+                excluded.push(runs);
+            } else if is_changed {
                 plan.nodes.push(node.name().into());
                 first.get_or_insert(runs);
                 self.keep_heaviest(runs, to, plan);
@@ -188,6 +200,11 @@ impl Comparison<'_> {
             let fields = irreconcilable(shown, to).join(", ");
             plan.refusal = (from.is_some() && !fields.is_empty())
                 .then(|| format!("{fields} cannot change on a running machine"));
+        } else if plan.nodes.is_empty() && !excluded.is_empty() {
+            // `--fail-on` is not to pass a reboot that only waits.
+            excluded
+                .into_iter()
+                .for_each(|runs| self.keep_heaviest(runs, to, plan));
         } else if plan.nodes.is_empty() && shown != to {
             plan.action = Impact::None;
             plan.notes.push("no node has to change".into());
@@ -226,8 +243,25 @@ impl Comparison<'_> {
         }
     }
 
+    /// Names the urgent configs that have a part in the change, if there is a window to skip.
+    fn urgent(pool: &PoolView, plan: &PoolPlan) -> Vec<String> {
+        let is_changed = |part: &Subject| {
+            plan.changes
+                .iter()
+                .any(|change| change.subject == part.to_string())
+        };
+        let mut urgent = pool.urgent();
+        urgent.retain(|(_, effect)| {
+            pool.policy().maintenance.is_some()
+                && causes(&Effect::default(), effect).iter().any(is_changed)
+        });
+        Vec::from_iter(urgent.into_iter().map(|(name, _)| {
+            format!("MachineConfig {name} is urgent: what it holds goes now, outside the windows, and nothing else that waits for one")
+        }))
+    }
+
     /// What would make the nodes wait.
-    fn holds(&self, pool: &PoolView) -> Vec<String> {
+    fn holds(&self, pool: &PoolView, action: Impact) -> Vec<String> {
         let mut notes = Vec::from_iter(
             is_paused(pool)
                 .then(|| "the pool is paused, so no node starts until it is resumed".into()),
@@ -245,7 +279,9 @@ impl Comparison<'_> {
                 .maintenance
                 .map(|_| "nodes are drained only in the pool's maintenance windows; what needs no drain goes ahead".into()),
         );
-        let busy = pool.waits.iter().map(|(node, wait)| match self.secrets {
+        let is_passed = |node: &Node| action < Impact::Drain && node.unschedulable && node.done();
+        let busy = pool.waits.iter().filter(|(node, _)| !is_passed(node));
+        let busy = busy.map(|(node, wait)| match self.secrets {
             // A node's own words are the cluster's too.
             Secrets::HiddenWithAllBut(_) => format!("node {}: {}", node.name(), wait.reason),
             _ => crate::redact::message(&wait.message),

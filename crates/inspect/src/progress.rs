@@ -54,12 +54,7 @@ pub fn progress(state: &State, name: &str, ungenerated: &[String]) -> Option<Pro
     let views = pool_views(&snapshot, state.now);
     let view = views.iter().find(|view| view.pool.name_any() == name)?;
     let (pool, no_effect) = (status::of_pool(view, state), state.without_effect());
-    let refused = no_effect.iter().find(|object| object.refused);
-    let fault = refused.map(ToString::to_string);
-    let verdict = (fault.or_else(|| view.faults.first().cloned()))
-        .map(|fault| (Outcome::Failed, fault))
-        .or_else(|| of_target(view, ungenerated, state))
-        .or_else(|| of_nodes(view, &pool));
+    let verdict = of_inputs(view, ungenerated, state).or_else(|| of_nodes(view, &pool));
     let (outcome, cause) = verdict.unzip();
     let outcome = outcome.unwrap_or(Outcome::Complete);
     let is_moving = outcome == Outcome::Progressing && view.pool.spec.paused != Some(true);
@@ -72,6 +67,22 @@ pub fn progress(state: &State, name: &str, ungenerated: &[String]) -> Option<Pro
         no_effect,
         pinned: matches!(Pin::of(view.pool), Ok(Some(_))),
     })
+}
+
+/// Why the pool's target is not, or not yet, what has been applied.
+pub(crate) fn of_inputs(
+    view: &PoolView,
+    ungenerated: &[String],
+    state: &State,
+) -> Option<(Outcome, String)> {
+    let refused = state
+        .without_effect()
+        .into_iter()
+        .find(|object| object.refused);
+    let fault = refused.map(|object| object.to_string());
+    (fault.or_else(|| view.faults.first().cloned()))
+        .map(|fault| (Outcome::Failed, fault))
+        .or_else(|| of_target(view, ungenerated, state))
 }
 
 fn of_target(view: &PoolView, ungenerated: &[String], state: &State) -> Option<(Outcome, String)> {
@@ -108,7 +119,11 @@ fn of_nodes(view: &PoolView, pool: &PoolStatus) -> Option<(Outcome, String)> {
         return Some((Outcome::Failed, wait.message.clone()));
     }
     let (updated, total) = pool.updated.zip(pool.total)?;
-    let is_over = updated == total && view.nodes.iter().all(|node| node.unhealthy.is_none());
+    let is_over = updated == total
+        && view
+            .nodes
+            .iter()
+            .all(|node| node.unhealthy.is_none() || node.is_excluded());
     let hold = match view.pool.spec.paused {
         Some(true) => "; the pool is paused",
         _ => "",
@@ -116,6 +131,13 @@ fn of_nodes(view: &PoolView, pool: &PoolStatus) -> Option<(Outcome, String)> {
     let tally = || format!("{updated} of {total} nodes are updated{hold}");
     let mut causes = vec![pool.notes.first().cloned().unwrap_or_else(tally)];
     causes.extend(view.waits.first().map(|(_, wait)| wait.message.clone()));
+    let behind = view
+        .nodes
+        .iter()
+        .filter(|node| Some(node.current()) != view.pool.target());
+    let mut held = behind.filter(|node| !node.is_in_maintenance());
+    causes
+        .extend(held.find_map(|node| Some(format!("node {} {}", node.name(), node.exclusion()?))));
     (!is_over).then(|| (Outcome::Progressing, causes.join("; ")))
 }
 
@@ -126,7 +148,7 @@ fn time_left(view: &PoolView, now: Timestamp) -> Option<SignedDuration> {
     starts.sort();
     // The time after a canary's start is that of its soak.
     let canaries = view.policy().canary.map_or(0, |canary| canary.count.into());
-    let nodes = view.nodes.iter();
+    let nodes = view.nodes.iter().filter(|node| !node.is_excluded());
     let left = nodes.filter(|node| !(has_target(node) && node.done()));
     estimate(starts.get(canaries..)?, view.budget, left.count(), now)
 }

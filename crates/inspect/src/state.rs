@@ -7,10 +7,13 @@ mod stored;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use millwright_api::kinds::{Kind, Registered, Topic};
 use millwright_api::rollout_policy::RolloutPolicy;
-use millwright_api::{ControllerConfig, MachineConfig, MachineConfigPool, keys, rendered_for};
+use millwright_api::{
+    ControllerConfig, MachineConfig, MachineConfigPool, check, keys, rendered_for,
+};
 use millwright_controllers::pool::{Objects, PoolRecords, Snapshot};
 use millwright_generate::{Dependencies, Problem};
 use millwright_manifest::offline::{self, Regenerated};
@@ -265,10 +268,17 @@ impl State {
             nodes: self.store::<core::Node, _>(),
             policies: self.store::<RolloutPolicy, _>(),
             records: records.collect(),
+            leases: self.node_leases().map(Into::into).collect(),
             release: self.release(),
             dependencies: self.dependencies.clone(),
         };
         Snapshot::of(objects, Timestamp::UNIX_EPOCH)
+    }
+
+    /// The Leases of the nodes, as far as they were read.
+    pub(crate) fn node_leases(&self) -> impl Iterator<Item = Lease> {
+        let leases = self.all::<Lease>();
+        leases.filter(|lease| lease.metadata.namespace.as_deref() == Some(check::NAMESPACE))
     }
 
     fn store<K: Typed, T: From<K> + Cached>(&self) -> Store<T> {

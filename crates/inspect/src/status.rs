@@ -1,15 +1,17 @@
 //! How far each pool has come, and what each unsettled node and machine waits for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use kube::ResourceExt;
 use millwright_api::kinds::Kind;
 use millwright_api::machine::Machine as MachineKind;
-use millwright_api::{Condition, MachineConfigPool, keys};
+use millwright_api::text::first_few;
+use millwright_api::{Condition, MachineConfigPool};
 use millwright_controllers::Node;
 use millwright_controllers::pool::{
-    OVERTAKING, PoolView, REVOCATION_UNDONE, Wait, describe_failures, pool_views,
+    AGENT_OVERDUE, OVERTAKING, PoolView, REVOCATION_UNDONE, UNDONE, UNVERIFIED, Wait,
+    describe_failures, pool_views,
 };
 use serde::Serialize;
 
@@ -40,7 +42,9 @@ pub struct Status {
 pub struct PoolStatus {
     /// Its name.
     pub name: String,
-    /// `updated`, `updating`, `paused`, `degraded`, or `unknown` if its nodes could not all be read.
+    /// `updated`, `updating`, `paused` or `degraded`. It is `unverified` if an updated node is overdue
+    /// or has drifted, `held` if only excluded nodes are behind, and `unknown` if its nodes could not
+    /// all be read.
     pub state: &'static str,
     /// The config that its nodes are to run.
     pub target: Option<String>,
@@ -48,6 +52,9 @@ pub struct PoolStatus {
     pub total: Option<usize>,
     /// How many of them run the target.
     pub updated: Option<usize>,
+    /// How many of them are held or in maintenance.
+    #[serde(skip_serializing_if = "millwright_api::stored::is_default")]
+    pub excluded: usize,
     /// What holds the pool as a whole.
     pub notes: Vec<String>,
     /// The nodes that are not settled: first those under way, then the rest in their order.
@@ -63,6 +70,13 @@ pub struct Unsettled {
     pub step: String,
     /// What it waits for.
     pub detail: String,
+}
+
+impl Unsettled {
+    fn new(node: &Node, step: &str, detail: String) -> Self {
+        let (name, step) = (node.name().into(), step.into());
+        Self { name, step, detail }
+    }
 }
 
 /// The status of a cluster.
@@ -98,25 +112,39 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
     let blocker = |node: &Node| blockers.get(node.name())?.first().cloned();
     let pool = view.pool;
     let is_updated = |node: &Node| node.done() && Some(node.current()) == pool.target();
-    let mut nodes = Vec::from_iter(
-        view.waits
-            .iter()
-            .map(|(node, wait)| waiting(node, wait, blocker(node))),
+    let mut nodes = Vec::from_iter(view.waits.iter().map(|(node, wait)| {
+        let mut line = waiting(node, wait, blocker(node));
+        line.detail += &age(node, state);
+        line
+    }));
+    let waiting = BTreeSet::from_iter(view.waits.iter().map(|wait| wait.0.name()));
+    let resting = view
+        .nodes
+        .iter()
+        .filter(|node| !waiting.contains(node.name()));
+    nodes.extend(resting.clone().filter_map(|node| {
+        let detail = format!(
+            "{}{}; it runs {}",
+            node.exclusion()?,
+            age(node, state),
+            node.current()
+        );
+        Some(Unsettled::new(node, "Held", detail))
+    }));
+    let (undone, unverified): (Vec<_>, Vec<_>) =
+        (view.unverified().into_iter()).partition(|found| found.reason == UNDONE);
+    let lines = unverified.iter();
+    nodes.extend(
+        lines.map(|found| Unsettled::new(found.node, found.reason, redact::message(&found.detail))),
     );
-    let queued = view.nodes.iter().filter(|node| {
-        !is_updated(node) && !view.waits.iter().any(|wait| wait.0.name() == node.name())
-    });
+    let queued = resting.filter(|node| !is_updated(node) && !node.is_excluded());
     let failures = view.failures();
     let has_failed = failures.iter().any(|known| known.failed);
     let detail = match has_failed {
         true => "does not get the target, which has failed",
         false => "waits for its turn",
     };
-    nodes.extend(queued.map(|node| Unsettled {
-        name: node.name().into(),
-        step: "Queued".into(),
-        detail: detail.into(),
-    }));
+    nodes.extend(queued.map(|node| Unsettled::new(node, "Queued", detail.into())));
     let counts = pool.status.clone().unwrap_or_default();
     let (total, updated) = if state.has(Kind::Node) {
         (
@@ -159,12 +187,22 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
             notes.push(note);
         }
     }
-    if pool.annotations().contains_key(keys::PIN) {
+    if pool.is_pinned() {
         notes.push(format!(
             "{PINNED}; `millwright rollout undo --cancel {}` ends that",
             pool.name_any()
         ));
     }
+    let undone = first_few(undone.iter().map(|found| found.node.name()), 10, ", ");
+    notes.extend((!undone.is_empty()).then(|| format!("held on the undo: {undone}")));
+    let overdue = reported_overdue(pool, state);
+    let is_unverified = !unverified.is_empty() || overdue.is_some();
+    notes.extend(overdue);
+    let excluded = view.nodes.iter().filter(|node| node.is_excluded());
+    let excluded_behind = excluded
+        .clone()
+        .filter(|node| node.done() && !is_updated(node))
+        .count();
     notes.extend(
         pool.target()
             .is_none()
@@ -178,8 +216,10 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
         _ if is_degraded => "degraded",
         _ if !is_known => "unknown",
         Some(true) => "paused",
-        _ if updated == total && pool.target().is_some() => "updated",
-        _ => "updating",
+        _ if updated + excluded_behind < total || pool.target().is_none() => "updating",
+        _ if is_unverified => "unverified",
+        _ if updated < total => "held",
+        _ => "updated",
     };
     PoolStatus {
         name: pool.name_any(),
@@ -187,9 +227,27 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
         target: pool.target().map(String::from),
         total: is_known.then_some(total),
         updated: is_known.then_some(updated),
+        excluded: excluded.count(),
         notes,
         nodes,
     }
+}
+
+/// How long the node has been held or in maintenance, for the end of a sentence.
+pub(crate) fn age(node: &Node, state: &State) -> String {
+    let age = state.age_if_over(2, node.excluded_since().filter(|_| node.is_excluded()));
+    age.map(|age| format!(", {age} so far")).unwrap_or_default()
+}
+
+/// What the controller says of overdue agents, where their Leases were not read.
+pub(crate) fn reported_overdue(pool: &MachineConfigPool, state: &State) -> Option<String> {
+    let condition = pool.condition(UNVERIFIED);
+    let condition = condition.filter(|condition| condition.reason == AGENT_OVERDUE)?;
+    state
+        .node_leases()
+        .next()
+        .is_none()
+        .then(|| redact::message(&condition.message))
 }
 
 /// What the controller says beside the pool's progress. It takes the configs to tell, and not all
@@ -215,11 +273,7 @@ fn waiting(node: &Node, wait: &Wait, blocker: Option<Blocker>) -> Unsettled {
         Some(blocker) => ("DrainBlocked", format!("{detail}; {blocker}")),
         None => (wait.reason, detail),
     };
-    Unsettled {
-        name: node.name().into(),
-        step: step.into(),
-        detail,
-    }
+    Unsettled::new(node, step, detail)
 }
 
 fn nodes_in_no_pool(node: &Node) -> Unsettled {
@@ -233,11 +287,12 @@ fn nodes_in_no_pool(node: &Node) -> Unsettled {
     } else {
         ""
     };
-    Unsettled {
-        name: node.name().into(),
-        step: "NoPool".into(),
-        detail: format!("is in no pool, so it gets no update{until}{cordon}"),
-    }
+    let excluded = node
+        .exclusion()
+        .map(|how| format!("; it {how}"))
+        .unwrap_or_default();
+    let detail = format!("is in no pool, so it gets no update{until}{cordon}{excluded}");
+    Unsettled::new(node, "NoPool", detail)
 }
 
 fn machine(machine: Machine) -> Unsettled {

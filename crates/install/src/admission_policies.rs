@@ -13,7 +13,12 @@ use serde_json::{Value, json};
 use crate::object::named;
 
 /// The annotations through which the controllers, or an administrator, speak to a node or of it.
-const THEIRS: [&str; 16] = [
+const THEIRS: [&str; 21] = [
+    keys::HOLD,
+    keys::MAINTENANCE,
+    keys::MAINTENANCE_STATE,
+    keys::EXCLUDED_SINCE,
+    keys::VERIFY,
     keys::CONFIG_DIGEST,
     keys::LAST_APPLIED_DRAIN,
     keys::CORDON,
@@ -57,7 +62,7 @@ pub(crate) fn all() -> Vec<Value> {
 
 /// The policies, and their bindings, that a kubelet's credentials are held to.
 pub fn node_admission_policies() -> Vec<Value> {
-    [own_node(), own_pool(), own_report()].concat()
+    [own_node(), own_pool(), own_report(), own_history()].concat()
 }
 
 fn own_node() -> Vec<Value> {
@@ -145,6 +150,17 @@ fn own_report() -> Vec<Value> {
         )],
     });
     policy("millwright-own-report", BY_A_NODE, spec, json!({}))
+}
+
+fn own_history() -> Vec<Value> {
+    let spec = json!({
+        "matchConstraints": matching("millwright.dev", &["nodehistories"], &["CREATE", "UPDATE"]),
+        "validations": [check(
+            "request.userInfo.username == 'system:node:' + object.metadata.name",
+            "a node may write only its own NodeHistory",
+        )],
+    });
+    policy("millwright-own-history", BY_A_NODE, spec, json!({}))
 }
 
 /// Its token lies on a worker, and a notice of termination has a Machine deleted.

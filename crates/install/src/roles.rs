@@ -12,6 +12,7 @@ use millwright_api::{ControllerConfig, MachineConfigPool, MachineConfiguration, 
 use millwright_controllers::access::AccessController;
 use millwright_controllers::machine::MachineController;
 use millwright_controllers::machine_api::MachineApiController;
+use millwright_controllers::node_history::NodeHistoryController;
 use millwright_controllers::pool;
 use millwright_controllers::settings::SettingsController;
 use millwright_generate::Tokens;
@@ -31,6 +32,7 @@ pub(crate) const BOOTSTRAPPER: &str = "node-bootstrapper";
 const CORE: &str = "";
 const CONFIGURATION: &str = "machineconfiguration.openshift.io";
 const MACHINE: &str = "machine.openshift.io";
+const OURS: &str = "millwright.dev";
 const SETTINGS: &str = "config.openshift.io";
 const OPERATOR: &str = "operator.openshift.io";
 const CERTIFICATES: &str = "certificates.k8s.io";
@@ -74,6 +76,7 @@ pub fn agent_rules() -> Vec<Value> {
         // No `get`: it cannot be kept to a node's own, and these hold logs.
         rule(CONFIGURATION, "machineconfignodes", "create patch", ""),
         rule(CONFIGURATION, "machineconfignodes/status", "patch", ""),
+        rule(OURS, "nodehistories", "create patch", ""),
         rule(OPERATOR, "machineconfigurations", "get", MachineConfiguration::NAME),
     ]
 }
@@ -113,6 +116,7 @@ fn controller() -> Vec<Value> {
         watches::of::<MachineApiController>(),
         watches::of::<AccessController>(),
         watches::of::<RenewalController>(),
+        watches::of::<NodeHistoryController>(),
     ];
     let statuses = "controllerconfigs/status kubeletconfigs/status containerruntimeconfigs/status";
     let signers = "kubernetes.io/kube-apiserver-client-kubelet kubernetes.io/kubelet-serving";
@@ -135,6 +139,10 @@ fn controller() -> Vec<Value> {
         rule(CONFIGURATION, "kubeletconfigs containerruntimeconfigs", "update", ""),
         rule(CONFIGURATION, statuses, "update", ""),
         rule(OPERATOR, "machineconfigurations/status", "patch", ""),
+        rule(OURS, "nodehistories", "patch delete", ""),
+        // For the commit that a MachineConfig came from.
+        rule("argoproj.io", "applications", "get", ""),
+        rule("kustomize.toolkit.fluxcd.io", "kustomizations", "get", ""),
         rule(SETTINGS, "clusteroperators", "create", ""),
         rule(SETTINGS, "clusteroperators/status", "update", operators),
         rule(CORE, "nodes", "patch", ""),

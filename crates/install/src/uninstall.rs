@@ -70,6 +70,7 @@ pub fn cleanup_patch(node: &Node, is_terminating: bool) -> Option<Value> {
         keys::CONFIG_TAKEN,
         keys::CANARY,
         keys::CONTROL_PLANE_SIZE,
+        keys::VERIFY,
         machine::keys::RETIREMENT_REQUESTED,
         machine::keys::RETIREMENT_WAIT,
     ];
@@ -83,7 +84,9 @@ pub fn cleanup_patch(node: &Node, is_terminating: bool) -> Option<Value> {
         "" => !annotation(node, retiring).is_empty() && !was_cordoned_by_another(node),
         owner => owner == keys::OUR_CORDON,
     };
-    if is_our_cordon && !is_terminating {
+    // Somebody may be at work on it.
+    let is_in_maintenance = !annotation(node, keys::MAINTENANCE_STATE).is_empty();
+    if is_our_cordon && !is_terminating && !is_in_maintenance {
         patch["spec"]["unschedulable"] = json!(false);
         // Or a later agent would take the node for drained, and reboot it under its pods.
         if DrainRequest::is_drain(annotation(node, keys::LAST_APPLIED_DRAIN)) {

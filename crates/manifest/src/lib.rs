@@ -14,7 +14,6 @@ pub mod lints;
 pub mod load;
 pub mod offline;
 mod parsed;
-pub mod ssh_key;
 pub mod validate;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};

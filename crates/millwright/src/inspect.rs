@@ -1,12 +1,14 @@
-//! The commands that only read.
+//! The commands that find things out, and change no node.
 
 mod doctor;
 mod explain;
+pub(crate) mod history;
 mod page;
 mod plan;
 pub(crate) mod rollout_status;
 mod status;
 mod validate;
+mod verify;
 
 use std::path::PathBuf;
 
@@ -25,6 +27,9 @@ pub(crate) enum Command {
     /// Show how far each pool has come, and what nodes and machines wait for
     #[command(after_help = status::EXAMPLES)]
     Status(status::Args),
+    /// Have each agent check its node now, and fail unless all run what is declared
+    #[command(after_help = verify::EXAMPLES)]
+    Verify(verify::Args),
     /// Find what is wrong with a cluster or a must-gather, and how to fix it
     #[command(after_help = doctor::EXAMPLES)]
     Doctor(doctor::Args),
@@ -82,6 +87,7 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
         Command::Validate(args) => validate::run(args),
         Command::Plan(args) => plan::run(args).await,
         Command::Status(args) => status::run(args).await,
+        Command::Verify(args) => verify::run(args).await,
         Command::Doctor(args) => doctor::run(args).await,
         Command::Explain(args) => explain::run(args).await,
     }

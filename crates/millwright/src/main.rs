@@ -75,9 +75,11 @@ enum Command {
         after_help = "Examples:\n  millwright rollout status worker --wait --timeout 1h\n  millwright rollout undo worker"
     )]
     Rollout(rollout::Command),
-    /// Steer one node
+    /// Hold one node, take it out for maintenance or retry it, or show its history
     #[command(subcommand)]
-    #[command(after_help = "Example:\n  millwright node retry worker-0")]
+    #[command(
+        after_help = "Examples:\n  millwright node history worker-0 --since 7d\n  millwright node hold worker-0 --reason 'under study'\n  millwright node maintenance start worker-0 --wait"
+    )]
     Node(node::Command),
     /// Put millwright on a cluster, or upgrade it
     #[command(

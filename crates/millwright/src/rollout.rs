@@ -1,6 +1,6 @@
 //! `millwright rollout`. A command writes to the pool, and the controller then acts on that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::Write;
 
 use anyhow::{Context, bail, ensure};
@@ -10,13 +10,13 @@ use kube::{Api, Client, ResourceExt};
 use millwright_api::history::{self, Pin};
 use millwright_api::targets::Targets;
 use millwright_api::text::printable;
-use millwright_api::{MachineConfig, MachineConfigPool, keys, rendered_for, stored};
+use millwright_api::{MachineConfig, MachineConfigPool, keys, stored};
 use millwright_controllers::pool::{PoolRecords, REMOVAL_NOT_CONFIRMED, confirmations};
 use millwright_render::Effect;
 use millwright_runtime::client::{Connection, request};
 use serde_json::{Value, json};
 
-use crate::inspect::rollout_status;
+use crate::inspect::{self, rollout_status};
 use crate::{connection, node};
 
 #[derive(clap::Subcommand)]
@@ -39,8 +39,8 @@ pub(crate) enum Command {
     Retry(PoolArgs),
     /// Say that the removal is meant for which the pool keeps its target, or a deleted pool's nodes
     Confirm(PoolArgs),
-    /// List the pool's latest rendered configs, and how many nodes run each
-    History(PoolArgs),
+    /// List the pool's latest rendered configs, what each changed, who changed it and how that ended
+    History(inspect::history::PoolArgs),
 }
 
 #[derive(clap::Args)]
@@ -63,7 +63,7 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
         } => Pool::open(args).await?.undo().await,
         Command::Undo { args, cancel: true } => Pool::open(args).await?.cancel_undo().await,
         Command::Confirm(args) => Pool::open(args).await?.confirm().await,
-        Command::History(args) => Pool::open(args).await?.history().await,
+        Command::History(args) => return inspect::history::of_pool(args).await,
     };
     Ok(writeln!(std::io::stdout(), "{}", outcome?)?)
 }
@@ -234,70 +234,5 @@ impl Pool {
         let metadata = json!({"uid": self.stored.uid(), "annotations": annotations});
         self.patch(json!({"metadata": metadata})).await?;
         Ok(Vec::from_iter(output.iter().map(|it| printable(it))).join("\n"))
-    }
-
-    async fn history(&self) -> anyhow::Result<String> {
-        let nodes =
-            request(Api::<core::Node>::all(self.client.clone()).list_metadata(&Default::default()))
-                .await?;
-        let revisions = history::revisions(&self.stored);
-        let width = revisions
-            .iter()
-            .map(|it| it.config.len())
-            .max()
-            .unwrap_or_default();
-        let row = |config: &str, since: &str, nodes: &str, note: &str| {
-            format!("{config:width$}   {since:20}   {nodes:5}   {note}")
-                .trim_end()
-                .to_owned()
-        };
-        let pinned = self.stored.annotations().contains_key(keys::PIN);
-        let (previous, targets) = (history::previous(&self.stored), Targets::of(&self.stored));
-        let mut rows = vec![row("CONFIG", "TARGET SINCE", "NODES", "")];
-        for revision in &revisions {
-            let config = Some(&revision.config);
-            let running = nodes
-                .iter()
-                .filter(|it| it.annotations().get(keys::CURRENT_CONFIG) == config)
-                .count();
-            let has_failed = targets.has_failed(&revision.config);
-            let note = match self.stored.target() == Some(&revision.config) {
-                true if pinned => "target, pinned by an undo",
-                true if has_failed => "target, failed",
-                true => "target",
-                false if has_failed => "failed",
-                false if previous.as_ref() == config => "an undo goes back to this",
-                false if revision.abandoned => "abandoned",
-                false => "",
-            };
-            let since = revision.since.map_or("unknown".into(), |it| it.to_string());
-            rows.push(row(
-                &printable(&revision.config),
-                &since,
-                &running.to_string(),
-                note,
-            ));
-        }
-        // Such as one that has overtaken the target.
-        let mut others = BTreeMap::<_, usize>::new();
-        for config in nodes
-            .iter()
-            .filter_map(|node| node.annotations().get(keys::CURRENT_CONFIG))
-        {
-            if rendered_for(config) == Some(&self.name)
-                && revisions.iter().all(|revision| revision.config != *config)
-            {
-                *others.entry(printable(config)).or_default() += 1;
-            }
-        }
-        for (config, running) in others {
-            rows.push(row(
-                &config,
-                "",
-                &running.to_string(),
-                "not one of these targets",
-            ));
-        }
-        Ok(rows.join("\n"))
     }
 }

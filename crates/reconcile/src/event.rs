@@ -1,6 +1,7 @@
 //! Kubernetes Events. One is published only with a write, so a cluster at rest gets none.
 
 use k8s_openapi::api::core::v1::ObjectReference;
+use millwright_api::change::Change;
 
 use crate::ObjectRef;
 
@@ -15,6 +16,8 @@ pub struct Event {
     pub reason: String,
     /// What happened, for people.
     pub message: String,
+    /// The entry of a history that it tells of, whose fields go into the log.
+    pub change: Option<Box<Change>>,
 }
 
 impl ObjectRef {
@@ -25,6 +28,16 @@ impl ObjectRef {
             warning,
             reason: reason.into(),
             message: message.into(),
+            change: None,
+        }
+    }
+
+    /// The Event for an entry of this object's history.
+    pub fn change_event(&self, change: Change) -> Event {
+        let event = self.event(change.is_warning(), &change.reason(), change.to_string());
+        Event {
+            change: Some(change.into()),
+            ..event
         }
     }
 

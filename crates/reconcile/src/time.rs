@@ -7,6 +7,11 @@ pub fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
     time.checked_add(by).unwrap_or(Timestamp::MAX)
 }
 
+/// The time in whole seconds, so that a write that is repeated stays the same.
+pub fn whole_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
 /// Whether the time has come. If not, `wake` is brought forward to it.
 pub fn reached(time: Timestamp, now: Timestamp, wake: &mut Option<Timestamp>) -> bool {
     if time > now {

@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 
+use millwright_api::change::{self, Change};
 use millwright_api::paths::{CONTAINERD_HOSTS, REGISTRIES_DROP_IN, SEARCH_DROP_IN};
 use millwright_api::{DisruptionPolicies, FilePolicy, PolicyAction};
 
@@ -91,6 +92,20 @@ pub fn disruption(from: &Effect, to: &Effect, policies: &DisruptionPolicies) -> 
         reboot: has(Action::Reboot),
         jobs: jobs.collect(),
         steps,
+    }
+}
+
+/// The paths and the actions of a change, as a history has them.
+pub fn describe(from: &Effect, to: &Effect, policies: &DisruptionPolicies) -> Change {
+    let steps = disruption(from, to, policies).steps.into_iter();
+    let actions = steps.take(change::MOST_PATHS).map(|step| change::Action {
+        action: step.action.to_string(),
+        causes: change::listed(step.causes, change::FEW_PATHS),
+    });
+    Change {
+        paths: change::listed(causes(from, to), change::MOST_PATHS),
+        actions: actions.collect(),
+        ..Change::default()
     }
 }
 

@@ -14,7 +14,9 @@ mod render;
 pub mod reserved;
 mod size;
 mod source;
+pub mod ssh_key;
 pub mod unit;
+mod urgent;
 
 pub use disruption::{Disruption, Job, disruption};
 pub use effect::{Effect, Subject};
@@ -26,3 +28,4 @@ pub use release::Release;
 pub use render::{Rendered, check, render, render_on};
 pub use size::{MAX_OBJECT_BYTES, TooLarge, stored_size};
 pub use source::MAX_CONTENTS;
+pub use urgent::with_urgent;

@@ -1,7 +1,7 @@
 //! One rendered config with some parts of another: what an undo and an overtaking change run.
 
 use millwright_api::{MachineConfig, MachineConfigSpec, rendered_for};
-use millwright_ignition::Version;
+use millwright_ignition::{Config, Version};
 
 use crate::effect::{Effect, Subject};
 use crate::source::{Findings, Source, name_of};
@@ -14,9 +14,11 @@ pub fn overlay(
     other: &MachineConfig,
     parts: &[Subject],
 ) -> Option<(MachineConfig, Effect)> {
-    let mut found = Findings::default();
-    let [mut config, theirs] =
-        [base, other].map(|config| Source::read(config, &mut found).ignition);
+    combine(base, other, |config, theirs, _| take(config, theirs, parts))
+}
+
+/// Gives `config` these parts of `theirs`.
+pub(crate) fn take(config: &mut Config, theirs: Config, parts: &[Subject]) {
     let path = |path: &String| parts.contains(&Subject::Path(path.clone()));
     let (storage, their_storage) = (&mut config.storage, theirs.storage);
     replace(&mut storage.files, their_storage.files, |file| {
@@ -36,11 +38,21 @@ pub fn overlay(
     replace(&mut config.passwd.users, theirs.passwd.users, |user| {
         parts.contains(&Subject::User(user.name.clone()))
     });
+}
+
+/// `base` once `edit` has changed its Ignition config and its spec, given the config of `other`.
+pub(crate) fn combine(
+    base: &MachineConfig,
+    other: &MachineConfig,
+    edit: impl FnOnce(&mut Config, Config, &mut MachineConfigSpec),
+) -> Option<(MachineConfig, Effect)> {
+    let mut found = Findings::default();
+    let [mut config, theirs] =
+        [base, other].map(|config| Source::read(config, &mut found).ignition);
+    let mut spec = base.spec.clone();
+    edit(&mut config, theirs, &mut spec);
     let document = config.to_spec(Version::V3_4);
-    let spec = MachineConfigSpec {
-        config: Some(document.or_else(|_| config.to_spec(Version::V3_5)).ok()?),
-        ..base.spec.clone()
-    };
+    spec.config = Some(document.or_else(|_| config.to_spec(Version::V3_5)).ok()?);
     let pool = rendered_for(name_of(other)).filter(|_| found.errors.is_empty())?;
     let mut config = MachineConfig::new(pool, spec);
     let effect = check(&config).ok()?;
@@ -60,7 +72,7 @@ pub fn way_back(previous: MachineConfig, current: &MachineConfig) -> MachineConf
     without_revoked().unwrap_or(previous)
 }
 
-fn replace<T>(ours: &mut Vec<T>, theirs: Vec<T>, is_taken: impl Fn(&T) -> bool) {
+pub(crate) fn replace<T>(ours: &mut Vec<T>, theirs: Vec<T>, is_taken: impl Fn(&T) -> bool) {
     ours.retain(|item| !is_taken(item));
     ours.extend(theirs.into_iter().filter(is_taken));
 }

@@ -29,6 +29,7 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+pub use self::events::log_change;
 use self::pace::Pace;
 pub use self::send::send;
 use self::watches::{Boundary, Watches};

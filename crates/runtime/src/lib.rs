@@ -13,4 +13,4 @@ pub mod metrics;
 mod status;
 pub mod watch;
 
-pub use executor::{Executor, send};
+pub use executor::{Executor, log_change, send};

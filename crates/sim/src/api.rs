@@ -167,7 +167,7 @@ impl Api {
     }
 
     /// How many changes there have been.
-    pub(crate) fn changes(&self) -> u32 {
+    pub fn changes(&self) -> u32 {
         self.writes
     }
 

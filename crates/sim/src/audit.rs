@@ -6,6 +6,7 @@
 
 mod budget;
 mod drain;
+mod exclusion;
 mod instances;
 mod machines;
 mod node;
@@ -33,6 +34,8 @@ pub enum Invariant {
     Contained,
     /// Going back restores no key that was revoked, and no window keeps one valid.
     Revoked,
+    /// A node that is held or in maintenance gets no new config, and is not deleted for its health.
+    LeftAlone,
     /// A Machine has one instance at most, and keeps it until it is deleted.
     OneInstance,
     /// No config in use is collected.
@@ -58,6 +61,7 @@ impl fmt::Display for Invariant {
             Self::Quorum => "the control plane loses its quorum",
             Self::Contained => "a bad config is not contained",
             Self::Revoked => "a revoked key is valid",
+            Self::LeftAlone => "a node that is held or in maintenance is not left alone",
             Self::OneInstance => "a Machine does not have its one instance",
             Self::ConfigKept => "a config in use is collected",
             Self::Drained => "a node goes down undrained",
@@ -171,6 +175,7 @@ impl World {
         match kind {
             Kind::Node => {
                 self.audit_meddling(actor, transition);
+                self.audit_exclusion(actor, transition);
                 self.audit_node(actor, transition);
                 self.audit_budget(actor, transition);
                 self.audit_node_target(actor, transition);
@@ -216,10 +221,11 @@ impl World {
             }
         }
         let has_checks = self.api.list(Kind::MachineHealthCheck).len() > 0;
+        let has_sets = self.api.list(Kind::MachineSet).len() > 0;
         if matches!(
             kind,
             Kind::Machine | Kind::MachineSet | Kind::MachineHealthCheck
-        ) || (kind == Kind::Node && has_checks)
+        ) || (kind == Kind::Node && (has_checks || has_sets))
         {
             let present = machines::MachineFacts::of(self);
             if present != self.audit.machines.present {

@@ -2,6 +2,7 @@
 //!
 //! A wait counts only if its cause is really there in the model, and is not millwright's to remove.
 
+mod exclusion;
 mod machines;
 mod pools;
 mod targets;

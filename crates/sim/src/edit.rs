@@ -23,11 +23,16 @@ pub(crate) const CORRUPTIBLE: [(Kind, &str); 6] = [
 /// The contents of a config that a user has overwritten.
 const TAMPERED: &str = "tampered";
 
+/// The file whose change costs only a reload.
+pub(crate) const RELOADED: &str = "/etc/containers/policy.json";
+
 /// What a MachineConfig asks for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Change {
     /// A file with these contents, at the cost of a drain and a reboot.
     File(&'static str),
+    /// The same, marked as urgent.
+    Urgent(&'static str),
     /// One that costs only the reload of a unit.
     Reload(&'static str),
     /// A new OS image, and a file.
@@ -65,6 +70,10 @@ pub enum Edit {
     RetryTarget,
     /// Cordons or uncordons a node.
     Cordon(usize, bool),
+    /// `millwright node hold`, or `release`.
+    Hold(usize, bool),
+    /// `millwright node maintenance start`, or `end`.
+    Maintenance(usize, bool),
     /// Removes an annotation from a node.
     Erase(usize, &'static str),
     /// Moves a node to the pool `infra`, which is created if need be, or back.
@@ -114,6 +123,7 @@ impl Edit {
                 "pool, policy, undo or retry"
             }
             Self::Cordon(..) | Self::Infra(..) | Self::ControlPlane | Self::Join(_) => "node",
+            Self::Hold(..) | Self::Maintenance(..) => "hold or maintenance",
             Self::Guard(_) | Self::Unguard => "disruption budget",
             Self::MaxPods(_) | Self::PullSecret(_) => "cluster setting",
             _ => "Machine API",
@@ -132,9 +142,12 @@ fn annotations(annotations: Value) -> Value {
 fn config(name: &str, change: Change) -> Value {
     match change {
         Change::File(contents) => manifests::config(name, "worker", contents),
-        Change::Reload(contents) => {
-            manifests::with_file(name, "worker", "/etc/containers/policy.json", contents)
+        Change::Urgent(contents) => {
+            let mut config = manifests::config(name, "worker", contents);
+            config["metadata"]["annotations"] = json!({keys::URGENT: "true"});
+            config
         }
+        Change::Reload(contents) => manifests::with_file(name, "worker", RELOADED, contents),
         Change::Invalid => manifests::with_file(name, "worker", "relative", ""),
         Change::Key(key, contents) => {
             let mut config = match contents {
@@ -267,6 +280,16 @@ impl World {
             Edit::Cordon(node, is) => {
                 self.patch_nth(Kind::Node, node, json!({"spec": {"unschedulable": is}}))?
             }
+            Edit::Hold(node, is) => self.patch_nth(
+                Kind::Node,
+                node,
+                annotations(json!({keys::HOLD: is.then_some("true")})),
+            )?,
+            Edit::Maintenance(node, is) => self.patch_nth(
+                Kind::Node,
+                node,
+                annotations(json!({keys::MAINTENANCE: is.then_some("true")})),
+            )?,
             Edit::Erase(node, key) => {
                 self.patch_nth(Kind::Node, node, annotations(json!({key: null})))?
             }

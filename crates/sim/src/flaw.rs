@@ -65,6 +65,10 @@ pub enum Flaw {
     StaleKeys,
     /// A change that needs no drain waits for the window of one that does.
     NoOvertaking,
+    /// A rollout takes a held node for any other.
+    IgnoredHold,
+    /// A health check replaces a node that is in maintenance.
+    IgnoredMaintenance,
 }
 
 impl Flaw {
@@ -82,6 +86,7 @@ impl Flaw {
                 Invariant::Contained
             }
             Self::StaleKeys | Self::NoOvertaking => Invariant::Revoked,
+            Self::IgnoredHold | Self::IgnoredMaintenance => Invariant::LeftAlone,
             Self::NoQuorum => Invariant::Quorum,
             Self::FreshToken => Invariant::OneInstance,
             Self::EagerCollector => Invariant::ConfigKept,
@@ -98,6 +103,12 @@ impl Flaw {
             }
             (Self::UnbudgetedDeletion, Actor::Provider, Kind::Node) => {
                 Some(without("annotations", keys::DESIRED_CONFIG))
+            }
+            (Self::IgnoredHold, Actor::Pools, Kind::Node) => {
+                Some(without("annotations", keys::HOLD))
+            }
+            (Self::IgnoredMaintenance, Actor::MachineApi, Kind::Node) => {
+                Some(without("annotations", keys::MAINTENANCE))
             }
             (Self::NoSuspects, Actor::Pools, Kind::Node) => {
                 Some(without("annotations", keys::CONFIG_TAKEN))

@@ -98,6 +98,7 @@ impl World {
             Actor::Pools => {
                 let mut pools = pool::Snapshot::new(pool::Settings {
                     stores_records: !self.behaviour.skips_pool_records,
+                    lease_period: self.behaviour.lease_period,
                     ..pool::Settings::default()
                 });
                 if self.processes.contains_key(&Actor::Settings) {

@@ -40,6 +40,7 @@ impl Setup {
             skips_pool_records: !self.settings,
             agents: true,
             poll: Some(seconds(600)),
+            lease_period: None,
         });
         world.transcript = transcript.then(Vec::new);
         if self.installed {

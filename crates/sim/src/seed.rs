@@ -39,6 +39,7 @@ impl Generator {
             setup.machines.is_some() && self.random.below(6) < 5 - 2 * setup.nodes.min(1);
         let edit = match () {
             () if setup.installed && self.random.one_in(2) => self.random.settings_edit(),
+            () if sort >= 16 => self.random.exclusion(),
             () if is_for_machines => self.random.machine_edit(sort),
             () => self.random.pool_edit(sort),
         };
@@ -140,6 +141,12 @@ impl Generator {
             self.make(Move::Edit(Edit::Unguard));
         }
         if self.random.one_in(2) {
+            for node in 0..self.world.nodes().count() {
+                self.make(Move::Edit(Edit::Hold(node, false)));
+                self.make(Move::Edit(Edit::Maintenance(node, false)));
+            }
+        }
+        if self.random.one_in(2) {
             self.make(Move::Edit(Edit::Pool(POOL_SPECS[4])));
             self.make(Move::Edit(Edit::Unhook));
             if self.scenario.setup.machines.is_some() {
@@ -170,7 +177,7 @@ fn generate(seed: u64, flaw: Option<Flaw>) -> Generator {
     let setup = random.setup();
     let faults = if setup.machines.is_some() { 16 } else { 13 };
     let mut generator = Generator {
-        sorts: [16, faults].map(|sorts| {
+        sorts: [19, faults].map(|sorts| {
             (0..2 + random.below(6))
                 .map(|_| random.below(sorts))
                 .collect()

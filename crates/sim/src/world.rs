@@ -75,6 +75,8 @@ pub struct Behaviour {
     pub agents: bool,
     /// How often the provider lists its instances at rest, if not as often as it does by default.
     pub poll: Option<SignedDuration>,
+    /// How often the controller lists the nodes' Leases, if it does.
+    pub lease_period: Option<SignedDuration>,
 }
 
 /// A cluster, its machines, its cloud and millwright.

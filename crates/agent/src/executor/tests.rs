@@ -175,7 +175,7 @@ fn a_repair_says_where_the_copy_is_and_how_to_stop_the_next() {
     let Outcome::Repaired(copies) = executor.take(&repair) else {
         panic!("not repaired")
     };
-    let note = repaired(&paths, copies.as_deref());
+    let note = super::repair("config", &paths, copies.as_deref()).to_string();
     let after = |words| {
         note.split_once(words)
             .unwrap()

@@ -27,7 +27,11 @@ pub(super) async fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let first = cluster.target_other_than("").await?;
     let root = machine(&cluster, &first).await?;
 
+    let mut audit = cluster.audit(USER)?;
+    audit.until_quiet().await?;
     let (agent, proxy) = start(&cluster, &root).await?;
+    cluster.watches(&mut audit, "nodes").await?;
+    audit.until_quiet().await?;
     let user = json!({"name": "core", "sshAuthorizedKeys": [KEY]});
     cluster
         .create(worker_config("key", "passwd", json!({"users": [user]})))
@@ -35,6 +39,9 @@ pub(super) async fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let config = cluster.target_other_than(&first).await?;
     cluster.until_updated(&config, 1).await?;
     report.at_most("Peak memory with an update, MiB", agent.peak_mib()?, 15.0);
+    let update = audit.until_quiet().await?;
+    report.at_most("Writes for an update", update.writes() as f64, 99.0);
+    report.note("Requests for an update", update);
     drop((agent, proxy));
 
     let (mut peak, mut requests, mut received) = (0.0_f64, 0, Vec::new());

@@ -1,14 +1,16 @@
 //! All that the agent knows: its Node, its machine, and how its last steps went.
 
 use jiff::{SignedDuration, Timestamp};
-use millwright_api::{NodePolicy, keys};
+use millwright_api::{NodePolicy, change, keys};
 use millwright_reconcile::time::later;
 use millwright_reconcile::{Failure as Retry, Store, WatchEvent};
 
 use super::drift::{Drift, Repairs};
 use super::watch::STRIKES_LAPSE;
 use super::writes::Writes;
-use super::{Action, BACKOFF, Cost, Failure, Health, Outcome, Record, UNCONFIGURED};
+use super::{
+    Action, BACKOFF, Cost, Failure, Health, Outcome, Record, UNCONFIGURED, truncate_reason,
+};
 use crate::Node;
 
 /// How long a machine may take to shut down before that counts as a failure.
@@ -37,6 +39,26 @@ pub struct HostState {
     pub forbids_repair: bool,
     /// Why the machine's state cannot be read, in which case none of the above is known.
     pub unreadable: Option<String>,
+}
+
+impl HostState {
+    /// The name of the config that the disk is on, or what stands for none.
+    pub fn on_disk(&self) -> &str {
+        self.config.as_deref().unwrap_or(UNCONFIGURED)
+    }
+
+    /// How the disk differs from that config, or may, as a check reports it.
+    pub fn differences(&self) -> Vec<String> {
+        match (&self.unreadable, &self.drift) {
+            (Some(reason), _) | (None, Drift::Stuck(reason)) => {
+                vec![truncate_reason(reason).into()]
+            }
+            (None, Drift::At(paths)) => {
+                let paths = paths.iter().map(|path| path.display());
+                change::listed(paths, change::MOST_PATHS)
+            }
+        }
+    }
 }
 
 /// A step on the machine that has not succeeded yet.
@@ -222,6 +244,11 @@ impl Snapshot {
         });
     }
 
+    /// How the machine was when it was last looked at.
+    pub fn host(&self) -> &HostState {
+        &self.host
+    }
+
     /// The agent's Node, once it is known to exist.
     pub fn node(&self) -> Option<&Node> {
         self.nodes
@@ -237,7 +264,7 @@ impl Snapshot {
     }
 
     pub(super) fn on_disk(&self) -> &str {
-        self.host.config.as_deref().unwrap_or(UNCONFIGURED)
+        self.host.on_disk()
     }
 
     pub(super) fn checked(&self, config: &str) -> Option<&Checked> {

@@ -38,7 +38,7 @@ impl<'a> Planner<'a> {
         });
         let probed = self.snapshot.probed.as_ref();
         let is_failing = probed.is_some_and(|probed| !probed.health.is_healthy());
-        let is_over = host.forbids_repair
+        let is_over = self.is_left_alone()
             || (!next.is_canary && !is_failing && self.reached(later(since, WATCH_PERIOD)));
         let interval = if is_failing {
             INTERVAL_WHILE_FAILING
@@ -61,6 +61,13 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Whether an administrator is at work, who may stop the kubelet or reboot the machine.
+    fn is_left_alone(&self) -> bool {
+        let node = self.snapshot.node();
+        self.snapshot.host.forbids_repair
+            || node.is_some_and(|node| node.is_in_maintenance() && node.is_out_for_maintenance())
+    }
+
     fn watched_since(&self, update: &Verification) -> Option<jiff::Timestamp> {
         let (boot, since) = update.watched.as_ref()?;
         (*boot == self.snapshot.host.boot_id).then_some(*since)
@@ -74,8 +81,7 @@ impl<'a> Planner<'a> {
             self.snapshot.policy().deadline(),
         );
         let counts = watch.update.boots == 0 || probed.was_healthy || probed.at >= up_by;
-        (counts && !probed.health.is_healthy() && !self.snapshot.host.forbids_repair)
-            .then_some(probed)
+        (counts && !probed.health.is_healthy() && !self.is_left_alone()).then_some(probed)
     }
 
     /// Says on the Node that a probe has failed, which holds the rollout and starts a soak anew.
@@ -106,7 +112,7 @@ impl<'a> Planner<'a> {
                 .context("it failed after its update"),
             None if watch.update.boots >= MAX_BOOTS
                 && !watch.update.is_harmless
-                && !host.forbids_repair =>
+                && !self.is_left_alone() =>
             {
                 format!("the machine restarted {MAX_BOOTS} times after its update").into()
             }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use millwright_api::machine::{Machine, UnhealthyCondition, keys};
-use millwright_reconcile::time::later;
+use millwright_reconcile::time::{later, whole_second};
 use millwright_reconcile::{ObjectRef, PlanBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -148,10 +148,10 @@ impl Timers {
 
     fn first_seen(&mut self, machine: &Machine, fault: String, now: Timestamp) -> Timestamp {
         let stored = FirstSeen::of(machine).and_then(|record| record.faults.get(&fault).copied());
-        // Whole seconds keep a write that failed the same when it is repeated.
-        let second = Timestamp::from_second(now.as_second()).unwrap_or(now);
         // A time to come is from an earlier leader, whose clock was ahead.
-        let since = stored.filter(|since| *since <= now).unwrap_or(second);
+        let since = stored
+            .filter(|since| *since <= now)
+            .unwrap_or(whole_second(now));
         let faults = self.running.entry(uid(&machine.metadata).into());
         faults.or_default().insert(fault, since);
         since

@@ -31,7 +31,7 @@ impl ConditionsBuilder {
             events: Vec::new(),
             stored: stored.into(),
             // The API keeps whole seconds, and a deadline must not move once its start is stored.
-            now: Timestamp::from_second(now.as_second()).unwrap_or(now),
+            now: millwright_reconcile::time::whole_second(now),
         }
     }
 

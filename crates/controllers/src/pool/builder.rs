@@ -67,7 +67,7 @@ impl<'a> Builder<'a> {
 
     /// The time in whole seconds, so that a write that is repeated stays the same.
     pub(super) fn second(&self) -> Timestamp {
-        Timestamp::from_second(self.now.as_second()).unwrap_or(self.now)
+        millwright_reconcile::time::whole_second(self.now)
     }
 
     pub(super) fn wants(&self, subject: &Subject) -> bool {
@@ -91,6 +91,16 @@ impl<'a> Builder<'a> {
 
     pub(super) fn edit(&mut self, node: &Node) -> &mut NodeEdit {
         self.edits.entry(node.name().into()).or_default()
+    }
+
+    /// Whether the node's cordon is to last beyond any update: for its deletion, or a maintenance.
+    pub(super) fn keeps_cordon(&mut self, node: &Node) -> bool {
+        let edit = self.edit(node);
+        let is_set = |key| edit.annotations.get(key).is_some_and(Option::is_some);
+        node.is_retiring()
+            || node.is_out_for_maintenance()
+            || is_set(millwright_api::machine::keys::RETIRING)
+            || is_set(keys::MAINTENANCE_STATE)
     }
 
     /// Edits a node, and starts the clock on its next step.
@@ -130,6 +140,7 @@ fn step(node: &Node, edit: &NodeEdit) -> Step {
     let logged = [
         (keys::DESIRED_CONFIG, "desiredConfig is now"),
         (keys::LAST_APPLIED_DRAIN, "finished"),
+        (keys::MAINTENANCE_STATE, "its maintenance is now"),
     ];
     let lines = logged.into_iter().filter_map(|(key, words)| {
         let value = edit.annotations.get(key)?.as_ref()?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use millwright_api::targets::WATCH_PERIOD;
 use millwright_reconcile::Store;
-use millwright_reconcile::time::later;
+use millwright_reconcile::time::{later, whole_second};
 
 use crate::Node;
 
@@ -38,8 +38,7 @@ impl Departures {
             if let Some(last) = last {
                 self.gone
                     .retain(|_, (_, at)| later(*at, WATCH_PERIOD) > now);
-                let second = Timestamp::from_second(now.as_second()).unwrap_or(now);
-                self.gone.insert(name, (last, second));
+                self.gone.insert(name, (last, whole_second(now)));
             }
         }
     }

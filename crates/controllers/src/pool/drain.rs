@@ -25,6 +25,11 @@ pub(super) fn under_way(node: &Node) -> bool {
     node.wants_drain() && node.request_open() && node.unschedulable
 }
 
+/// Whether its pods are being evicted, for an update or for a maintenance.
+pub(super) fn is_emptying(node: &Node) -> bool {
+    under_way(node) || super::maintenance::is_draining(node)
+}
+
 /// A node that is in no pool has no `slots`.
 pub(super) fn answer(
     node: &Node,
@@ -181,6 +186,7 @@ fn release(node: &Node, builder: &mut Builder) {
     if is_updating(node) && !node.failed() && !node.is_retiring() {
         note_taken(node, node.desired(), builder);
     }
+    let keeps_cordon = builder.keeps_cordon(node);
     let edit = builder
         .edit(node)
         .unset(keys::CORDON)
@@ -188,8 +194,7 @@ fn release(node: &Node, builder: &mut Builder) {
     if node.request_open() {
         edit.set(keys::LAST_APPLIED_DRAIN, node.get(keys::DESIRED_DRAIN));
     }
-    let is_retiring = node.is_retiring() || edit.annotations.contains_key(RETIRING);
-    if cordoned_by_a_drain(node) && !is_retiring {
+    if cordoned_by_a_drain(node) && !keeps_cordon {
         edit.unschedulable = Some(false);
     }
 }

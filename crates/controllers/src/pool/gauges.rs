@@ -9,7 +9,7 @@ use millwright_reconcile::Cached;
 use super::builder::Builder;
 use super::membership::Membership;
 use super::policy::Policy;
-use super::{Snapshot, wait};
+use super::{Snapshot, checks, wait};
 use crate::Node;
 use crate::gauges::{Gauge, Reading, Waits, word};
 
@@ -44,6 +44,16 @@ static DRIFTED: Gauge = Gauge::new(
     "millwright_nodes_drifted",
     "Nodes on which managed paths differ from the config",
 );
+static UNVERIFIED: Gauge = Gauge::new(
+    "millwright_node_unverified",
+    "The node's agent is overdue, or it has drifted or is held on an undo",
+);
+static EXCLUDED: Gauge = Gauge::new(
+    "millwright_nodes_excluded",
+    "Nodes that are held or in maintenance",
+);
+/// How many nodes of one pool have a series of [`UNVERIFIED`]. An undo holds them all.
+const MOST_UNVERIFIED: usize = 20;
 
 /// There are none until the snapshot is complete, since a count would be too low.
 pub(super) fn gauges(snapshot: &Snapshot, now: Timestamp) -> Vec<Reading> {
@@ -65,6 +75,18 @@ pub(super) fn gauges(snapshot: &Snapshot, now: Timestamp) -> Vec<Reading> {
         };
         all.push(MISSING.reads(&labels, count(&lacks)));
         all.push(DRIFTED.reads(&labels, count(&|it| !it.get(keys::DRIFT).is_empty())));
+        all.push(EXCLUDED.reads(&labels, count(&Node::is_excluded)));
+        for found in checks::unverified(pool, nodes, snapshot)
+            .iter()
+            .take(MOST_UNVERIFIED)
+        {
+            let labels = [
+                ("node", found.node.name()),
+                labels[0],
+                ("reason", found.reason),
+            ];
+            all.push(UNVERIFIED.reads(&labels, 1));
+        }
         all.extend(of_pool(pool, &name));
         all.extend(by_state(nodes, &name));
         for node in nodes {

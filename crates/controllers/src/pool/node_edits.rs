@@ -1,7 +1,6 @@
 //! What the controller writes on a Node for its agent and for the scheduler.
 
 use k8s_openapi::api::core::v1::Taint;
-use millwright_api::machine::keys::RETIRING;
 use millwright_api::{NodePolicy, config, keys, rendered_for};
 
 use super::Snapshot;
@@ -40,8 +39,8 @@ pub(super) fn revert_desired_config(node: &Node, builder: &mut Builder) {
             .begin_step(node)
             .set(keys::DESIRED_CONFIG, node.current());
         // It needs no drain any more.
-        let edit = builder.edit(node);
-        if !node.unschedulable && !edit.annotations.contains_key(RETIRING) {
+        if !node.unschedulable && !builder.keeps_cordon(node) {
+            let edit = builder.edit(node);
             edit.unschedulable = None;
             edit.annotations.remove(keys::CORDON);
         }
@@ -57,7 +56,8 @@ pub(super) fn pass_on_settings(node: &Node, policy: &Policy, builder: &mut Build
     // A check may be of what the undone config had brought, and must not send the node back to that.
     let is_going_back = policy.trusted.as_deref() == Some(node.desired())
         && node.current() != node.desired()
-        && rendered_for(node.current()) == rendered_for(node.desired());
+        && rendered_for(node.current()) == rendered_for(node.desired())
+        && !is_catching_up(node, policy, builder.snapshot);
     if is_going_back {
         node_policy.health_checks.clear();
     }
@@ -79,6 +79,21 @@ pub(super) fn pass_on_settings(node: &Node, policy: &Policy, builder: &mut Build
             None => {}
         }
     }
+}
+
+/// Whether the node is on its way to a newer config than its own, as after a hold.
+fn is_catching_up(node: &Node, policy: &Policy, snapshot: &Snapshot) -> bool {
+    let created = |name| {
+        snapshot
+            .configs
+            .get(name)?
+            .object()
+            .metadata
+            .creation_timestamp
+            .as_ref()
+    };
+    let times = created(node.current()).zip(created(node.desired()));
+    !policy.is_pinned && times.is_some_and(|(current, desired)| current < desired)
 }
 
 /// What the Infrastructure says of the control plane.

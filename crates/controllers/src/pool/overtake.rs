@@ -1,10 +1,12 @@
-//! Lets the changes that need no drain go ahead of those that wait for a window.
+//! Lets the changes that need no drain go ahead of those that wait for a window or for a cordoned
+//! node, and the urgent ones ahead of a window.
 //!
 //! Each waiting node gets a whole config of its own: the one that it runs, with those changes. A
 //! MachineConfig is not split, since its parts may need each other. Credentials stand alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use millwright_api::targets::Targets;
 use millwright_api::{MachineConfigPool, history};
 use millwright_reconcile::Cached;
 use millwright_render::credentials::is_credential;
@@ -18,36 +20,65 @@ use super::window::WindowCheck;
 use super::{Snapshot, disruption, target};
 use crate::{Config, Node};
 
-/// By the config that they are to get meanwhile, the nodes that a window or the target's failure
-/// keeps from it. Unless it is `what_inputs_render_to` and sound, only its credentials go ahead.
+/// Why nodes may not get a pool's target, other than a window.
+pub(super) struct Obstacles<'a> {
+    pub(super) targets: &'a Targets,
+    /// Whether the target is what the inputs render to. If not, only its credentials go ahead.
+    pub(super) is_rendered: bool,
+    /// The same holds if it has failed.
+    pub(super) has_failed: bool,
+    /// Whether cordoned nodes leave no slot for a drain.
+    pub(super) is_full: bool,
+}
+
+/// By the config that they are to get meanwhile, the nodes that are kept from the target.
 pub(super) fn groups<'a>(
     pool: &MachineConfigPool,
     members: &[&'a Node],
-    what_inputs_render_to: bool,
-    has_failed: bool,
+    obstacles: Obstacles,
     windows: &mut WindowCheck,
     builder: &mut Builder,
 ) -> BTreeMap<String, Vec<&'a Node>> {
     let snapshot = builder.snapshot;
+    let Obstacles {
+        has_failed,
+        is_full,
+        ..
+    } = obstacles;
     let waiting = members.iter().copied().filter(|node| {
+        let needs_a_slot = is_full && !node.is_out_for_maintenance() && node.kubelet_ready();
         Some(node.desired()) != pool.target()
             && !windows.is_held(node)
-            && (has_failed || windows.bars(node))
+            && (has_failed
+                || windows.verdict(node).0
+                || (needs_a_slot && windows.is_disruptive(node)))
     });
     let waiting = Vec::from_iter(waiting);
-    let mut ahead = BTreeMap::new();
+    let (mut ahead, has_sources) = (BTreeMap::new(), obstacles.is_rendered && !has_failed);
+    let target = pool.target().and_then(|name| snapshot.configs.get(name));
     for running in BTreeSet::from_iter(waiting.iter().map(|node| node.current())) {
-        let has_sources = what_inputs_render_to && !has_failed;
-        let config = with_small_changes(running, pool, has_sources, snapshot);
-        if let Some(config) = config.filter(|config| pool.target() != Some(&config.key())) {
-            target::ensure(pool, &config, builder);
-            ahead.insert(running, config.key());
+        let small = with_small_changes(running, pool, has_sources, snapshot);
+        // An urgent change that has no slot must not hold up the small ones.
+        let base = small.as_ref().or(snapshot.configs.get(running));
+        let urgent = base
+            .filter(|_| has_sources && !is_full)
+            .and_then(|base| with_urgent_changes(base, pool, obstacles.targets, snapshot));
+        match urgent.or(small) {
+            Some(config) if target.and_then(Config::digest) == config.digest() => {
+                windows.exempt(running)
+            }
+            Some(config) => {
+                target::ensure(pool, &config, builder);
+                ahead.insert(running, config.key());
+            }
+            None => {}
         }
     }
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for node in waiting {
         // Those that have it already may be its canaries.
         let reached = || ahead.values().find(|config| *config == node.current());
+        windows.bars(node);
         if let Some(config) = ahead.get(node.current()).or_else(reached) {
             groups.entry(config.clone()).or_default().push(node);
         }
@@ -74,6 +105,27 @@ pub(super) fn finished(
             hold: None,
         })
     })
+}
+
+/// `None` if that changes nothing, or would only try again with other credentials what has failed.
+fn with_urgent_changes(
+    base: &Config,
+    pool: &MachineConfigPool,
+    targets: &Targets,
+    snapshot: &Snapshot,
+) -> Option<Config> {
+    let sources = snapshot.sources(pool);
+    let sources = Vec::from_iter(sources.filter_map(|source| snapshot.configs.get(&source.key())));
+    let config = base.with_urgent(snapshot.configs.get(pool.target()?)?, &sources)?;
+    let mut failed = targets.failures.iter().map(|failures| &failures.config);
+    let is_retry = failed.any(|name| {
+        let other = snapshot
+            .configs
+            .get(name)
+            .filter(|_| targets.has_failed(name));
+        *name != config.key() && other.is_some_and(|other| other.is_alike(&config))
+    });
+    (config.digest() != base.digest() && !is_retry).then_some(config)
 }
 
 fn with_small_changes(

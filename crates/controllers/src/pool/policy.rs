@@ -32,6 +32,8 @@ pub(super) struct Policy<'a> {
     pub(super) deleted: BTreeMap<String, Terms>,
     /// The target, if the pool has run it before.
     pub(super) trusted: Option<String>,
+    /// Whether that is by an undo.
+    pub(super) is_pinned: bool,
     /// How many members do not decode. Each may be out of service.
     unreadable: usize,
 }
@@ -90,6 +92,7 @@ impl<'a> Policy<'a> {
         self.deleted = deleted::terms(pool, &members.nodes, self.schedule.as_ref(), builder);
         let is_trusted = Targets::of(pool).trusts_target(pool);
         self.trusted = pool.target().filter(|_| is_trusted).map(String::from);
+        self.is_pinned = pool.is_pinned();
         self.unreadable = members.unreadable.len();
         self
     }

@@ -10,7 +10,7 @@ use millwright_render::Release;
 
 use super::removal::REMOVAL_NOT_CONFIRMED;
 use super::superseded::SETTINGS_NOT_APPLIED;
-use super::{PoolEdit, PoolRecords, Snapshot, records, removal, superseded};
+use super::{LastCheck, PoolEdit, PoolRecords, Snapshot, checks, records, removal, superseded};
 use crate::{Config, Node};
 
 /// The objects of a cluster or of a dump. Every store is to be complete.
@@ -25,6 +25,8 @@ pub struct Objects {
     pub policies: Store<RolloutPolicy>,
     /// The ConfigMap of the pools' records, if there is one.
     pub records: Store<PoolRecords>,
+    /// The nodes' Leases, as far as they could be read.
+    pub leases: Store<LastCheck>,
     /// What the ControllerConfig says of the release.
     pub release: Release,
     /// The settings that nodes depend on, if they are known.
@@ -46,6 +48,8 @@ impl Snapshot {
         snapshot.settings.settle = SignedDuration::ZERO;
         snapshot.records.stored = objects.records;
         snapshot.records.load();
+        *snapshot.checks.listing.entry(checks::scope()) = objects.leases;
+        snapshot.checks.observe(now);
         snapshot.refresh_inputs(now);
         snapshot.refresh_records(now);
         snapshot.take_as_whole(now);

@@ -7,6 +7,7 @@ use millwright_reconcile::time::later;
 
 use super::builder::Builder;
 use super::policy::Policy;
+use super::rollout::following;
 use super::slots::Slots;
 use super::{PoolEdit, canary, failures, target};
 use crate::Node;
@@ -78,6 +79,9 @@ fn judge(
     builder: &mut Builder,
 ) {
     let Some(target) = pool.target() else { return };
+    // Where every node is excluded, none can prove anything.
+    let following = Some(following(members, target)).filter(|nodes| !nodes.is_empty());
+    let members = following.as_deref().unwrap_or(members);
     let is_trusted = targets.trusts_target(pool);
     let is_in_canary = !is_trusted && !canary::is_over(pool, target, members, policy, builder);
     let is_last = targets.proven.last().is_some_and(|proven| proven == target);

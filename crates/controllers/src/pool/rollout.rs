@@ -19,9 +19,9 @@ use super::roster::NextRoster;
 use super::slots::{Claim, Slots};
 use super::target::State;
 use super::window::WindowCheck;
-use super::{PoolEdit, canary, overtake};
+use super::{PoolEdit, canary, failures, overtake};
 use crate::Node;
-use crate::disruption::{Stage, holds_slot};
+use crate::disruption::{Stage, holds_slot, is_changing, is_updating};
 pub(super) use crate::disruption::{budget, has_begun};
 
 /// Why no further node of a pool is started, whatever the budget.
@@ -45,6 +45,8 @@ pub(super) enum Hold {
     Soak(Timestamp),
     /// The next maintenance window opens then.
     Window(Timestamp),
+    /// All are updated but those that are held or in maintenance.
+    Excluded,
 }
 
 /// The nodes that are to get one config: the pool's target, or one that [overtakes](overtake) it.
@@ -82,15 +84,16 @@ pub(super) struct Rollout<'a, 'b> {
 }
 
 impl Rollout<'_, '_> {
-    pub(super) fn plan(mut self, members: &[&Node], state: &State) -> Progress {
+    pub(super) fn plan(mut self, all: &[&Node], state: &State) -> Progress {
         let (pool, snapshot) = (self.pool, self.builder.snapshot);
-        let hold = self.general_hold(members, state);
+        let hold = self.general_hold(all, state);
         let Some(target) = pool.target() else {
             return Progress {
                 hold,
                 ..Progress::default()
             };
         };
+        let members = &following(all, target);
         let is_behind = |node: &&Node| node.desired() != target || !node.done();
         let is_busy = members.iter().any(is_behind);
         let mut windows = WindowCheck::new(self.policy, target, is_busy, self.builder);
@@ -102,7 +105,7 @@ impl Rollout<'_, '_> {
                 set_taint(node, is_to_come, self.builder);
             }
         }
-        let is_rendered = matches!(state, State::Current(_)) && !self.is_pinned();
+        let is_rendered = matches!(state, State::Current(_)) && !pool.is_pinned();
         let mut ahead = Default::default();
         if hold.is_none() {
             // One that is out of service goes back whole, and at once.
@@ -110,20 +113,18 @@ impl Rollout<'_, '_> {
                 .iter()
                 .filter(|node| !is_trusted || node.unhealthy.is_none());
             let serving = Vec::from_iter(serving.copied());
-            let has_failed = !is_trusted && self.targets.has_failed(target);
-            ahead = overtake::groups(
-                pool,
-                &serving,
+            let obstacles = overtake::Obstacles {
+                targets: self.targets,
                 is_rendered,
-                has_failed,
-                &mut windows,
-                self.builder,
-            );
+                has_failed: !is_trusted && self.targets.has_failed(target),
+                is_full: self.slots.is_filled_by_cordons(),
+            };
+            ahead = overtake::groups(pool, &serving, obstacles, &mut windows, self.builder);
         }
         let apart = BTreeSet::from_iter(ahead.values().flatten().map(|node| node.name()));
         let rest = members.iter().filter(|node| !apart.contains(node.name()));
         let group = self.group(target, rest.copied().collect(), is_trusted);
-        let mut roster = NextRoster::new(members, self.slots, snapshot);
+        let mut roster = NextRoster::new(all, self.slots, snapshot);
         let mut progress = Progress {
             hold: self.plan_group(&group, hold, &mut windows, &mut roster),
             overtaking: Vec::new(),
@@ -131,7 +132,8 @@ impl Rollout<'_, '_> {
         if matches!(
             progress.hold,
             Some(Hold::Window(_) | Hold::Failed | Hold::RolledBack)
-        ) {
+        ) || self.slots.is_filled_by_cordons()
+        {
             let finished = overtake::finished(pool, &group.nodes, &self.slots.roster);
             progress.overtaking.extend(finished);
         }
@@ -151,7 +153,10 @@ impl Rollout<'_, '_> {
                 total: nodes.len(),
             });
         }
-        for node in members {
+        for node in all {
+            if node.is_excluded() {
+                self.leave_alone(node, is_trusted);
+            }
             let config = node.get(keys::CANARY);
             let is_soaking = node.is_canary() && (config == target || ahead.contains_key(config));
             if !config.is_empty() && !is_soaking {
@@ -163,8 +168,15 @@ impl Rollout<'_, '_> {
         progress
     }
 
-    fn is_pinned(&self) -> bool {
-        kube::ResourceExt::annotations(self.pool).contains_key(keys::PIN)
+    /// Takes back the update of a node that is held or in maintenance, unless its disk may have
+    /// changed. One that has rolled back says so until the pool has that on record.
+    fn leave_alone(&mut self, node: &Node, is_trusted: bool) {
+        set_taint(node, false, self.builder);
+        let is_evidence =
+            node.rolled_back() && !is_trusted && !Targets::of(self.pool).has_failed(node.desired());
+        if is_updating(node) && !is_changing(node) && !is_evidence {
+            revert_desired_config(node, self.builder);
+        }
     }
 
     fn group<'g>(&self, config: &'g str, nodes: Vec<&'g Node>, is_trusted: bool) -> Group<'g> {
@@ -220,7 +232,7 @@ impl Rollout<'_, '_> {
             .as_ref()
             .map_or(usize::MAX, |canary| canary.allowance);
         allowance = allowance.saturating_sub(starting.count());
-        let (mut queue, held) = self.partition(group);
+        let (mut queue, held) = self.partition(group, windows);
         let others_waiting = queue.iter().any(|node| node.get(keys::SKIPPED) != config);
         for node in self.turning(group, &held, others_waiting, &mut allowance, windows) {
             self.start(node, group, canary.is_some());
@@ -232,10 +244,7 @@ impl Rollout<'_, '_> {
         let is_waiting = self.slots.free() > 0;
         let (mut next, mut is_unlisted) = (Vec::new(), false);
         for node in queue {
-            if self.slots.free() == 0
-                || allowance == 0
-                || !self.builder.quorum.take(node, Stage::Claim)
-            {
+            if allowance == 0 || !self.has_room(node, config, windows) {
                 next.push(node);
                 continue;
             }
@@ -258,6 +267,18 @@ impl Rollout<'_, '_> {
         (error.map(|error| Hold::WriteFailed(error.to_string())))
             .or(canary.and_then(|canary| canary.ends).map(Hold::Soak))
             .or(window.map(Hold::Window))
+    }
+
+    /// Whether the budget and the quorum let the node start. Credentials cost the quorum nothing.
+    fn has_room(&mut self, node: &Node, config: &str, windows: &mut WindowCheck) -> bool {
+        let has_slot = (self.slots.free() > 0 && self.slots.claim_of(node).is_none())
+            || (self.slots.free_without_drain() > 0 && !windows.is_disruptive(node));
+        let snapshot = self.builder.snapshot;
+        has_slot
+            && (self.builder.quorum.take(node, Stage::Claim)
+                || (failures::are_alike(node.current(), config, snapshot)
+                    && !windows.is_disruptive(node)
+                    && self.builder.quorum.refused.remove(node.name()).is_some()))
     }
 
     fn start(&mut self, node: &Node, group: &Group, is_canary: bool) {
@@ -296,14 +317,18 @@ impl Rollout<'_, '_> {
     }
 
     /// The nodes that wait for a slot, in their order, and those that hold one.
-    fn partition<'g>(&mut self, group: &Group<'g>) -> (Vec<&'g Node>, Vec<&'g Node>) {
+    fn partition<'g>(
+        &mut self,
+        group: &Group<'g>,
+        windows: &mut WindowCheck,
+    ) -> (Vec<&'g Node>, Vec<&'g Node>) {
         let (mut queue, mut held) = (Vec::new(), Vec::new());
         for node in &group.nodes {
             let claim = self.slots.claim_of(node);
             if claim == Some(Claim::Idle) && has_failed_in_service(node, group.config) {
                 self.slots.release(node);
                 revert_desired_config(node, self.builder);
-            } else if claim.is_some() {
+            } else if claim.is_some() && !self.passes_its_cordon(node, group, windows) {
                 held.extend(
                     (holds_slot(node) && !self.builder.snapshot.is_starting(node)).then_some(*node),
                 );
@@ -315,6 +340,16 @@ impl Rollout<'_, '_> {
         }
         sort(&mut queue, group.config, self.policy, self.builder);
         (queue, held)
+    }
+
+    /// Whether a node that somebody has cordoned takes the config all the same, as it needs no drain.
+    fn passes_its_cordon(&self, node: &Node, group: &Group, windows: &mut WindowCheck) -> bool {
+        self.slots.is_only_cordoned(node)
+            && node.desired() != group.config
+            && node.unhealthy.is_none()
+            && !node.is_retiring()
+            && !node.is_out_for_maintenance()
+            && !windows.is_disruptive(node)
     }
 
     /// Those of the nodes with a slot that are to get the config. The others that can turn are
@@ -340,6 +375,9 @@ impl Rollout<'_, '_> {
                     && !windows.is_held(node)
                 {
                     turning.push(*node);
+                } else if self.returns_with(node, group, *allowance, windows) {
+                    *allowance -= 1;
+                    turning.push(*node);
                 }
                 continue;
             }
@@ -361,7 +399,10 @@ impl Rollout<'_, '_> {
                 }
                 continue;
             }
-            let is_barred = !in_hand && self.is_barred(node, group, windows);
+            let lacks_a_slot = self.slots.is_filled_by_cordons()
+                && node.in_service()
+                && windows.is_disruptive(node);
+            let is_barred = !in_hand && (lacks_a_slot || self.is_barred(node, group, windows));
             if (in_hand || (*allowance > 0 && node.get(keys::SKIPPED) != config && !is_barred))
                 && (!is_idle(node, config) || self.builder.quorum.take(node, Stage::Claim))
             {
@@ -373,6 +414,32 @@ impl Rollout<'_, '_> {
         }
         turning
     }
+
+    /// Whether the node's maintenance has ended, and it is to get the config before it serves. One
+    /// that the quorum needs serves first.
+    fn returns_with(
+        &mut self,
+        node: &Node,
+        group: &Group,
+        allowance: usize,
+        windows: &WindowCheck,
+    ) -> bool {
+        node.is_out_for_maintenance()
+            && node.done()
+            && node.desired() != group.config
+            && !node.is_retiring()
+            && !windows.is_held(node)
+            && allowance > 0
+            && self.builder.quorum.take(node, Stage::Claim)
+    }
+}
+
+/// The members that a rollout is for. One that is held on the target is still evidence for it.
+pub(super) fn following<'a>(members: &[&'a Node], target: &str) -> Vec<&'a Node> {
+    let follows = |node: &&Node| {
+        !node.is_excluded() || (!node.is_in_maintenance() && node.desired() == target)
+    };
+    members.iter().copied().filter(follows).collect()
 }
 
 /// Whether the node has failed on another config and still serves. To update it takes it out of
@@ -411,11 +478,15 @@ pub(super) fn sort(nodes: &mut [&Node], target: &str, policy: &Policy, builder: 
 
 /// Whether nodes wait for the target, and every slot is held by one that no update will bring back.
 pub(super) fn is_blocked(pool: &MachineConfigPool, members: &[&Node]) -> bool {
-    let waits = |node: &&Node| !holds_slot(node) && pool.target() != Some(node.desired());
+    let waits = |node: &&Node| {
+        !holds_slot(node) && !node.is_excluded() && pool.target() != Some(node.desired())
+    };
     let has_no_update =
         |node: &&&Node| node.desired().is_empty() || (node.done() && !node.request_open());
     let resting = members.iter().filter(has_no_update);
-    let held = resting.filter(|node| holds_slot(node)).count();
+    let held = resting
+        .filter(|node| holds_slot(node) && (!node.is_held() || node.is_out_for_maintenance()));
+    let held = held.count();
     budget(pool, members.len()).is_ok_and(|slots| held >= slots) && members.iter().any(waits)
 }
 

@@ -4,7 +4,7 @@
 //! A slot stays taken when its Node is deleted or moves to another pool. So a node is
 //! [listed on the pool](super::roster) before it is started.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use millwright_api::targets::Targets;
@@ -43,6 +43,8 @@ pub(super) struct Slots<'a> {
     limit: usize,
     /// By node, with what it is doing.
     holders: BTreeMap<String, (Claim, &'static str)>,
+    /// Those of them that are cordoned and have no update. A change that needs no drain passes them.
+    cordoned: BTreeSet<String>,
     /// What the pool has on record.
     pub(super) roster: Roster,
     /// The nodes that are in another pool by now, and keep their slot in this one.
@@ -65,6 +67,7 @@ impl<'a> Slots<'a> {
             pool: pool.key(),
             limit: policy.limit(budget(pool, members.nodes.len()).unwrap_or(1)),
             holders: BTreeMap::new(),
+            cordoned: BTreeSet::new(),
             roster: Roster::of(pool),
             moved: Vec::new(),
             deleted: BTreeMap::new(),
@@ -73,6 +76,11 @@ impl<'a> Slots<'a> {
         for node in &members.nodes {
             if let Some(holder) = holder(node, builder) {
                 slots.holders.insert(node.name().into(), holder);
+                let is_idle =
+                    node.done() && !node.request_open() && !builder.snapshot.is_starting(node);
+                if node.unschedulable && is_idle {
+                    slots.cordoned.insert(node.name().into());
+                }
             }
         }
         slots.find_moved(members, builder);
@@ -149,6 +157,20 @@ impl<'a> Slots<'a> {
         self.limit.saturating_sub(self.held())
     }
 
+    /// The same, of updates that take no node out of service.
+    pub(super) fn free_without_drain(&self) -> usize {
+        (self.limit + self.cordoned.len()).saturating_sub(self.held())
+    }
+
+    /// Whether cordoned nodes fill the budget, so that no other can be drained until one serves.
+    pub(super) fn is_filled_by_cordons(&self) -> bool {
+        self.cordoned.len() >= self.limit.max(1)
+    }
+
+    pub(super) fn is_only_cordoned(&self, node: &Node) -> bool {
+        self.cordoned.contains(node.name())
+    }
+
     pub(super) fn claim_of(&self, node: &Node) -> Option<Claim> {
         self.holders.get(node.name()).map(|holder| holder.0)
     }
@@ -159,6 +181,9 @@ impl<'a> Slots<'a> {
     }
 
     pub(super) fn take(&mut self, node: &Node, claim: Claim, why: &'static str) {
+        if claim == Claim::Started {
+            self.cordoned.remove(node.name());
+        }
         self.holders.insert(node.name().into(), (claim, why));
     }
 
@@ -208,6 +233,10 @@ fn holder(node: &Node, builder: &Builder) -> Option<(Claim, &'static str)> {
     Some(match node.unhealthy {
         _ if node.is_retiring() => (Claim::Out, "is being deleted"),
         _ if has_begun(node) => (Claim::Out, "is being updated"),
+        _ if node.is_out_for_maintenance() => (Claim::Out, "is in maintenance"),
+        _ if node.is_held() && node.done() && !node.request_open() && write.is_none() => {
+            return None;
+        }
         Some(trouble) => (Claim::Out, trouble),
         None if node.unschedulable && node.wants_drain() => (Claim::Out, "is being drained"),
         None if node.unschedulable => (Claim::Out, "is cordoned"),

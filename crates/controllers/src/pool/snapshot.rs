@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use millwright_api::kinds::Kind;
 use millwright_api::rollout_policy::RolloutPolicy;
@@ -20,8 +21,10 @@ use millwright_reconcile::{
 use millwright_render::Release;
 use serde_json::Value;
 
+use super::authors::Commits;
+use super::checks::{self, Checks};
 use super::departures::Departures;
-use super::drain::{lacks_a_clock, under_way};
+use super::drain::{is_emptying, lacks_a_clock};
 use super::inputs::Inputs;
 use super::records::{self, PoolRecords, Records};
 use super::retention;
@@ -38,6 +41,8 @@ pub struct Settings {
     pub every_node: bool,
     /// Whether the [records](PoolRecords) of the pools are stored, and not only kept in memory.
     pub stores_records: bool,
+    /// How often the nodes' Leases are listed for their agents' checks, if they are.
+    pub lease_period: Option<SignedDuration>,
 }
 
 impl Default for Settings {
@@ -46,6 +51,7 @@ impl Default for Settings {
             settle: SignedDuration::from_secs(2),
             every_node: false,
             stores_records: true,
+            lease_period: Some(SignedDuration::from_mins(5)),
         }
     }
 }
@@ -80,6 +86,8 @@ pub struct Snapshot {
     /// By node. The budget and the quorum count such a write as made.
     pub(super) disrupting: BTreeMap<String, Disrupting>,
     pub(super) departures: Departures,
+    pub(super) checks: Checks,
+    pub(super) commits: Commits,
     pub(super) retries: RetryTracker,
 }
 
@@ -118,6 +126,9 @@ impl Controller for Snapshot {
                 .urgent(),
             Of::new::<MachineConfiguration, _>(|this| &mut this.configurations).optional(),
             Of::new::<Infrastructure, _>(|this| &mut this.infrastructures).optional(),
+            Of::on_demand::<Lease, _>(|this| &mut this.checks.listing)
+                .within([checks::scope()])
+                .best_effort(),
         ];
         watches.extend(Drains::watches());
         watches
@@ -128,7 +139,7 @@ impl Controller for Snapshot {
     }
 
     fn observe(&mut self, change: &Change, now: Timestamp) -> bool {
-        self.drains.observe(change, &self.nodes, under_way);
+        self.drains.observe(change, &self.nodes, is_emptying);
         let mut matters = change.matters;
         let bears_on_records = match change.kind {
             Kind::MachineConfigPool | Kind::MachineConfig => {
@@ -148,6 +159,7 @@ impl Controller for Snapshot {
                 });
                 matches!(change.event, WatchEvent::Listed) || self.records.awaits_nodes()
             }
+            Kind::Lease => return self.checks.observe(now),
             Kind::VolumeAttachment => return matters && !self.drains.is_empty(),
             kind => kind == Kind::RolloutPolicy,
         };
@@ -191,6 +203,7 @@ impl Controller for Snapshot {
 
     fn record(&mut self, request: &Request, outcome: &Outcome, _: Timestamp, now: Timestamp) {
         self.drains.record(request, outcome);
+        self.commits.record(request, outcome, now);
         let (kind, name) = (&request.object.kind, &request.object.name);
         if *kind == Kind::Node {
             if let Some(mut write) = self.disrupting.remove(name) {

@@ -5,12 +5,13 @@ use jiff::SignedDuration;
 use millwright_api::kinds::Kind;
 use millwright_api::targets::Targets;
 use millwright_api::text::{first_few, truncated};
-use millwright_api::{Condition, MachineConfigPool, MachineConfigPoolStatus, keys};
+use millwright_api::{Condition, MachineConfigPool, MachineConfigPoolStatus};
 use millwright_reconcile::time::later;
 use millwright_reconcile::{Cached, Event, ObjectRef, Operation, Request};
 use serde_json::json;
 
 use super::builder::Builder;
+use super::checks::{self, AGENT_OVERDUE, UNVERIFIED};
 use super::failures::{self, TARGET_FAILED};
 use super::membership::Members;
 use super::policy::Policy;
@@ -31,7 +32,9 @@ const LONGEST_MESSAGE: usize = 8192;
 /// The least time from one write of a status to the next, if that only reports progress.
 const PACE: SignedDuration = SignedDuration::from_secs(5);
 /// How a pool's condition begins to name a config that overtakes the target.
-pub const OVERTAKING: &str = "the changes that need no drain go ahead as";
+pub const OVERTAKING: &str = "the changes that need not wait go ahead as";
+/// The type of a pool's condition, which it has only while nodes are held or in maintenance.
+pub const NODES_EXCLUDED: &str = "NodesExcluded";
 const FINE: &str = "AsExpected";
 
 /// What the rest of a pool's plan has found.
@@ -51,7 +54,10 @@ pub(super) fn plan(
 ) {
     let Findings {
         state,
-        progress: Progress { hold, overtaking },
+        progress: Progress {
+            mut hold,
+            overtaking,
+        },
         targets,
         slots,
     } = findings;
@@ -76,12 +82,27 @@ pub(super) fn plan(
         .collect();
     waits.sort_by_key(|wait| (wait.reason != DRAIN_BLOCKED, !wait.degraded));
     let mut status = counted(pool, members, &waits);
-    let complete = pool.target().is_some()
+    let is_updated = |node: &&Node| node.done() && Some(node.current()) == pool.target();
+    let (excluded, others): (Vec<&Node>, Vec<_>) =
+        members.nodes.iter().partition(|node| node.is_excluded());
+    let has_others = pool.target().is_some()
         && members.fault.is_none()
+        && members.unreadable.is_empty()
         && failure.is_none()
-        && status.ready_machine_count == status.machine_count;
-    if complete {
+        && others
+            .iter()
+            .all(|node| is_updated(node) && node.in_service());
+    let has_all = has_others && excluded.iter().all(is_updated);
+    // An undo is not to go back as far as a node that has been held for weeks.
+    if has_all || (has_others && !others.is_empty()) {
         status.configuration.clone_from(&pool.spec.configuration);
+    }
+    let is_at_rest = excluded
+        .iter()
+        .all(|node| node.done() && (!node.is_in_maintenance() || node.is_ready_for_maintenance()));
+    let complete = has_all && is_at_rest;
+    if has_others && is_at_rest && !matches!(hold, Some(Hold::Paused | Hold::Invalid(..))) {
+        hold = Some(Hold::Excluded);
     }
     let render = render_degraded(pool, state, builder.snapshot);
     let nodes = node_degraded(members, hold.as_ref(), &waits, failure);
@@ -111,7 +132,20 @@ pub(super) fn plan(
         details,
         policy,
     );
-    for mut condition in [updated, updating, nodes, render, degraded] {
+    let unverified = checks::condition(pool, &members.nodes, builder.snapshot);
+    let further = Vec::from_iter(
+        of_excluded(&excluded, members)
+            .into_iter()
+            .chain(unverified),
+    );
+    status.conditions.retain(|stored| {
+        ![NODES_EXCLUDED, UNVERIFIED].contains(&&*stored.type_)
+            || Condition::find(&further, &stored.type_).is_some()
+    });
+    for mut condition in [updated, updating, nodes, render, degraded]
+        .into_iter()
+        .chain(further)
+    {
         condition
             .message
             .truncate(condition.message.floor_char_boundary(LONGEST_MESSAGE));
@@ -143,6 +177,22 @@ pub(super) fn plan(
         let event = announce(pool, &before, &status);
         builder.send(Request::patch_status(ObjectRef::of(pool), status).with_events(event));
     }
+}
+
+fn of_excluded(excluded: &[&Node], members: &Members) -> Option<Condition> {
+    let reason = match excluded.first()?.is_in_maintenance() {
+        true => "Maintenance",
+        false => "Held",
+    };
+    let lines = excluded.iter();
+    let lines =
+        lines.filter_map(|node| Some(format!("node {} {}", node.name(), node.exclusion()?)));
+    let (count, all) = (excluded.len(), members.nodes.len());
+    let message = format!(
+        "{count} of {all} nodes get no update: {}",
+        first_few(lines, NAMED, "; ")
+    );
+    Some(Condition::new(NODES_EXCLUDED, true, reason, message))
 }
 
 fn of_overtaking(ahead: &Overtaking) -> String {
@@ -332,6 +382,10 @@ fn progress(
             "OutsideMaintenanceWindow",
             format!("{tally}; the others wait for the maintenance window that opens at {opens}"),
         ),
+        Some(Hold::Excluded) => (
+            NODES_EXCLUDED,
+            format!("{tally}; the others are held or in maintenance"),
+        ),
         Some(Hold::NoTarget) => (
             "NoTarget",
             format!("Waiting for {target}, which the cluster does not have"),
@@ -353,12 +407,7 @@ fn progress(
             (waits.first().map_or(usual, |wait| wait.reason), tally)
         }
     };
-    let pinned = pool
-        .metadata
-        .annotations
-        .as_ref()
-        .is_some_and(|annotations| annotations.contains_key(keys::PIN));
-    let headline = if pinned {
+    let headline = if pool.is_pinned() {
         format!("{headline} (pinned by an undo, until the pool's MachineConfigs change)")
     } else {
         headline
@@ -382,7 +431,7 @@ fn progress(
     } else {
         format!("{headline}; {}", first_few(&details, NAMED, "; "))
     };
-    let updating = !complete && hold != Some(&Hold::Paused);
+    let updating = !complete && !matches!(hold, Some(Hold::Paused | Hold::Excluded));
     let said_by = |holds: bool| if holds { message.as_str() } else { "" };
     [
         Condition::new("Updated", complete, reason, said_by(complete)),
@@ -406,7 +455,8 @@ fn announce(
     };
     let trouble = newly("RenderDegraded")
         .or(newly("NodeDegraded"))
-        .or(newly("Updating").filter(|condition| condition.reason == DRAIN_BLOCKED));
+        .or(newly("Updating").filter(|condition| condition.reason == DRAIN_BLOCKED))
+        .or(newly(UNVERIFIED).filter(|condition| condition.reason == AGENT_OVERDUE));
     let reached =
         newly("Updated").filter(|_| after.machine_count > 0 && pool.reached() != pool.target());
     let event = |warning, cause: &Condition| {

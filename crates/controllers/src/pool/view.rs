@@ -18,7 +18,7 @@ use super::membership::{Members, Membership};
 use super::policy::{Policy, sentence};
 use super::slots::Slots;
 use super::wait::{self, Wait};
-use super::{Snapshot, drain, pin, rollout, superseded, target};
+use super::{Snapshot, Unverified, checks, drain, maintenance, pin, rollout, superseded, target};
 use crate::Node;
 
 /// One pool, as the controller sees it.
@@ -82,7 +82,9 @@ pub fn pool_views(snapshot: &Snapshot, now: Timestamp) -> Vec<PoolView<'_>> {
         let policy = policy.for_members(pool, members, builder);
         let slots = Slots::of(pool, members, &policy, builder);
         for node in &members.nodes {
-            if let Some(why) = drain::lacks_a_slot(node, &slots) {
+            if let Some(why) = (drain::lacks_a_slot(node, &slots))
+                .or_else(|| maintenance::lacks_a_slot(node, &slots))
+            {
                 builder.without_slot.insert(node.name().into(), why);
             }
         }
@@ -150,6 +152,18 @@ impl<'a> PoolView<'a> {
     fn says(&self, type_: &str, words: &str) -> bool {
         let condition = self.pool.condition(type_);
         condition.is_some_and(|condition| condition.message.contains(words))
+    }
+
+    /// The nodes of which it is not known that they run what is declared.
+    pub fn unverified(&self) -> Vec<Unverified<'a>> {
+        checks::unverified(self.pool, &self.nodes, self.snapshot)
+    }
+
+    /// The pool's MachineConfigs that are marked as urgent, each with its effect.
+    pub fn urgent(&self) -> Vec<(String, &'a Effect)> {
+        let sources = self.snapshot.sources(self.pool);
+        let names = sources.filter(|source| source.is_urgent()).map(Cached::key);
+        Vec::from_iter(names.filter_map(|name| Some((name.clone(), self.stored(&name)?))))
     }
 
     /// Which credentials are valid again because their revocation was undone, if any are.

@@ -6,11 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 use millwright_api::{keys, machine};
 use millwright_reconcile::time::later;
 
-use super::Snapshot;
 use super::builder::Builder;
 use super::policy::Policy;
+use super::{Snapshot, maintenance};
 use crate::Node;
 use crate::drain::{self, Purpose};
+use crate::exclusion::state;
 
 /// A step that ends sooner than this is not worth a write of the pool's status.
 pub(super) const BRIEF: SignedDuration = SignedDuration::from_secs(3);
@@ -20,6 +21,7 @@ pub(super) const REBOOT_DEADLINE: SignedDuration = SignedDuration::from_mins(30)
 
 pub(super) const DRAIN_BLOCKED: &str = "DrainBlocked";
 pub(super) const WAITING_FOR_SLOT: &str = "WaitingForSlot";
+const MAINTENANCE: &str = "Maintenance";
 const NO_AGENT: &str = "NoAgent";
 const UNAVAILABLE: &str = "NodeUnavailable";
 
@@ -112,6 +114,12 @@ pub(super) fn of(node: &Node, policy: &Policy, builder: &mut Builder) -> Option<
         });
     }
     if node.done() && !node.request_open() {
+        if node.is_in_maintenance() || node.is_out_for_maintenance() {
+            return Some(of_maintenance(node, policy, builder));
+        }
+        if node.is_held() && !node.is_retiring() {
+            return None;
+        }
         let cordon = match node.get(machine::keys::RETIRING) {
             "" => "is cordoned, and not by millwright".into(),
             machine if node.unschedulable => {
@@ -131,6 +139,31 @@ pub(super) fn of(node: &Node, policy: &Policy, builder: &mut Builder) -> Option<
         .step_started()
         .filter(|start| builder.reached(later(*start, BRIEF)))?;
     plain(reason, false, &text).map(|wait| wait.timed(started, allowed, builder))
+}
+
+fn of_maintenance(node: &Node, policy: &Policy, builder: &mut Builder) -> Wait {
+    let wait = |reason, text: &str| Wait {
+        reason,
+        message: format!("node {} {text}", node.name()),
+        degraded: false,
+    };
+    let Some(exclusion) = node.exclusion().filter(|_| node.is_in_maintenance()) else {
+        return wait(MAINTENANCE, "is about to return from its maintenance");
+    };
+    if maintenance::is_draining(node) {
+        let (reason, text) = drain(node, policy, builder);
+        let wait = wait(reason, &format!("{exclusion}, and {text}"));
+        return match node.excluded_since() {
+            Some(since) => wait.timed(since, policy.drain_deadline(), builder),
+            None => wait,
+        };
+    }
+    let state = match node.get(keys::MAINTENANCE_STATE) {
+        _ if !node.is_out_for_maintenance() => "has yet to be drained",
+        state::CORDONED => "is only cordoned, as its pods have nowhere to go",
+        _ => "is drained",
+    };
+    wait(MAINTENANCE, &format!("{exclusion}, and {state}"))
 }
 
 /// As [`of`], in a pool whose rollout cannot go on until such a node is back.
@@ -210,7 +243,7 @@ fn drain(node: &Node, policy: &Policy, builder: &mut Builder) -> (&'static str, 
 
 /// Whether the node's drain has a request to make that has not been answered yet, either way.
 pub(super) fn is_untried(node: &Node, snapshot: &Snapshot) -> bool {
-    super::drain::under_way(node)
-        && !node.get(keys::CORDON).is_empty()
+    let is_updated = super::drain::under_way(node) && !node.get(keys::CORDON).is_empty();
+    (is_updated || maintenance::is_draining(node))
         && super::drain::progress(node, Purpose::Update, snapshot, Timestamp::MIN).is_untried
 }

@@ -3,7 +3,7 @@
 //! A window opens by the local clock and lasts its duration in elapsed time. A start that daylight
 //! saving skips moves forward by the gap, and one that it repeats counts once, the first time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp, ToSpan};
 use millwright_api::rollout_policy::{Maintenance, OpeningTimes};
@@ -103,6 +103,8 @@ pub(super) struct WindowCheck<'a> {
     deleted: BTreeMap<String, Terms>,
     /// Whether the way to the target is disruptive, by the config that it starts from.
     disruptive: BTreeMap<String, bool>,
+    /// The configs from which all that is left of the way is urgent.
+    urgent: BTreeSet<String>,
     barred_until: Option<Timestamp>,
 }
 
@@ -120,6 +122,7 @@ impl<'a> WindowCheck<'a> {
             opens: opens(policy.schedule.as_ref().filter(|_| busy), None, builder),
             deleted: policy.deleted.clone(),
             disruptive: BTreeMap::new(),
+            urgent: BTreeSet::new(),
             barred_until: None,
         }
     }
@@ -134,24 +137,41 @@ impl<'a> WindowCheck<'a> {
         self.terms(node).is_some_and(|terms| terms.wait.is_some())
     }
 
-    pub(super) fn bars(&mut self, node: &Node) -> bool {
-        if self.is_held(node) {
-            return true;
-        }
-        let terms = self.terms(node);
-        let Some(opens) = terms.map_or(self.opens, |terms| terms.opens) else {
-            return false;
-        };
+    /// Lets the nodes that run this config have the target at any time.
+    pub(super) fn exempt(&mut self, running: &str) {
+        self.urgent.insert(running.into());
+    }
+
+    /// Whether the way to the target takes the node out of service, or may.
+    pub(super) fn is_disruptive(&mut self, node: &Node) -> bool {
         let judge = || is_disruptive(node.current(), self.target, self.snapshot).unwrap_or(true);
         let known = self.disruptive.entry(node.current().into());
-        let is_barred = *known.or_insert_with(judge);
-        if is_barred {
+        *known.or_insert_with(judge)
+    }
+
+    /// Whether the node must wait, which is then kept for [`Self::barred_until`].
+    pub(super) fn bars(&mut self, node: &Node) -> bool {
+        let (is_barred, opens) = self.verdict(node);
+        if let Some(opens) = opens.filter(|_| is_barred) {
             self.barred_until = Some(
                 self.barred_until
                     .map_or(opens, |earlier| earlier.min(opens)),
             );
         }
         is_barred
+    }
+
+    /// Whether the node must wait, and until when. One that is back from a maintenance has no pods.
+    pub(super) fn verdict(&mut self, node: &Node) -> (bool, Option<Timestamp>) {
+        if self.is_held(node) {
+            return (true, None);
+        }
+        let opens = self.terms(node).map_or(self.opens, |terms| terms.opens);
+        let is_barred = opens.is_some()
+            && !node.is_out_for_maintenance()
+            && !self.urgent.contains(node.current())
+            && self.is_disruptive(node);
+        (is_barred, opens)
     }
 
     /// When the next window opens, if any node waits for one.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use millwright_render::Subject;
+use millwright_api::text::shortened;
+use millwright_render::ssh_key::Key;
+use millwright_render::{Subject, redact};
 
 use super::accounts::Account;
 use super::sshd::{self, KeyFile};
@@ -10,6 +12,7 @@ use crate::builder::{Builder, lines};
 use crate::error::Result;
 use crate::inode::{Access, Inode};
 use crate::ledger::AddedKeys;
+use crate::overlay::Overlay;
 
 pub(super) fn add(builder: &mut Builder<'_>, account: &Account, keys: &[String]) -> Result<()> {
     let mut keys = keys.to_vec();
@@ -82,6 +85,33 @@ pub(super) fn revoke(builder: &mut Builder<'_>, account: &Account, keys: &[Strin
         }
     }
     Ok(())
+}
+
+/// Names each key that lets the user in, other than these. With other options it is another key.
+pub(super) fn others(
+    overlay: &Overlay<'_>,
+    account: &Account,
+    keys: &[String],
+) -> Result<Vec<String>> {
+    let declared = keys.iter().filter_map(|line| Key::parse(line.trim()).ok());
+    let declared = BTreeSet::from_iter(declared.map(|key| (key.options, key.fingerprint)));
+    let mut found = Vec::new();
+    for name in sshd::read_key_files(overlay, account)? {
+        let file = overlay.read(&name)?.map(|file| file.contents);
+        let text = String::from_utf8_lossy(file.as_deref().unwrap_or_default());
+        for key in text.lines().filter_map(|line| Key::parse(line.trim()).ok()) {
+            if !declared.contains(&(key.options, key.fingerprint.clone())) {
+                let (user, comment) = (&account.name, redact::message(&shortened(key.comment, 80)));
+                let named = [key.algorithm, &key.fingerprint, &comment].join(" ");
+                found.push(format!(
+                    "user {user}: {} in {}",
+                    named.trim_end(),
+                    name.display()
+                ));
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// The key on a line, without its options and comment. All of the line, if it has no such form.

@@ -14,6 +14,8 @@ use crate::refusal::Reason;
 /// <https://github.com/coreos/ignition/blob/v2.20.0/internal/exec/util/passwd.go#L234>.
 pub(super) const FRAGMENT: &str = ".ssh/authorized_keys.d/ignition";
 pub(super) const DEFAULT: &str = ".ssh/authorized_keys";
+const SECOND: &str = ".ssh/authorized_keys2";
+const FRAGMENTS: &str = ".ssh/authorized_keys.d/*";
 const DIRECTORY: &str = "/etc/ssh";
 /// openSUSE keeps the vendor's file under `/usr/etc`.
 const CONFIGS: [&str; 2] = ["/etc/ssh/sshd_config", "/usr/etc/ssh/sshd_config"];
@@ -46,9 +48,29 @@ pub(super) fn key_file(overlay: &Overlay<'_>, account: &Account) -> Result<KeyFi
     }
 }
 
+/// The files whose keys let the user in, for any connection. With no sshd, those that usually would.
+pub(super) fn read_key_files(
+    overlay: &Overlay<'_>,
+    account: &Account,
+) -> Result<BTreeSet<PathBuf>> {
+    let Some(settings) = Settings::read(overlay, account)? else {
+        return Ok(all_key_files(overlay, account)?.into_iter().collect());
+    };
+    let mut names = [settings.files, settings.possible_files].concat();
+    // sshd's default has both.
+    names.extend(settings.is_default.then(|| account.home.join(SECOND)));
+    names.extend(settings.command.map(|_| account.home.join(FRAGMENTS)));
+    let files = names.iter().map(|name| matching(overlay, name));
+    Ok(files
+        .collect::<Result<Vec<_>>>()?
+        .into_iter()
+        .flatten()
+        .collect())
+}
+
 /// The files that sshd reads, and those that it would after a usual change of its settings.
 pub(super) fn all_key_files(overlay: &Overlay<'_>, account: &Account) -> Result<Vec<PathBuf>> {
-    let usual = [DEFAULT, ".ssh/authorized_keys2", ".ssh/authorized_keys.d/*"];
+    let usual = [DEFAULT, SECOND, FRAGMENTS];
     let mut names = Vec::from(usual.map(|name| account.home.join(name)));
     names.extend(
         Settings::read(overlay, account)?
@@ -68,6 +90,8 @@ struct Settings {
     /// Also those that it reads for some connections only.
     possible_files: Vec<PathBuf>,
     command: Option<String>,
+    /// Whether no line names a file.
+    is_default: bool,
 }
 
 impl Settings {
@@ -107,6 +131,7 @@ impl Settings {
         Ok(Some(Self {
             files: expanded(setting("authorizedkeysfile").unwrap_or(&vec![DEFAULT.into()])),
             possible_files: possible.flat_map(|line| expanded(&line.values)).collect(),
+            is_default: setting("authorizedkeysfile").is_none(),
             command: setting("authorizedkeyscommand").and_then(|values| values.first().cloned()),
         }))
     }

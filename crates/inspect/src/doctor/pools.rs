@@ -180,6 +180,16 @@ fn stuck(
                 .because("Its agent is not running, or cannot reach the API server. The node counts against maxUnavailable.")
                 .fix("# on the node: systemctl status millwright-agent; on OpenShift, read the log of its machine-config-daemon pod")
         }
+        // Its drain is overdue.
+        _ if node.is_in_maintenance() && node.done() && wait.degraded => {
+            let summary = format!("the node {name} cannot be drained");
+            drain(
+                Finding::new(Error, "drain-blocked", summary).evidence(evidence),
+                name,
+                blockers,
+            )
+        }
+        "Maintenance" => return None,
         "NodeUnavailable" | "Unhealthy" => unavailable(node, pool, state).evidence(evidence),
         _ if wait.degraded
             || (slow.is_some()

@@ -1,8 +1,8 @@
 //! Targets on which nodes have failed, revocations that are undone, and objects with no effect.
 
 use kube::ResourceExt;
-use millwright_api::keys;
 use millwright_api::targets::Failures;
+use millwright_api::text::first_few;
 use millwright_controllers::pool::PoolView;
 
 use super::{Finding, word};
@@ -20,9 +20,12 @@ pub(super) fn findings(pool: &PoolView) -> Vec<Finding> {
             .fix("# mend that change; or, to end an undo:")
             .fix(format!("millwright rollout undo --cancel {}", word(&name)))
     }));
-    found.extend(pool.pool.annotations().contains_key(keys::PIN).then(|| {
+    found.extend(pool.pool.is_pinned().then(|| {
         Finding::new(Warning, "pool-pinned", format!("the pool {name} is held by an undo"))
             .evidence([crate::status::PINNED.into()])
+            .evidence(pool.nodes.first().map(|_| {
+                format!("its nodes are {}", first_few(pool.nodes.iter().map(|node| node.name()), 10, ", "))
+            }))
             .because("The next change of any MachineConfig or setting ends the undo, and then what was undone goes out too.")
             .fix("# mend or delete the MachineConfig whose change was undone")
     }));

@@ -6,12 +6,12 @@ use millwright_render::Effect;
 use millwright_render::Subject;
 use millwright_render::disruption::causes;
 use millwright_render::effect::{Contents, Entry, Kind, Os, OsField, Owner, Unit, User};
+use millwright_render::ssh_key::Key;
 use serde::Serialize;
 use similar::{ChangeTag, DiffableStr, TextDiff};
 
 use super::PublicLines;
 use crate::redact;
-use millwright_manifest::ssh_key::Key;
 
 /// A comparison takes time by the square of this.
 pub(super) const MAX_LINES: usize = 5000;
@@ -59,7 +59,8 @@ pub struct Change {
     pub diff: Vec<String>,
 }
 
-pub(crate) fn changes(from: &Effect, to: &Effect, secrets: Secrets) -> Vec<Change> {
+/// Every part in which two configs differ.
+pub fn changes(from: &Effect, to: &Effect, secrets: Secrets) -> Vec<Change> {
     let mut diff = Diff {
         lines: Vec::new(),
         secrets,

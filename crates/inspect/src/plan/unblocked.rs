@@ -1,5 +1,7 @@
 //! Changes that render nothing new, but let nodes go on that a rollout had left waiting.
 
+use std::collections::BTreeSet;
+
 use millwright_api::rollout_policy::{AfterDeadline, Canary};
 use millwright_controllers::pool::PoolView;
 
@@ -17,6 +19,12 @@ pub(super) fn reason(old: &PoolView, new: &PoolView) -> Option<&'static str> {
         .drain
         .as_ref()
         .is_some_and(|drain| drain.after_deadline != AfterDeadline::Wait);
+    let urgent =
+        |pool: &PoolView| BTreeSet::from_iter(pool.urgent().into_iter().map(|config| config.0));
+    let excluded = |pool: &PoolView| {
+        let nodes = pool.nodes.iter().filter(|node| node.is_excluded());
+        BTreeSet::from_iter(nodes.map(|node| node.name().to_owned()))
+    };
     let reasons = [
         (is_paused(old), "resumes the pool"),
         (
@@ -42,6 +50,14 @@ pub(super) fn reason(old: &PoolView, new: &PoolView) -> Option<&'static str> {
         (
             old.holds.iter().any(|hold| !new.holds.contains(hold)),
             "lets the nodes of a deleted pool move",
+        ),
+        (
+            is.maintenance.is_some() && !urgent(new).is_subset(&urgent(old)),
+            "makes a MachineConfig urgent",
+        ),
+        (
+            !excluded(old).is_subset(&excluded(new)),
+            "ends a hold or a maintenance",
         ),
         (new.budget > old.budget, "raises maxUnavailable"),
     ];

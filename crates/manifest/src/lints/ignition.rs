@@ -3,8 +3,9 @@
 use millwright_yaml::Document;
 use serde_json::Value;
 
+use millwright_render::ssh_key::Key;
+
 use super::{Findings, Objects};
-use crate::ssh_key::Key;
 
 /// A value in a MachineConfig, with its field as it was written.
 pub(super) struct At<'a> {

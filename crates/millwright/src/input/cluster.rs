@@ -85,6 +85,11 @@ fn follow_ups(state: &State, topics: &[Topic]) -> Vec<Query> {
             fields: format!("metadata.name={name}"),
             ..Query::of(Kind::Lease, Some(lease::NAMESPACE))
         }));
+        // Without them, the pools' conditions tell of overdue agents.
+        queries.push(Query {
+            is_optional: true,
+            ..Query::of(Kind::Lease, Some(millwright_api::check::NAMESPACE))
+        });
     }
     if topics.contains(&Topic::Join) {
         // The right to these would bring the install's keys, which few who run doctor should have.

@@ -13,7 +13,7 @@ use super::Format;
 use super::page::{BOLD, PLAIN, Page, counted};
 
 pub(super) const EXAMPLES: &str = "Examples:
-  millwright doctor
+  millwright doctor --fail-on warning
   millwright doctor must-gather.tar.gz";
 
 const TOPICS: &[Topic] = &[
@@ -29,12 +29,21 @@ const MAX_EVIDENCE: usize = 7;
 pub(crate) struct Args {
     #[command(flatten)]
     connection: connection::Args,
+    /// Fail if a finding is this bad or worse
+    #[arg(long, value_name = "SEVERITY", default_value = "error")]
+    fail_on: Threshold,
     /// The format to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
     /// A must-gather or exported objects [default: the cluster]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Threshold {
+    Error,
+    Warning,
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<()> {
@@ -61,7 +70,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         !is_blind || args.paths.is_empty(),
         "the input holds no object of a cluster"
     );
-    let failed = of(Severity::Error) > 0 || !state.not_checked.is_empty();
+    let failed = of(Severity::Error) > 0
+        || (args.fail_on == Threshold::Warning && of(Severity::Warning) > 0)
+        || !state.not_checked.is_empty();
     if let Format::Json = args.output {
         let all = json!({"time": format!("{:.0}", state.now), "findings": findings, "notChecked": state.not_checked});
         return Page::json(&all).finish(failed);

@@ -1,6 +1,6 @@
 //! `millwright plan`.
 
-mod output;
+pub(super) mod output;
 
 use std::io::Write;
 use std::path::PathBuf;

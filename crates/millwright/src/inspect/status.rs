@@ -146,7 +146,9 @@ pub(super) fn pool(pool: &PoolStatus, width: usize, page: &mut Page) {
             .put(PLAIN, "░".repeat(BAR - done) + "  ");
     }
     let counts = counts.map_or("?/?".into(), |(done, all)| format!("{done}/{all}"));
-    page.put(PLAIN, counts + "  ").put(style, pool.state);
+    let excluded = (pool.excluded > 0).then(|| format!(", {} excluded", pool.excluded));
+    page.put(PLAIN, format!("{counts}{}  ", excluded.unwrap_or_default()))
+        .put(style, pool.state);
     page.line(
         PLAIN,
         pool.target

@@ -39,6 +39,12 @@ pub(crate) fn file_config(name: &str, path: &str, contents: &str) -> Value {
     worker_config(name, json!({"storage": {"files": [file]}}))
 }
 
+/// A worker MachineConfig that lets this SSH key in as `core`.
+pub(crate) fn key_config(key: &str) -> Value {
+    let users = [json!({"name": "core", "sshAuthorizedKeys": [key]})];
+    worker_config("50-keys", json!({"passwd": {"users": users}}))
+}
+
 pub(crate) fn worker_config(name: &str, mut ignition: Value) -> Value {
     ignition["ignition"] = json!({"version": "3.4.0"});
     let spec = json!({"config": ignition});

@@ -18,7 +18,7 @@ use crate::objects::rollout_policy;
 
 impl TestCluster {
     /// Gives the workers a policy, and waits until their Nodes have it.
-    async fn tell_agents(&self, policy: Value) {
+    pub(crate) async fn tell_agents(&self, policy: Value) {
         self.apply(&rollout_policy(policy.clone())).await;
         let policy: NodePolicy = serde_json::from_value(policy).unwrap();
         let has_it = |it: &Node| {
@@ -30,7 +30,7 @@ impl TestCluster {
 
     /// Waits until one node, and only that one, has tried a config and serves again on this one.
     /// Returns what the pool says of it.
-    async fn rolled_back_to(&self, good: &str) -> String {
+    pub(crate) async fn rolled_back_to(&self, good: &str) -> String {
         let is_back =
             |it: &Node| it.get(keys::REASON).starts_with("rolled back") && it.in_service();
         let nodes = self
@@ -83,6 +83,6 @@ impl TestCluster {
     }
 }
 
-async fn sh(machine: &Machine<'_>, script: &str) -> String {
+pub(crate) async fn sh(machine: &Machine<'_>, script: &str) -> String {
     machine.exec(&["sh", "-ec", script]).await.unwrap()
 }

@@ -2,7 +2,8 @@
 
 use kube::Client;
 use kube::runtime::events::{self, EventType, Recorder};
-use millwright_api::text::printable;
+use millwright_api::change::Change;
+use millwright_api::text::{printable, printable_json};
 use millwright_reconcile::Event;
 
 use crate::client::request;
@@ -17,12 +18,15 @@ pub(crate) async fn publish(client: &Client, event: &Event) {
         warning,
         reason,
         message,
+        change,
     } = event;
     let (kind, name) = (
         about.kind.as_deref().unwrap_or_default(),
         about.name.as_deref().unwrap_or_default(),
     );
-    if *warning {
+    if let Some(change) = change {
+        log_change(kind, name, change);
+    } else if *warning {
         tracing::warn!("{kind} {name}: {}", printable(message));
     } else {
         tracing::info!("{kind} {name}: {}", printable(message));
@@ -45,4 +49,11 @@ pub(crate) async fn publish(client: &Client, event: &Event) {
     if let Err(error) = request(recorder.publish(&record, about)).await {
         tracing::debug!("cannot store an Event: {error}");
     }
+}
+
+/// Logs an entry of a history as one line, with the entry as JSON in the field `change`.
+pub fn log_change(kind: &str, name: &str, change: &Change) {
+    let json = printable_json(&serde_json::json!(change).to_string());
+    let headline = printable(&change.headline());
+    tracing::info!(kind, name, change = %json, "{kind} {name}: {headline}");
 }

@@ -7,10 +7,11 @@ use futures::stream::BoxStream;
 use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta};
 use kube::runtime::watcher::{self, Config, Event};
 use kube::{Api, Client, Resource};
+use millwright_api::keys;
 use millwright_api::kinds::Kind;
 use millwright_reconcile::{RequestError, Scope, WatchEvent, key};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// A whole page is in memory at once, and a Node can be tens of kilobytes.
 const PAGE_SIZE: u32 = 100;
@@ -138,10 +139,20 @@ impl<const METADATA_ONLY: bool> Resource for Object<METADATA_ONLY> {
     }
 }
 
-/// No decision reads the managed fields, which can be most of an object.
+/// Drops the managed fields, which can be most of an object. A MachineConfig that people write
+/// keeps the name and the time of the last manager of its `spec`, for its pools' histories.
 pub(crate) fn without_managed_fields(mut object: Value) -> Value {
-    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-        metadata.remove("managedFields");
+    let is_written = object["kind"] == Kind::MachineConfig.name()
+        && object["metadata"]["annotations"][keys::GENERATED_BY].is_null();
+    let Some(Value::Object(metadata)) = object.get_mut("metadata") else {
+        return object;
+    };
+    let entries = metadata.remove("managedFields").filter(|_| is_written);
+    let entries = entries.iter().filter_map(Value::as_array).flatten();
+    let writers = entries.filter(|entry| entry["fieldsV1"]["f:spec"].is_object());
+    if let Some(last) = writers.max_by_key(|entry| entry["time"].as_str()) {
+        let last = json!([{"manager": last["manager"], "time": last["time"]}]);
+        metadata.insert("managedFields".into(), last);
     }
     object
 }

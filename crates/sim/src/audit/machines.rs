@@ -18,6 +18,8 @@ pub(super) struct MachineFacts {
     unhealthy: BTreeSet<String>,
     suspects: BTreeSet<String>,
     max_unhealthy: usize,
+    /// The Machines whose Nodes have been held or in maintenance all along.
+    excluded: BTreeSet<String>,
     /// The Machines whose instances have been gone, or under notice, at any time. No limit holds for them.
     lost: BTreeSet<String>,
     /// Whether a check with the default limit has had too many silent Nodes all along.
@@ -40,6 +42,7 @@ impl Facts for MachineFacts {
             known.members.extend(set.members.iter().cloned());
         }
         self.unhealthy.retain(|it| by.unhealthy.contains(it));
+        self.excluded.retain(|name| by.excluded.contains(name));
         self.suspects.extend(by.suspects.iter().cloned());
         self.lost.extend(by.lost.iter().cloned());
         self.is_outage &= by.is_outage;
@@ -66,14 +69,28 @@ impl MachineFacts {
                 },
             );
         }
+        let excluded = world.api.list(Kind::Machine).filter(|machine| {
+            let node = world
+                .api
+                .get(Kind::Node, text(&machine.json["status"]["nodeRef"]["name"]));
+            node.is_some_and(|node| node.is_excluded()) && !world.is_lost(machine)
+        });
+        facts.excluded = excluded.map(|machine| machine.name().into()).collect();
+        let excluded = facts.excluded.clone();
+        let checked = || {
+            world
+                .api
+                .list(Kind::Machine)
+                .filter(|machine| !excluded.contains(machine.name()))
+        };
         for check in world.api.list(Kind::MachineHealthCheck) {
-            let machines = world.api.list(Kind::Machine);
-            let limit = share(&check.json["spec"]["maxUnhealthy"], machines.len());
+            let machines = checked();
+            let limit = share(&check.json["spec"]["maxUnhealthy"], checked().count());
             facts.max_unhealthy = facts.max_unhealthy.max(limit.unwrap_or_default());
             let unhealthy =
                 machines.filter(|it| it.decoded::<Machine>().is_some() && !world.is_healthy(it));
             facts.unhealthy = unhealthy.map(|it| it.name().into()).collect();
-            let machines = || world.api.list(Kind::Machine);
+            let machines = checked;
             let lost = machines().filter(|it| world.is_lost(it));
             facts.lost = lost.map(|it| it.name().into()).collect();
             let silent = machines().filter(|it| world.is_cut_off(it)).count();
@@ -168,6 +185,9 @@ impl World {
             return;
         };
         let known = &self.audit.machines.known;
+        if known.excluded.contains(name) {
+            return self.violate(Invariant::LeftAlone, format!("Machine {name} is deleted"));
+        }
         let how = if event.reason == "MachineDeleted" {
             self.counters
                 .count("machines", "replaced by a health check");

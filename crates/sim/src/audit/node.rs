@@ -23,6 +23,12 @@ impl Object {
         !self.annotation(machine::keys::RETIRING).is_empty()
     }
 
+    pub(crate) fn is_retirement_requested(&self) -> bool {
+        !self
+            .annotation(machine::keys::RETIREMENT_REQUESTED)
+            .is_empty()
+    }
+
     pub(crate) fn is_control_plane(&self) -> bool {
         self.json["metadata"]["labels"][CONTROL_PLANE].is_string()
     }

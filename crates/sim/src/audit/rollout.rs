@@ -17,8 +17,10 @@ pub(super) type Grants = BTreeMap<String, (String, usize)>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Pools {
     budgets: BTreeMap<String, usize>,
-    /// Each node that cannot take pods, with its pool.
+    /// Each node that cannot take pods, with its pool. One that is held does not count.
     out: BTreeSet<(&'static str, String)>,
+    /// Those that have been cordoned at any time, which a change with no drain may pass.
+    cordoned: BTreeSet<String>,
     in_use: BTreeSet<String>,
     /// Whether a policy lets a drain delete pods.
     may_force: bool,
@@ -34,6 +36,7 @@ impl Facts for Pools {
             *known = (*known).max(*budget);
         }
         self.out.retain(|node| by.out.contains(node));
+        self.cordoned.extend(by.cordoned.iter().cloned());
         self.in_use.retain(|config| by.in_use.contains(config));
         self.may_force |= by.may_force;
     }
@@ -67,7 +70,12 @@ impl Pools {
             facts
                 .in_use
                 .extend([node.current(), node.desired()].map(String::from));
-            if let Some(pool) = world.pool_of(node).filter(|_| !node.can_take_pods()) {
+            let is_out =
+                !node.can_take_pods() && (!node.is_held() || node.is_out_for_maintenance());
+            if let Some(pool) = world.pool_of(node).filter(|_| is_out) {
+                facts
+                    .cordoned
+                    .extend(node.is_cordoned().then(|| node.name().into()));
                 facts.out.insert((pool, node.name().into()));
             }
         }
@@ -134,11 +142,26 @@ impl World {
                 let is_free = before.is_done() && before.can_take_pods();
                 self.audit_start(before, is_free, after.desired());
             }
-            if after.is_cordoned() && !before.is_cordoned() && !after.is_retiring() {
+            if after.is_cordoned()
+                && !before.is_cordoned()
+                && !after.is_retiring()
+                && !after.is_in_maintenance()
+            {
                 self.audit.cordoned.insert(name.into());
                 self.audit_disrupted(name);
             }
         }
+    }
+
+    /// The model's only changes of that kind are of keys, and of the one file that costs a reload.
+    fn needs_no_drain(&self, from: &str, to: &str) -> bool {
+        let [from, to] = [from, to].map(|config| {
+            let mut effect = millwright_render::Effect::clone(&*self.effect(config)?);
+            effect.paths.remove(crate::edit::RELOADED);
+            effect.paths.remove(millwright_api::paths::PULL_SECRET);
+            Some((effect.paths, effect.units, effect.os))
+        });
+        from.is_none() || to.is_none() || from == to
     }
 
     fn audit_start(&mut self, node: &Object, is_free: bool, config: &str) {
@@ -148,7 +171,10 @@ impl World {
         let others = known
             .out
             .iter()
-            .filter(|out| out.0 == pool && out.1 != name);
+            .filter(|out| out.0 == pool && out.1 != name)
+            .filter(|out| {
+                !(known.cordoned.contains(&out.1) && self.needs_no_drain(node.current(), config))
+            });
         let others = Vec::from_iter(others.map(|out| out.1.clone()));
         if is_free && others.len() >= budget {
             let how = format!(

@@ -115,7 +115,9 @@ impl World {
         if has_uncordoned && node.is_ready() && !node.has_failed() && node.current() != config {
             let taken = (config.into(), self.now);
             self.audit.targets.taken.insert(name.into(), taken);
-        } else if (transition.is_gone || differs(keys::DESIRED_CONFIG))
+        } else if (transition.is_gone
+            || differs(keys::DESIRED_CONFIG)
+            || node.is_out_for_maintenance())
             && self.audit.targets.taken.contains_key(name)
         {
             self.audit.targets.taken.remove(name);

@@ -39,8 +39,11 @@ impl World {
                 self.members(set.meta("uid")).count(),
                 &set.json["spec"]["replicas"],
             );
+            let is_spared = size.as_u64() < Some(count as u64)
+                && set.condition("Waiting")["reason"] == "NodeExcluded"
+                && self.nodes().any(Object::is_excluded);
             require(
-                *size == count && set.json["status"]["replicas"] == count,
+                (*size == count || is_spared) && set.json["status"]["replicas"] == count,
                 Converges,
                 || {
                     format!(

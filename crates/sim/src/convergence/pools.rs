@@ -139,6 +139,7 @@ impl World {
         (node.has_failed() && (has_failed || is_refused))
             || is_blocked
             || node.is_retiring()
+            || node.is_out_for_maintenance()
             || self.audit.held_by_user.contains(node.name())
     }
 
@@ -162,7 +163,10 @@ impl World {
             text(&pool.json["spec"]["configuration"]["name"]),
         );
         let members = Vec::from_iter(self.nodes().filter(|node| self.pool_of(node) == Some(name)));
-        let behind = Vec::from_iter(members.iter().filter(|node| !self.runs(node, target)));
+        self.check_exclusions(pool, &members)?;
+        let is_left = |node: &&&Object| node.is_excluded() && node.is_done();
+        let behind = members.iter().filter(|node| !self.runs(node, target));
+        let (left, behind): (Vec<&&Object>, Vec<_>) = behind.partition(is_left);
         let names =
             |nodes: &[&&Object]| Vec::from_iter(nodes.iter().map(|node| node.name().to_owned()));
         let updating = pool.condition("Updating");
@@ -170,6 +174,14 @@ impl World {
             .contains(&format!("{target} has failed"))
         {
             return self.check_failure(pool, target).map(|()| false);
+        }
+        if behind.is_empty() && members.iter().any(|node| node.is_excluded()) {
+            let is_true =
+                !says(pool, "Updated") || left.iter().all(|node| node.current() == target);
+            require(is_true, NoSilentWait, || {
+                format!("pool {name} says that {:?} are updated", names(&left))
+            })?;
+            return Ok(left.is_empty());
         }
         if behind.is_empty() && !target.is_empty() {
             let is_said = says(pool, "Updated") && !says(pool, "NodeDegraded");
@@ -226,7 +238,12 @@ impl World {
         };
         let is_held = is_held
             || (text(&updating["message"]).contains("for its quorum") && self.is_quorum_short());
-        let (stuck, free): (Vec<_>, Vec<_>) = behind.iter().partition(|node| self.is_stuck(node));
+        let (mut stuck, free): (Vec<_>, Vec<_>) =
+            behind.iter().partition(|node| self.is_stuck(node));
+        stuck.extend(
+            left.iter()
+                .filter(|node| node.is_out_for_maintenance() || node.is_retiring()),
+        );
         // One that is stuck may be the canary.
         let places = if policy["canary"].is_null() && !is_kept("canary") && !has_movers {
             self.budget(pool)
@@ -239,7 +256,18 @@ impl World {
         };
         let former = self.nodes().filter(is_former_member).count();
         let is_held = is_held || (former > 0 && former + stuck.len() >= places);
-        if updating["reason"] == "OutsideMaintenanceWindow" && stuck.is_empty() && former == 0 {
+        let is_passed = |node: &&&Object| node.is_cordoned() && node.is_done();
+        let is_only_waiting = match stuck.is_empty() {
+            true => updating["reason"] == "OutsideMaintenanceWindow",
+            false => {
+                stuck.iter().all(is_passed)
+                    && !is_held
+                    && !has_movers
+                    && policy["canary"].is_null()
+                    && !is_kept("canary")
+            }
+        };
+        if is_only_waiting && former == 0 {
             self.check_overtaking(pool, target, &members)?;
         }
         require(

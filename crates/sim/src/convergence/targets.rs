@@ -84,7 +84,7 @@ impl World {
         Ok(())
     }
 
-    /// A closed window keeps no key valid.
+    /// Neither a closed window nor a cordoned node keeps a key valid on the nodes that serve.
     pub(super) fn check_overtaking(
         &self,
         pool: &Object,
@@ -102,6 +102,9 @@ impl World {
         let mut hosts = members
             .iter()
             .filter(is_known)
+            .filter(|node| {
+                !node.is_excluded() && node.can_take_pods() && !node.is_retirement_requested()
+            })
             .filter_map(|node| self.host_of(node));
         let behind = hosts.find(|host| ssh_keys(&host.effect) != ssh_keys(&wanted));
         let name = behind.map(|host| &host.name);

@@ -98,6 +98,7 @@ impl Random {
             3 | 4 => Change::Reload(contents),
             5 | 6 => Change::Key(self.pick(&["k1", "k2"]), ""),
             7 => Change::Key(self.pick(&["k1", "k2"]), contents),
+            8 => Change::Urgent(contents),
             _ => Change::File(contents),
         };
         Edit::Config(self.pick(&["a", "a", "b"]), change)
@@ -126,6 +127,18 @@ impl Random {
                     config("b", rotation),
                 ]
             }
+            3 => vec![
+                Move::Edit(Edit::Policy(POLICIES[6])),
+                Move::Pass(90),
+                config("a", Change::File("x")),
+                config("b", Change::Urgent(self.pick(&["y", "y", "crash", late]))),
+            ],
+            23 => vec![
+                Move::Edit(Edit::HealthCheck(9)),
+                Move::Edit(self.exclusion()),
+                Move::Pass(30),
+                Move::Fault(Fault::Death(0)),
+            ],
             21 => vec![
                 Move::Edit(Edit::HealthCheck(1)),
                 Move::Fault(Fault::Death(0)),
@@ -176,6 +189,11 @@ impl Random {
             _ if is => Edit::Corrupt(self.pick(&CORRUPTIBLE).0, position),
             _ => Edit::Uncorrupt,
         }
+    }
+
+    pub(super) fn exclusion(&mut self) -> Edit {
+        let (position, is) = (self.below(3), !self.one_in(3));
+        self.pick(&[Edit::Hold(position, is), Edit::Maintenance(position, is)])
     }
 
     pub(super) fn settings_edit(&mut self) -> Edit {

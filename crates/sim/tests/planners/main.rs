@@ -6,6 +6,8 @@ mod containment;
 mod deleted_pools;
 mod drain;
 mod economy;
+mod evidence;
+mod exclusion;
 mod history;
 mod machines;
 mod policy;

@@ -84,6 +84,15 @@ fn scenario_for(flaw: Flaw) -> Scenario {
                 ],
             )
         }
+        Flaw::IgnoredHold => scenario(2, None, &[E(Edit::Hold(0, true)), CHANGE]),
+        Flaw::IgnoredMaintenance => {
+            let start = [E(Edit::HealthCheck(9)), E(Edit::Maintenance(0, true))];
+            scenario(
+                0,
+                Some(2),
+                &[&start[..], &[Pass(30), F(Fault::Death(0))]].concat(),
+            )
+        }
         Flaw::Surplus | Flaw::ForgottenInstance => scenario(0, Some(1), &[Pass(1), DELETE]),
         Flaw::Purge => scenario(
             0,

@@ -242,3 +242,34 @@ fn a_pool_names_the_deletion_that_keeps_a_new_member_from_its_target() {
     let deletion = [E(Edit::ControlPlane), death, Pass(60), DELETE, Pass(60)];
     holds(1, Some(2), &[&deletion[..], &[moved]].concat());
 }
+
+#[test]
+fn a_set_that_shrinks_spares_a_node_in_maintenance_and_says_so() {
+    for size in [1, 0] {
+        holds(
+            0,
+            Some(2),
+            &[
+                E(Edit::Maintenance(0, true)),
+                Pass(30),
+                E(Edit::Scale(size)),
+            ],
+        );
+    }
+}
+
+#[test]
+fn two_control_plane_nodes_that_are_to_be_updated_and_deleted_do_not_wait_for_each_other() {
+    let stalled = |is| [0, 1].map(|agent| stall(Actor::Agent(agent), Kind::Node, is));
+    let start = [
+        E(Edit::Pool(r#"{"maxUnavailable": "100%"}"#)),
+        CHANGE,
+        Pass(3),
+    ];
+    let deletion = [E(Edit::ControlPlane), Pass(1), E(Edit::Scale(0)), Pass(5)];
+    holds(
+        0,
+        Some(2),
+        &[&stalled(true)[..], &start, &deletion, &stalled(false)].concat(),
+    );
+}

@@ -1,6 +1,6 @@
 //! A plan for people: as text, and as Markdown for a pull request.
 
-use millwright_inspect::{Impact, Plan, PoolPlan, State};
+use millwright_inspect::{Change, Impact, Plan, PoolPlan, State};
 
 use crate::inspect::page::{BLUE, BOLD, GREEN, PLAIN, Page, RED, YELLOW, counted};
 
@@ -77,8 +77,8 @@ fn fence(block: &Page, page: &mut Page) {
         .push_str(&format!("\n{fence}diff\n{}{fence}\n", block.text));
 }
 
-fn details(pool: &PoolPlan, indent: &str, page: &mut Page) {
-    for change in &pool.changes {
+pub(in crate::inspect) fn changes(changes: &[Change], indent: &str, page: &mut Page) {
+    for change in changes {
         page.put(PLAIN, indent)
             .line(BOLD, format!("{} ({})", change.subject, change.change));
         for line in &change.diff {
@@ -91,6 +91,10 @@ fn details(pool: &PoolPlan, indent: &str, page: &mut Page) {
             page.put(PLAIN, indent.repeat(2)).line(style, line);
         }
     }
+}
+
+fn details(pool: &PoolPlan, indent: &str, page: &mut Page) {
+    changes(&pool.changes, indent, page);
     let mut row = |style, label: &str, text: String| {
         page.put(PLAIN, indent)
             .put(style, format!("{label:<9}"))

@@ -1,0 +1,61 @@
+//! Nodes that may not run what is declared: those that have drifted, whose agents are silent, and
+//! that an administrator has excluded.
+
+use kube::ResourceExt;
+use millwright_api::text::truncated;
+use millwright_controllers::pool::{AGENT_OVERDUE, CONFIG_DRIFT, PoolView};
+
+use super::{Finding, word};
+use crate::Severity::{Note, Warning};
+use crate::{State, status};
+
+const MAX_NAMED: usize = 10;
+
+pub(super) fn findings(pool: &PoolView, state: &State) -> Vec<Finding> {
+    let (name, unverified) = (pool.pool.name_any(), pool.unverified());
+    let lines = |reason| {
+        let found = unverified.iter().filter(|found| found.reason == reason);
+        let lines = found.map(|found| format!("node {} {}", found.node.name(), found.detail));
+        truncated(lines, MAX_NAMED)
+    };
+    let (drifted, mut overdue) = (lines(CONFIG_DRIFT), lines(AGENT_OVERDUE));
+    overdue.extend(status::reported_overdue(pool.pool, state));
+    let (verify, mut found) = (
+        format!("millwright verify --pool {}", word(&name)),
+        Vec::new(),
+    );
+    found.extend((!overdue.is_empty()).then(|| {
+        Finding::new(Warning, "agent-overdue", format!("agents of the pool {name} have stopped checking their nodes"))
+            .evidence(overdue)
+            .because("The agent has stopped or hangs, while the kubelet runs. Nothing repairs drift there, and no update arrives.")
+            .fix("# on the node: journalctl -u millwright-agent; systemctl restart millwright-agent")
+            .fix(&verify)
+    }));
+    found.extend((!drifted.is_empty()).then(|| {
+        Finding::new(Warning, "config-drift", format!("nodes of the pool {name} differ from their config"))
+            .evidence(drifted)
+            .because("Something other than millwright writes these paths. That holds up no update, but the nodes do not run what their config says.")
+            .fix(&verify)
+            .fix("# stop the other writer and put the paths back, or put its change in a MachineConfig")
+    }));
+    for node in &pool.nodes {
+        let Some(how) = node.exclusion() else {
+            continue;
+        };
+        let (code, command) = match node.is_in_maintenance() {
+            true => ("node-in-maintenance", "maintenance end"),
+            false => ("node-held", "release"),
+        };
+        let lacked = pool
+            .pool
+            .target()
+            .filter(|target| *target != node.current());
+        let summary = format!("the node {} {how}{}", node.name(), status::age(node, state));
+        let finding = Finding::new(lacked.map_or(Note, |_| Warning), code, summary)
+            .evidence(lacked.map(|target| format!("it runs {}, and not {target}", node.current())))
+            .because("It gets no change, not even of keys, and no health check replaces it.")
+            .fix(format!("millwright node {command} {}", word(node.name())));
+        found.push(finding);
+    }
+    found
+}
