@@ -106,6 +106,28 @@ tests:
       - alertname: MillwrightConfigDrift
         eval_time: 61m
         exp_alerts: []
+  - name: MillwrightNodeUnverified fires
+    interval: 1m
+    input_series:
+      - series: 'millwright_node_unverified{node="a",pool="worker",reason="AgentOverdue"}'
+        values: 1x20
+    alert_rule_test:
+      - alertname: MillwrightNodeUnverified
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {node: "a", pool: "worker", reason: "AgentOverdue", severity: "warning"}
+            exp_annotations:
+              summary: "The node a may not run what is declared: AgentOverdue."
+              runbook: docs/monitoring.md#millwrightnodeunverified
+  - name: MillwrightNodeUnverified is silent
+    interval: 1m
+    input_series:
+      - series: 'millwright_node_unverified{node="a",pool="worker",reason="ConfigDrift"}'
+        values: 1x5 stale
+    alert_rule_test:
+      - alertname: MillwrightNodeUnverified
+        eval_time: 16m
+        exp_alerts: []
   - name: MillwrightNodeStatusFlood fires
     interval: 1m
     input_series:
