@@ -56,7 +56,12 @@ pub(super) fn groups<'a>(
     let waiting = Vec::from_iter(waiting);
     let (mut ahead, has_sources) = (BTreeMap::new(), obstacles.is_rendered && !has_failed);
     let target = pool.target().and_then(|name| snapshot.configs.get(name));
-    for running in BTreeSet::from_iter(waiting.iter().map(|node| node.current())) {
+    let awaited = BTreeSet::from_iter(waiting.iter().map(|node| node.current()));
+    // An urgent update that has started stays exempt from the window.
+    let started = members
+        .iter()
+        .filter(|node| node.current() != node.desired() && windows.verdict(node).0);
+    for running in &awaited | &started.map(|node| node.current()).collect() {
         let small = with_small_changes(running, pool, has_sources, snapshot);
         // An urgent change that has no slot must not hold up the small ones.
         let base = small.as_ref().or(snapshot.configs.get(running));
@@ -67,11 +72,11 @@ pub(super) fn groups<'a>(
             Some(config) if target.and_then(Config::digest) == config.digest() => {
                 windows.exempt(running)
             }
-            Some(config) => {
+            Some(config) if awaited.contains(running) => {
                 target::ensure(pool, &config, builder);
                 ahead.insert(running, config.key());
             }
-            None => {}
+            _ => {}
         }
     }
     let mut groups = BTreeMap::<_, Vec<_>>::new();

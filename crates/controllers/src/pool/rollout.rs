@@ -400,7 +400,7 @@ impl Rollout<'_, '_> {
                 continue;
             }
             let lacks_a_slot = self.slots.is_filled_by_cordons()
-                && node.in_service()
+                && (node.in_service() || self.slots.is_passing(node))
                 && windows.is_disruptive(node);
             let is_barred = !in_hand && (lacks_a_slot || self.is_barred(node, group, windows));
             if (in_hand || (*allowance > 0 && node.get(keys::SKIPPED) != config && !is_barred))

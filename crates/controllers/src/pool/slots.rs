@@ -45,6 +45,8 @@ pub(super) struct Slots<'a> {
     holders: BTreeMap<String, (Claim, &'static str)>,
     /// Those of them that are cordoned and have no update. A change that needs no drain passes them.
     cordoned: BTreeSet<String>,
+    /// Those that somebody else has cordoned, and that are taking such a change.
+    passing: BTreeSet<String>,
     /// What the pool has on record.
     pub(super) roster: Roster,
     /// The nodes that are in another pool by now, and keep their slot in this one.
@@ -68,6 +70,7 @@ impl<'a> Slots<'a> {
             limit: policy.limit(budget(pool, members.nodes.len()).unwrap_or(1)),
             holders: BTreeMap::new(),
             cordoned: BTreeSet::new(),
+            passing: BTreeSet::new(),
             roster: Roster::of(pool),
             moved: Vec::new(),
             deleted: BTreeMap::new(),
@@ -80,6 +83,8 @@ impl<'a> Slots<'a> {
                     node.done() && !node.request_open() && !builder.snapshot.is_starting(node);
                 if node.unschedulable && is_idle {
                     slots.cordoned.insert(node.name().into());
+                } else if node.unschedulable && is_foreign(node) {
+                    slots.passing.insert(node.name().into());
                 }
             }
         }
@@ -164,11 +169,15 @@ impl<'a> Slots<'a> {
 
     /// Whether cordoned nodes fill the budget, so that no other can be drained until one serves.
     pub(super) fn is_filled_by_cordons(&self) -> bool {
-        self.cordoned.len() >= self.limit.max(1)
+        self.cordoned.len() + self.passing.len() >= self.limit.max(1)
     }
 
     pub(super) fn is_only_cordoned(&self, node: &Node) -> bool {
         self.cordoned.contains(node.name())
+    }
+
+    pub(super) fn is_passing(&self, node: &Node) -> bool {
+        self.passing.contains(node.name())
     }
 
     pub(super) fn claim_of(&self, node: &Node) -> Option<Claim> {
@@ -182,7 +191,7 @@ impl<'a> Slots<'a> {
 
     pub(super) fn take(&mut self, node: &Node, claim: Claim, why: &'static str) {
         if claim == Claim::Started {
-            self.cordoned.remove(node.name());
+            self.passing.extend(self.cordoned.take(node.name()));
         }
         self.holders.insert(node.name().into(), (claim, why));
     }
@@ -225,6 +234,11 @@ impl<'a> Slots<'a> {
             degraded: false,
         })
     }
+}
+
+/// Whether a cordon is somebody else's, and no drain has been asked for under it.
+fn is_foreign(node: &Node) -> bool {
+    !node.wants_drain() && !node.request_open() && !node.is_out_for_maintenance() && !node.failed()
 }
 
 /// A write that has no answer counts as made.

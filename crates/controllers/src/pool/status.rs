@@ -101,7 +101,11 @@ pub(super) fn plan(
         .iter()
         .all(|node| node.done() && (!node.is_in_maintenance() || node.is_ready_for_maintenance()));
     let complete = has_all && is_at_rest;
-    if has_others && is_at_rest && !matches!(hold, Some(Hold::Paused | Hold::Invalid(..))) {
+    let is_told = matches!(
+        hold,
+        Some(Hold::Paused | Hold::Invalid(..) | Hold::Settling(Some(_)))
+    );
+    if has_others && !has_all && is_at_rest && !is_told {
         hold = Some(Hold::Excluded);
     }
     let render = render_degraded(pool, state, builder.snapshot);

@@ -7,7 +7,7 @@ use crate::{Actor, Invariant, World};
 
 impl Object {
     pub(crate) fn is_held(&self) -> bool {
-        !self.annotation(keys::HOLD).is_empty()
+        !["", "false"].contains(&self.annotation(keys::HOLD))
     }
 
     pub(crate) fn is_in_maintenance(&self) -> bool {

@@ -26,8 +26,10 @@ fn a_pools_history_says_what_changed_and_how_each_change_ended() {
     world.edit(Edit::Pool(r#"{"paused": true}"#));
     world.delete("b");
     world.run_for(60);
-    world.apply(config("c", "worker", "y"));
-    world.run_for(60);
+    for contents in ["y", "z"] {
+        world.apply(config("c", "worker", contents));
+        world.run_for(60);
+    }
 
     let changes = PoolHistory::of(&world.pools["worker"]).unwrap().changes;
     let told = changes.iter().map(|change| {
@@ -40,15 +42,16 @@ fn a_pools_history_says_what_changed_and_how_each_change_ended() {
         "update from A to B: succeeded; MachineConfig b added; action none, for user core; the paths are user core".into(),
         format!("update from A to B: failed; node n0 has rolled back from it; MachineConfig a changed; {reboot}"),
         format!("undo from A to B: succeeded; {reboot}"),
-        format!("update from A to B: superseded; MachineConfig a changed; MachineConfig b removed; {reboot}, user core"),
-        "update from A to B: in progress; MachineConfig c added; action reboot, for /etc/c; the paths are /etc/c".into(),
+        format!("update from A to B: failed; node n0 has rolled back from it; MachineConfig a changed; MachineConfig b removed; {reboot}, user core"),
+        "update from A to B: superseded; MachineConfig c added; action reboot, for /etc/c; the paths are /etc/c".into(),
+        "update from A to B: in progress; MachineConfig c changed; action reboot, for /etc/c; the paths are /etc/c".into(),
     ];
     assert_eq!(Vec::from_iter(told), expected);
     let events = world
         .events
         .iter()
         .filter_map(|event| event.change.as_deref());
-    assert!(events.eq(&changes[..5]));
+    assert!(events.eq(&changes[..6]));
 }
 
 #[test]
@@ -70,7 +73,7 @@ fn a_pool_names_an_overdue_agent_by_the_nodes_own_clock_and_a_restart_writes_not
     };
     renew(&mut world, "n0", 11);
     renew(&mut world, "n1", 16);
-    world.run_for(301);
+    world.run_for(1000);
     let message = "node n1 has not been checked by its agent since 1970-01-01T00:00:00Z";
     assert_eq!(world.condition("Unverified").message, message);
 

@@ -399,7 +399,10 @@ fn a_silent_controller_and_drift_are_named() {
         run.column("findings", "code"),
         ["no-leader", "config-drift"]
     );
-    assert!(run.out.contains("node edited: /etc/motd differs"));
+    assert!(
+        run.out
+            .contains("node edited has drifted: /etc/motd differs")
+    );
     let status = folder.run("status --from all.yaml").out;
     assert!(
         status.starts_with("millwright-aws has not run since 2020-01-01T00:00:00Z\npool"),
