@@ -45,6 +45,9 @@ pub struct Watch {
     pub vitals: Vitals,
     /// Whether the node was a canary in its soak when it last saw its Node.
     pub is_canary: bool,
+    /// Whether it was in maintenance then. Its time starts anew when that ends.
+    #[serde(default, skip_serializing_if = "millwright_api::stored::is_default")]
+    pub is_paused: bool,
 }
 
 /// What works on a healthy node.

@@ -105,6 +105,7 @@ impl Planner<'_> {
                 (vitals.kubelet, vitals.routes) = (false, Vec::new());
             }
             let watch = Watch {
+                is_paused: false,
                 update: Verification {
                     watched: Some((self.snapshot.host.boot_id.clone(), *at)),
                     boots: 0,

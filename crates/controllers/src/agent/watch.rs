@@ -31,15 +31,19 @@ impl<'a> Planner<'a> {
         if let Some(node) = self.snapshot.node() {
             next.is_canary = node.get(keys::CANARY) == watch.update.config;
         }
-        let since = self.watched_since(&watch.update).unwrap_or_else(|| {
+        next.is_paused = self.is_paused(watch);
+        if next.is_paused {
+            (next.update.watched, next.update.boots) = (None, 0);
+        } else if self.watched_since(&watch.update).is_none() {
             next.update.watched = Some((host.boot_id.clone(), self.now));
             next.update.boots = watch.update.boots.saturating_add(1);
-            self.now
-        });
+        }
         let probed = self.snapshot.probed.as_ref();
         let is_failing = probed.is_some_and(|probed| !probed.health.is_healthy());
-        let is_over = self.is_left_alone()
-            || (!next.is_canary && !is_failing && self.reached(later(since, WATCH_PERIOD)));
+        let since = self.watched_since(&next.update);
+        let since = since.filter(|_| !next.is_canary && !is_failing);
+        let is_over = host.forbids_repair
+            || since.is_some_and(|since| self.reached(later(since, WATCH_PERIOD)));
         let interval = if is_failing {
             INTERVAL_WHILE_FAILING
         } else {
@@ -56,16 +60,23 @@ impl<'a> Planner<'a> {
             if failed.is_none_or(|failed| self.reached(failed.retry.next)) {
                 self.plan.action = Some(save);
             }
-        } else if probed.is_none_or(|probed| self.reached(later(probed.at, interval))) {
+        } else if !watch.is_paused
+            && probed.is_none_or(|probed| self.reached(later(probed.at, interval)))
+        {
             self.plan.action = Some(Action::Probe);
         }
     }
 
+    /// Whether the node is in maintenance, or was when the cluster was last reached.
+    fn is_paused(&self, watch: &Watch) -> bool {
+        self.snapshot.node().map_or(watch.is_paused, |node| {
+            node.is_in_maintenance() && node.is_out_for_maintenance()
+        })
+    }
+
     /// Whether an administrator is at work, who may stop the kubelet or reboot the machine.
-    fn is_left_alone(&self) -> bool {
-        let node = self.snapshot.node();
-        self.snapshot.host.forbids_repair
-            || node.is_some_and(|node| node.is_in_maintenance() && node.is_out_for_maintenance())
+    fn is_left_alone(&self, watch: &Watch) -> bool {
+        self.snapshot.host.forbids_repair || self.is_paused(watch)
     }
 
     fn watched_since(&self, update: &Verification) -> Option<jiff::Timestamp> {
@@ -81,7 +92,7 @@ impl<'a> Planner<'a> {
             self.snapshot.policy().deadline(),
         );
         let counts = watch.update.boots == 0 || probed.was_healthy || probed.at >= up_by;
-        (counts && !probed.health.is_healthy() && !self.is_left_alone()).then_some(probed)
+        (counts && !probed.health.is_healthy() && !self.is_left_alone(watch)).then_some(probed)
     }
 
     /// Says on the Node that a probe has failed, which holds the rollout and starts a soak anew.
@@ -112,7 +123,7 @@ impl<'a> Planner<'a> {
                 .context("it failed after its update"),
             None if watch.update.boots >= MAX_BOOTS
                 && !watch.update.is_harmless
-                && !self.is_left_alone() =>
+                && !self.is_left_alone(watch) =>
             {
                 format!("the machine restarted {MAX_BOOTS} times after its update").into()
             }

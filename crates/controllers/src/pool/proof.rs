@@ -81,12 +81,17 @@ fn judge(
     let Some(target) = pool.target() else { return };
     // Where every node is excluded, none can prove anything.
     let following = Some(following(members, target)).filter(|nodes| !nodes.is_empty());
-    let members = following.as_deref().unwrap_or(members);
+    let (all, members) = (members, following.as_deref().unwrap_or(members));
     let is_trusted = targets.trusts_target(pool);
     let is_in_canary = !is_trusted && !canary::is_over(pool, target, members, policy, builder);
     let is_last = targets.proven.last().is_some_and(|proven| proven == target);
     let has_failed = targets.has_failed(target);
-    if !is_last && !is_in_canary && !has_failed && has_lasted(targets, target, members, builder) {
+    if !is_last
+        && !is_in_canary
+        && !has_failed
+        && is_everywhere(targets, target, members)
+        && has_lasted(target, all, builder)
+    {
         prove(targets, target);
     }
     if targets.trusts_target(pool) {
@@ -107,15 +112,18 @@ fn judge(
     }
 }
 
-/// Whether every node runs the target, and has done so for long enough.
-fn has_lasted(targets: &Targets, target: &str, members: &[&Node], builder: &mut Builder) -> bool {
+/// Whether every node runs the target, and not all have died of it.
+fn is_everywhere(targets: &Targets, target: &str, members: &[&Node]) -> bool {
     let runs_it = |node: &&Node| node.done() && node.current() == target;
     let has_survivor = || members.iter().any(|node| node.kubelet_ready());
-    if !members.iter().all(runs_it) || (targets.failures_on(target).is_some() && !has_survivor()) {
-        return false;
-    }
+    members.iter().all(runs_it) && (targets.failures_on(target).is_none() || has_survivor())
+}
+
+/// Whether each node that has taken the target did so long enough ago.
+fn has_lasted(target: &str, members: &[&Node], builder: &mut Builder) -> bool {
     let last = members
         .iter()
+        .filter(|node| node.desired() == target)
         .filter_map(|node| node.taken(builder.now))
         .max();
     last.is_none_or(|taken| builder.reached(later(taken, WATCH_PERIOD)))

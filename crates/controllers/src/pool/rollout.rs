@@ -388,6 +388,9 @@ impl Rollout<'_, '_> {
                 spare = fewer;
             }
             let in_hand = has_begun(node) || node.current() == config;
+            let lacks_a_slot = self.slots.is_filled_by_cordons()
+                && (node.in_service() || self.slots.is_passing(node))
+                && windows.is_disruptive(node);
             if node.desired() == config {
                 let policy = self.policy;
                 if !in_hand
@@ -396,12 +399,12 @@ impl Rollout<'_, '_> {
                 {
                     revert_desired_config(node, self.builder);
                     self.builder.edit(node).set(keys::SKIPPED, config);
+                } else if !in_hand && lacks_a_slot && node.in_service() && !node.failed() {
+                    // It would wait for as long as the cordons last, and no key could reach it.
+                    revert_desired_config(node, self.builder);
                 }
                 continue;
             }
-            let lacks_a_slot = self.slots.is_filled_by_cordons()
-                && (node.in_service() || self.slots.is_passing(node))
-                && windows.is_disruptive(node);
             let is_barred = !in_hand && (lacks_a_slot || self.is_barred(node, group, windows));
             if (in_hand || (*allowance > 0 && node.get(keys::SKIPPED) != config && !is_barred))
                 && (!is_idle(node, config) || self.builder.quorum.take(node, Stage::Claim))

@@ -8,7 +8,7 @@ use crate::Invariant::{Contained, Converges, NoSilentWait, Revoked};
 use crate::World;
 use crate::api::{Object, text};
 use crate::audit::targets::{differ_only_in_keys, ssh_keys};
-use crate::host::{Power, is_harmful};
+use crate::host::{Host, Power, is_harmful};
 
 impl World {
     /// A target fails only for a cause, and its pool then says how to go on.
@@ -33,6 +33,8 @@ impl World {
 
     pub(super) fn check_watches(&self) -> Checked {
         let running = self.hosts.iter().filter(|host| host.power == Power::On);
+        let is_paused = |host: &Host| host.disk.record.watch.iter().any(|watch| watch.is_paused);
+        let running = running.filter(|host| !is_paused(host));
         let mut stricken = running.filter(|host| self.audit.targets.stricken.contains(&host.name));
         let host = stricken.next().map(|host| &host.name);
         require(host.is_none(), Contained, || {

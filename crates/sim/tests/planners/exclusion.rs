@@ -152,7 +152,16 @@ fn a_kubelet_that_is_stopped_for_a_maintenance_is_not_held_against_the_config() 
     world.run_for(60);
     world.annotate("n0", keys::MAINTENANCE, Some("true"));
     world.run_for(10);
-    assert_eq!(world.host("n0").disk.record.watch, None);
+    assert!(
+        world
+            .host("n0")
+            .disk
+            .record
+            .watch
+            .as_ref()
+            .unwrap()
+            .is_paused
+    );
     world.inject(Fault::Death(0));
     world.run_for(600);
     assert!(!world.condition("Degraded").holds());
@@ -198,5 +207,35 @@ fn an_urgent_config_that_fails_reaches_one_node_whatever_keys_follow() {
     assert_eq!(
         (world.reboots(), world.having("new").len()),
         (vec![2, 0, 0], 3)
+    );
+}
+
+#[test]
+fn a_node_that_its_config_broke_in_maintenance_goes_back_afterwards() {
+    let mut world = World::with_workers(1);
+    world.apply(config("a", "worker", "late-kubelet"));
+    world.run_for(10);
+    world.annotate("n0", keys::MAINTENANCE, Some("true"));
+    world.run_for(2000);
+    assert_eq!(world.reboots(), [1]);
+    world.annotate("n0", keys::MAINTENANCE, None);
+    world.run_for(900);
+    assert!(world.nodes["n0"].rolled_back() && world.nodes["n0"].in_service());
+}
+
+#[test]
+fn a_key_reaches_a_node_whose_update_a_cordon_has_left_without_a_slot() {
+    let mut world = World::with_workers(2);
+    world.stop_agent("n0");
+    world.apply(config("a", "worker", "x"));
+    world.edit(Edit::Config("b", Change::Key("new", "")));
+    world.run_for(10);
+    assert_eq!(world.started(), ["n0"]);
+    world.edit(Edit::Cordon(1, true));
+    world.restart_agent("n0");
+    world.run_for(60);
+    assert_eq!(
+        (world.having("new").len(), world.reboots()),
+        (2, vec![0, 0])
     );
 }
