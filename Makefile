@@ -1,5 +1,5 @@
 # demo and test install what they need on first use; docs/local-cluster.md says what that is.
-.PHONY: demo test test-slow lint dist fuzz bench soak
+.PHONY: demo test test-slow lint generate book dist fuzz bench soak
 
 # Pass flags to the demo with ARGS, as in: make demo ARGS=--keep
 demo:
@@ -18,6 +18,13 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo deny --locked check licenses bans sources
 	git ls-files -z '*.sh' scripts .ci/run | xargs -0 shellcheck
+
+# Writes anew what the tests compare with the code: deploy/ and docs/reference/.
+generate:
+	MILLWRIGHT_GENERATE=1 cargo test --locked --package millwright --test cli generated::
+
+book:
+	mdbook build
 
 # Choose scenarios with ARGS, as in: make bench ARGS='small agent'
 bench:

@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use millwright_api::change::Change;
 use millwright_api::keys;
 use millwright_controllers::Node;
+use millwright_controllers::agent::digest::Desired;
 use millwright_controllers::agent::{self, Action, Failure, Outcome, Snapshot};
 use millwright_host::Error;
 use millwright_reconcile::{self as reconcile, RequestError, WatchEvent};
@@ -22,7 +23,7 @@ use crate::history::History;
 use crate::reporter::Reporter;
 use crate::session::{self, Session, SessionEvent};
 use crate::watcher::Watcher;
-use crate::{Options, clock, health, routes, static_pods};
+use crate::{Options, clock, health, routes, static_pods, values};
 
 /// How often a machine whose state cannot be read is tried again.
 const REOPEN_DELAY: Duration = Duration::from_secs(5);
@@ -133,8 +134,12 @@ impl<'a> Agent<'a> {
                 .for_each(|executor| executor.complete(&mut check, with_keys));
             check
         };
-        let check = self.blocking(complete).await;
+        let mut check = self.blocking(complete).await;
+        let filled = self.read(|executor| Ok(executor.values())).await;
         if let Some((session, _)) = &self.cluster {
+            check
+                .os
+                .extend(values::outdated(filled.unwrap_or_default(), session).await);
             self.checker.answer(session, asked, check).await;
         }
     }
@@ -231,14 +236,7 @@ impl<'a> Agent<'a> {
                 Outcome::Replied(session.send(&edit.request(node)).await)
             }
             (Action::Check(desired), Some((session, _))) => {
-                match session.fetch(&desired.name).await {
-                    Ok((config, policies)) => {
-                        let desired = desired.clone();
-                        self.step(move |executor| executor.check(config, &desired, &policies))
-                            .await
-                    }
-                    Err(error) => Outcome::Failed(error.to_string().into()),
-                }
+                self.check(desired.clone(), session).await
             }
             (Action::Probe, _) => self.probe().await,
             _ => {
@@ -266,6 +264,24 @@ impl<'a> Agent<'a> {
         match action {
             Action::EditNode(..) | Action::Check(_) | Action::Probe => Ok(()),
             _ => self.observe_host().await,
+        }
+    }
+
+    async fn check(&self, desired: Desired, session: &Session) -> Outcome {
+        let (config, policies) = match session.fetch(&desired.name).await {
+            Ok(fetched) => fetched,
+            Err(error) => return Outcome::Failed(error.to_string().into()),
+        };
+        if let Some(outcome) = executor::verify(&config, &desired) {
+            return outcome;
+        }
+        let earlier = self.read(|executor| Ok(executor.filled_configs())).await;
+        match values::fill_in(config, &earlier.unwrap_or_default(), session).await {
+            Ok(config) => {
+                self.step(move |executor| executor.check(config, &policies))
+                    .await
+            }
+            Err(outcome) => outcome,
         }
     }
 

@@ -15,6 +15,7 @@ use millwright_api::text::{printable, shortened};
 use millwright_api::{DisruptionPolicies, DriftPolicy, MachineConfig};
 use millwright_controllers::agent::{self, Cost, Drift, Failure, Outcome, Record, digest};
 use millwright_host::{Error, Host, Refusal};
+use millwright_render::deferred::{self, effect_on_node};
 use millwright_render::effect::{Effect, Os};
 
 use crate::{Options, clock, health};
@@ -113,6 +114,7 @@ impl HostExecutor {
             record: self.record.clone(),
             staged: self.host.staged()?,
             forced: self.host.is_forced(),
+            lacks_values: self.current.as_ref().is_some_and(deferred::lacks_values),
             drift: match self.drifted() {
                 Ok(paths) => self.lost.clone().map_or(Drift::At(paths), Drift::Stuck),
                 Err(Error::Refused(reasons)) => Drift::Stuck(Refusal::join(&reasons)),
@@ -168,13 +170,8 @@ impl HostExecutor {
     pub(crate) fn check(
         &mut self,
         config: MachineConfig,
-        desired: &digest::Desired,
         policies: &DisruptionPolicies,
     ) -> Outcome {
-        // One that does not decode is refused below.
-        if let Ok(Err(error)) = Effect::of(&config).map(|effect| desired.verify(&config, &effect)) {
-            return Outcome::Failed(error.to_string().into());
-        }
         let (from, to) = self.effects(&config);
         let results = [
             self.host.check_files(&config),
@@ -212,6 +209,22 @@ impl HostExecutor {
         Outcome::Checked(Cost::of(&from, &to, policies, is_complete))
     }
 
+    /// The configs whose files need not be filled in anew. The force file has all of them be.
+    pub(crate) fn filled_configs(&self) -> Vec<MachineConfig> {
+        let configs = [self.current.clone(), self.host.previous().ok()].into_iter();
+        configs
+            .flatten()
+            .filter(|_| !self.host.is_forced())
+            .collect()
+    }
+
+    pub(crate) fn values(&self) -> deferred::Values {
+        self.current
+            .as_ref()
+            .map(deferred::values)
+            .unwrap_or_default()
+    }
+
     /// How the running OS differs from the config, and if asked for, the keys that it lacks.
     pub(crate) fn complete(&self, check: &mut Check, with_keys: bool) {
         let Some(effect) = self
@@ -247,10 +260,10 @@ impl HostExecutor {
     fn effects(&self, config: &MachineConfig) -> (Effect, Effect) {
         let current = self
             .last_known()
-            .and_then(|config| Effect::of(&config).ok());
+            .and_then(|config| effect_on_node(&config).ok());
         let mut from = current.unwrap_or_default();
         from.os = self.first_os.clone().unwrap_or(from.os);
-        (from, Effect::of(config).unwrap_or_default())
+        (from, effect_on_node(config).unwrap_or_default())
     }
 
     /// Clears away what a verification needs, once there is nothing left for the guard to finish.
@@ -286,6 +299,13 @@ fn load(host: &Host, current: Option<&MachineConfig>) -> Result<Record> {
         .watch
         .take_if(|watch| Some(&watch.update.config) != on_disk.as_ref());
     Ok(record)
+}
+
+/// Fails for a config that is not the one which the controller meant. One that does not decode is
+/// refused by the check.
+pub(crate) fn verify(config: &MachineConfig, desired: &digest::Desired) -> Option<Outcome> {
+    let error = desired.verify(config, &Effect::of(config).ok()?).err()?;
+    Some(Outcome::Failed(error.to_string().into()))
 }
 
 /// An error with all its causes.

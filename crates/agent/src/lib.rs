@@ -15,6 +15,7 @@ mod routes;
 mod session;
 mod static_pods;
 mod unattended;
+mod values;
 mod watcher;
 
 use std::convert::Infallible;

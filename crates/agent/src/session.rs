@@ -86,6 +86,21 @@ pub(crate) fn events(options: &Options) -> BoxStream<'_, SessionEvent> {
     stream::unfold(State::Down(Duration::ZERO), step).boxed()
 }
 
+/// The right to a config or a Secret is given at the same time as the order to run it, and may come
+/// later.
+pub(crate) async fn once_granted<T, F>(get: impl Fn() -> F) -> Result<T, RequestError>
+where
+    F: Future<Output = kube::Result<T>>,
+{
+    for _ in 0..GRANT_ATTEMPTS {
+        match request(get()).await {
+            Err(error) if error.code() == Some(403) => tokio::time::sleep(RECONNECT_DELAY).await,
+            reply => return reply,
+        }
+    }
+    request(get()).await
+}
+
 impl Session {
     pub(crate) async fn open(options: &Options) -> Result<Self, SessionError> {
         let client = options.connection.connect().await?;
@@ -133,17 +148,7 @@ impl Session {
         name: &str,
     ) -> Result<(MachineConfig, DisruptionPolicies), SessionError> {
         let configs = Api::<MachineConfig>::all(self.client.clone());
-        let mut config = request(configs.get(name)).await;
-        // The right to a config is given at the same time as the order to run it, and may come later.
-        for _ in 0..GRANT_ATTEMPTS {
-            if config
-                .as_ref()
-                .is_err_and(|error| error.code() == Some(403))
-            {
-                tokio::time::sleep(RECONNECT_DELAY).await;
-                config = request(configs.get(name)).await;
-            }
-        }
+        let config = once_granted(|| configs.get(name)).await;
         let config = config.map_err(|error| SessionError::FetchConfig(name.into(), error))?;
         let settings = Api::<MachineConfiguration>::all(self.client.clone());
         match request(settings.get(MachineConfiguration::NAME)).await {

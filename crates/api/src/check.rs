@@ -30,7 +30,7 @@ pub struct Check {
     /// The Node's [`keys::VERIFY`] at the time.
     #[serde(skip_serializing_if = "is_default")]
     pub request: u64,
-    /// How the running OS differs from that config.
+    /// What differs from that config and is never repaired: the running OS, and the Node's values.
     #[serde(skip_serializing_if = "is_default")]
     pub os: Vec<String>,
     /// How the files, units and users differ.

@@ -71,6 +71,15 @@ pub(crate) fn rollout_policies() -> CustomResourceDefinition {
     ])
 }
 
+pub(crate) fn node_configs() -> CustomResourceDefinition {
+    define::<crate::node_config::NodeConfig>(vec![
+        column("Pools", "string", ".spec.pools"),
+        column("Status", "string", ".status.conditions[0].type"),
+        column("Reason", "string", ".status.conditions[0].reason"),
+        age(),
+    ])
+}
+
 pub(crate) fn node_histories() -> CustomResourceDefinition {
     let deleted = keys::NODE_DELETED.replace('.', "\\.");
     define::<crate::change::NodeHistory>(vec![

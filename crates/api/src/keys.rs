@@ -110,6 +110,10 @@ pub const ADOPTED: &str = "millwright.dev/adopted";
 /// Pool annotation that says that a removal is meant. It lists, with commas between, the target
 /// that the pool may leave and the UIDs of deleted pools whose nodes may move. People write it.
 pub const CONFIRM_REMOVAL: &str = "millwright.dev/confirm-removal";
+/// On a generated config: the Secrets that its files come from, with commas between them.
+pub const SECRETS: &str = "millwright.dev/secrets";
+/// On a node's own copy of a config, and never in the API: what the node has filled in.
+pub const FILLED_IN: &str = "millwright.dev/filled-in";
 
 /// The namespace that millwright is installed in.
 pub const NAMESPACE: &str = "millwright-system";

@@ -15,6 +15,7 @@ use kube::Resource;
 use kube::core::{ApiResource, ClusterResourceScope, NamespaceResourceScope};
 
 use crate::change::NodeHistory;
+use crate::node_config::NodeConfig;
 use crate::rollout_policy::RolloutPolicy;
 use crate::{config, crd, machine};
 
@@ -126,8 +127,9 @@ registry! {
     Image(config::Image, crd: crd::plain::<config::Image>; topic: Topic::Setting, singleton: config::NAME),
     Infrastructure(crate::Infrastructure, crd: crd::plain::<crate::Infrastructure>; topic: Topic::Setting, singleton: config::NAME),
     Network(config::Network, crd: crd::networks; topic: Topic::Setting, singleton: config::NAME),
-    NodeConfig(config::Node, crd: crd::plain::<config::Node>; topic: Topic::Setting, singleton: config::NAME),
+    NodeSetting(config::Node, crd: crd::plain::<config::Node>; topic: Topic::Setting, singleton: config::NAME),
     Proxy(config::Proxy, crd: crd::plain::<config::Proxy>; topic: Topic::Setting, singleton: config::NAME),
+    NodeConfig(NodeConfig, crd: crd::node_configs; topic: Topic::Setting),
     KubeletConfig(crate::KubeletConfig, crd: crd::plain::<crate::KubeletConfig>; topic: Topic::Setting),
     ContainerRuntimeConfig(crate::ContainerRuntimeConfig, crd: crd::plain::<crate::ContainerRuntimeConfig>; topic: Topic::Setting, short: "ctrcfg"),
     ImageDigestMirrorSet(crate::ImageDigestMirrorSet, crd: crd::plain::<crate::ImageDigestMirrorSet>; topic: Topic::Setting, short: "idms"),
@@ -286,7 +288,7 @@ mod tests {
             ("mc", Some(Kind::MachineConfig)),
             ("MachineConfigPool", Some(Kind::MachineConfigPool)),
             ("nodes", Some(Kind::Node)),
-            ("node.config", Some(Kind::NodeConfig)),
+            ("node.config", Some(Kind::NodeSetting)),
             ("machinesets.example.com", None),
             ("", None),
         ] {

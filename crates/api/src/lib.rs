@@ -20,6 +20,7 @@ mod machine_config;
 mod machine_configuration;
 mod mirror_set;
 mod node_certificates;
+pub mod node_config;
 mod node_policy;
 pub mod paths;
 mod pool;

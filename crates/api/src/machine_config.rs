@@ -39,7 +39,7 @@ impl From<MachineConfig> for Definition {
 )]
 #[serde(rename_all = "camelCase")]
 pub struct MachineConfigSpec {
-    /// An Ignition config, of spec 2.2 or 3.0 to 3.5.
+    /// An Ignition config, of spec 2.2 or 3.0 to 3.6.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crd::free_form")]
     pub config: Option<serde_json::Value>,

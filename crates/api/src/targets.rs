@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use crate::stored::{self, is_default};
-use crate::{MachineConfigPool, keys};
+use crate::{MachineConfigPool, history, keys};
 
 /// For so long after a node has taken a config, a failure of that node counts against the config.
 pub const WATCH_PERIOD: SignedDuration = SignedDuration::from_mins(15);
@@ -90,13 +90,21 @@ impl Targets {
         pool.is_pinned() || self.proven.iter().any(is_target)
     }
 
-    /// Lets a config be tried again. Returns whether a node had failed on it.
-    pub fn excuse(&mut self, config: &str) -> bool {
-        let had_failures = self.failures_on(config).is_some();
-        let all = self.failures.iter_mut();
-        all.filter(|failures| failures.config == config)
-            .for_each(Failures::excuse);
-        had_failures
+    /// Lets the pool's target be tried again, and the configs that went ahead of it. Returns those
+    /// on which a node had failed.
+    pub fn retry(&mut self, pool: &MachineConfigPool) -> Vec<String> {
+        let revisions = history::revisions(pool);
+        let is_current = |failures: &&mut Failures| {
+            let config = &*failures.config;
+            failures.counted().next().is_some()
+                && (pool.target() == Some(config)
+                    || revisions.iter().all(|other| other.config != config))
+        };
+        let excused = self.failures.iter_mut().filter(is_current).map(|failures| {
+            failures.excuse();
+            failures.config.clone()
+        });
+        excused.collect()
     }
 }
 

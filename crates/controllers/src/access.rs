@@ -1,7 +1,8 @@
-//! The node access controller: lets each node read its own pool's rendered configs, and no others.
+//! The node access controller: lets each node read its own pool's rendered configs and the
+//! Secrets that they name, and no others.
 //!
-//! A pool has a ClusterRole that names its configs, and bindings that name its nodes. So a new
-//! config costs one write, however many nodes there are. Of a Node only the name and the labels are
+//! A pool has a ClusterRole that names its configs, a Role for any Secrets, and bindings that name its
+//! nodes. So a new config costs one write, however many nodes there are. Of a Node only the name and the labels are
 //! read, since it writes its own annotations.
 
 #[cfg(test)]
@@ -12,9 +13,10 @@ use std::convert::Infallible;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use millwright_api::kinds::Kind;
+use millwright_api::node_config::NodeConfig;
 use millwright_api::selector::Selector;
 use millwright_api::{MachineConfig, MachineConfigPool, keys, rendered_for};
 use millwright_reconcile::{
@@ -33,12 +35,15 @@ const SHARDS: usize = 16;
 /// An object's name and labels.
 struct Labelled {
     metadata: ObjectMeta,
+    /// The Secrets that a config names, with commas between them.
+    secrets: Option<String>,
 }
 
 /// Whom a pool selects, and which configs it points at.
 struct Pool {
     metadata: ObjectMeta,
     selector: Option<LabelSelector>,
+    config_selector: Option<LabelSelector>,
     configs: Vec<String>,
 }
 
@@ -48,13 +53,21 @@ struct Grant {
     body: Value,
 }
 
-cached!(Labelled, |object| &object.metadata.labels);
-cached!(Pool, |pool| (&pool.selector, &pool.configs));
+cached!(Labelled, |object| (
+    &object.metadata.labels,
+    &object.secrets
+));
+cached!(Pool, |pool| (
+    &pool.selector,
+    &pool.config_selector,
+    &pool.configs
+));
 cached!(Grant, |grant| &grant.body);
 
 fn essentials(metadata: ObjectMeta) -> ObjectMeta {
     ObjectMeta {
         name: metadata.name,
+        namespace: metadata.namespace,
         resource_version: metadata.resource_version,
         labels: metadata.labels,
         ..ObjectMeta::default()
@@ -62,9 +75,13 @@ fn essentials(metadata: ObjectMeta) -> ObjectMeta {
 }
 
 impl From<ObjectMeta> for Labelled {
-    fn from(metadata: ObjectMeta) -> Self {
+    fn from(mut metadata: ObjectMeta) -> Self {
+        let secrets = metadata
+            .annotations
+            .as_mut()
+            .and_then(|all| all.remove(keys::SECRETS));
         let metadata = essentials(metadata);
-        Self { metadata }
+        Self { metadata, secrets }
     }
 }
 
@@ -74,30 +91,36 @@ impl From<MachineConfigPool> for Pool {
         Self {
             configs: configs.map(String::from).collect(),
             selector: pool.spec.node_selector,
+            config_selector: pool.spec.machine_config_selector,
             metadata: essentials(pool.metadata),
         }
     }
 }
 
-impl From<ClusterRole> for Grant {
-    fn from(role: ClusterRole) -> Self {
-        Self {
-            body: json!({"rules": role.rules}),
-            metadata: essentials(role.metadata),
+macro_rules! grants {
+    ($($role:ty, $binding:ty;)*) => {$(
+        impl From<$role> for Grant {
+            fn from(role: $role) -> Self {
+                let body = json!({"rules": role.rules});
+                Self { body, metadata: essentials(role.metadata) }
+            }
         }
-    }
+
+        impl From<$binding> for Grant {
+            fn from(binding: $binding) -> Self {
+                let body = json!({"roleRef": binding.role_ref, "subjects": binding.subjects});
+                Self { body, metadata: essentials(binding.metadata) }
+            }
+        }
+    )*};
 }
 
-impl From<ClusterRoleBinding> for Grant {
-    fn from(binding: ClusterRoleBinding) -> Self {
-        Self {
-            body: json!({"roleRef": binding.role_ref, "subjects": binding.subjects}),
-            metadata: essentials(binding.metadata),
-        }
-    }
+grants! {
+    ClusterRole, ClusterRoleBinding;
+    Role, RoleBinding;
 }
 
-/// Keeps the ClusterRoles and bindings by which nodes read their configs.
+/// Keeps the roles and bindings by which nodes read their configs and Secrets.
 #[derive(Default)]
 pub struct AccessController {
     pools: Store<Pool>,
@@ -105,6 +128,8 @@ pub struct AccessController {
     nodes: Store<Labelled>,
     roles: Store<Grant>,
     bindings: Store<Grant>,
+    secret_roles: Store<Grant>,
+    secret_bindings: Store<Grant>,
     retries: RetryTracker,
 }
 
@@ -114,12 +139,16 @@ impl Controller for AccessController {
 
     fn watches() -> Vec<Watch<Self>> {
         let grants = Scope::Labelled(&MachineConfigPool::GRANT_LABELS);
+        let of_secrets = Scope::Namespace(NodeConfig::NAMESPACE.into());
         vec![
             Watch::<Self>::new::<MachineConfigPool, _>(|this| &mut this.pools).optional(),
             Watch::<Self>::metadata::<MachineConfig, _>(|this| &mut this.configs).optional(),
             Watch::<Self>::metadata::<Node, _>(|this| &mut this.nodes),
             Watch::<Self>::new::<ClusterRole, _>(|this| &mut this.roles).scope(grants.clone()),
             Watch::<Self>::new::<ClusterRoleBinding, _>(|this| &mut this.bindings).scope(grants),
+            Watch::<Self>::new::<Role, _>(|this| &mut this.secret_roles).scope(of_secrets.clone()),
+            Watch::<Self>::new::<RoleBinding, _>(|this| &mut this.secret_bindings)
+                .scope(of_secrets),
         ]
     }
 
@@ -151,6 +180,8 @@ impl AccessController {
     fn grants(&self, kind: Kind) -> &Store<Grant> {
         match kind {
             Kind::ClusterRole => &self.roles,
+            Kind::Role => &self.secret_roles,
+            Kind::RoleBinding => &self.secret_bindings,
             _ => &self.bindings,
         }
     }
@@ -159,15 +190,19 @@ impl AccessController {
         let (wanted, unknown) = self.wanted();
         let mut requests = Vec::new();
         for ((kind, name), body) in &wanted {
-            let stored = self.grants(*kind).get(name);
+            let namespace = kind.is_namespaced().then_some(NodeConfig::NAMESPACE);
+            let key = |name: &str| Vec::from_iter(namespace.into_iter().chain([name])).join("/");
+            let stored = self.grants(*kind).get(&key(name));
             // The API server checks a binding against its role, which must exist by then.
+            let roles = self.grants(namespace.map_or(Kind::ClusterRole, |_| Kind::Role));
             let role = body["roleRef"]["name"].as_str();
-            if role.is_none_or(|role| self.roles.contains(role))
+            if role.is_none_or(|role| roles.contains(&key(role)))
+                && self.grants(*kind).is_complete()
                 && stored.is_none_or(|stored| stored.body != *body)
             {
                 let object = match stored {
                     Some(stored) => ObjectRef::new(*kind, &stored.metadata),
-                    None => ObjectRef::named(*kind, None, name),
+                    None => ObjectRef::named(*kind, namespace, name),
                 };
                 let mut body = body.clone();
                 body["apiVersion"] = json!(kind.api_version());
@@ -177,10 +212,16 @@ impl AccessController {
             }
         }
         let is_granted = requests.is_empty();
-        for kind in [Kind::ClusterRoleBinding, Kind::ClusterRole] {
+        for kind in [
+            Kind::ClusterRoleBinding,
+            Kind::ClusterRole,
+            Kind::RoleBinding,
+            Kind::Role,
+        ] {
             for grant in self.grants(kind).iter() {
                 let object = ObjectRef::new(kind, &grant.metadata);
                 let stays = match object.name.split(':').nth(1) {
+                    _ if kind.is_namespaced() && !object.name.starts_with(GRANTS) => true,
                     Some(pool) => unknown.contains(pool),
                     // The right of all nodes to all configs goes once each has its own.
                     None => !is_granted,
@@ -214,6 +255,14 @@ impl AccessController {
                 let role = (Kind::ClusterRole, format!("{GRANTS}:{name}"));
                 wanted.insert(role, json!({"rules": [rule]}));
             }
+            let secrets = self.secrets(pool);
+            if !secrets.is_empty() {
+                let rule = json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"], "resourceNames": secrets});
+                wanted.insert(
+                    (Kind::Role, format!("{GRANTS}:{name}")),
+                    json!({"rules": [rule]}),
+                );
+            }
             selectors.push((name, selector));
         }
         let (mut shards, none) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
@@ -227,11 +276,38 @@ impl AccessController {
         }
         for ((pool, shard), subjects) in shards {
             let role = format!("{GRANTS}:{pool}");
-            let binding = (Kind::ClusterRoleBinding, format!("{role}:{shard}"));
-            let role = json!({"apiGroup": RBAC, "kind": "ClusterRole", "name": role});
-            wanted.insert(binding, json!({"roleRef": role, "subjects": subjects}));
+            let mut kinds = vec![(Kind::ClusterRoleBinding, Kind::ClusterRole)];
+            if wanted.contains_key(&(Kind::Role, role.clone())) {
+                kinds.push((Kind::RoleBinding, Kind::Role));
+            }
+            for (kind, of_role) in kinds {
+                let reference = json!({"apiGroup": RBAC, "kind": of_role.name(), "name": role});
+                let body = json!({"roleRef": reference, "subjects": subjects});
+                wanted.insert((kind, format!("{role}:{shard}")), body);
+            }
         }
         (wanted, unknown)
+    }
+
+    /// Those that the pool's configs name now. A node keeps what it needs to go back.
+    fn secrets(&self, pool: &Pool) -> BTreeSet<&str> {
+        let Ok(selector) = Selector::new(pool.config_selector.as_ref()) else {
+            return BTreeSet::new();
+        };
+        let lists = self.configs.iter().filter_map(|config| {
+            let is_selected = |_: &_| {
+                config
+                    .metadata
+                    .labels
+                    .iter()
+                    .any(|labels| selector.matches(labels))
+            };
+            config.secrets.as_deref().filter(is_selected)
+        });
+        let names = lists.flat_map(|list| list.split(','));
+        names
+            .filter(|name| !["", NodeConfig::SALT].contains(name))
+            .collect()
     }
 
     fn rendered(&self, pool: &str) -> BTreeSet<String> {

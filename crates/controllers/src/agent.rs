@@ -142,7 +142,9 @@ impl Planner<'_> {
             self.edit(node, edit.set(keys::DESIRED_CONFIG, on_disk));
             return None;
         }
-        let is_on_desired = node.desired() == on_disk && !(host.forced && on_disk != UNCONFIGURED);
+        let is_on_desired = node.desired() == on_disk
+            && !host.lacks_values
+            && !(host.forced && on_disk != UNCONFIGURED);
         let is_unwanted = |config: &String| is_on_desired || config != node.desired();
         Some(if host.staged.as_ref().is_some_and(is_unwanted) {
             self.attempt(Action::Unstage);

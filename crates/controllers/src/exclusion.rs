@@ -73,6 +73,14 @@ impl Node {
                 format!(" ({})", printable(&reason))
             }
         };
-        Some(format!("{what}{}{reason}", since.unwrap_or_default()))
+        // Nothing else reports that, as a held node takes no slot and no health check replaces it.
+        let trouble = self.unhealthy.filter(|_| !self.is_in_maintenance());
+        let trouble = trouble
+            .map(|trouble| format!(" and {trouble}"))
+            .unwrap_or_default();
+        Some(format!(
+            "{what}{}{reason}{trouble}",
+            since.unwrap_or_default()
+        ))
     }
 }

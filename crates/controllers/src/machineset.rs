@@ -262,11 +262,13 @@ fn resize(
         return;
     }
     let policy = set.spec.delete_policy.unwrap_or_default();
-    // A deletion that has no answer may have landed, so it is finished before another is made.
-    let is_certain = |machine: &Machine| {
-        !builder
-            .retries
-            .is_uncertain(&delete_machine(machine).subject())
+    // A deletion that has no answer may have landed, so it is finished before another is made. If
+    // its node has been excluded since, another takes its place when it would have been tried again.
+    let has_surplus = members.len() > replicas;
+    let mut is_certain = |machine: &Machine| {
+        let subject = delete_machine(machine).subject();
+        !builder.retries.is_uncertain(&subject)
+            || (has_surplus && excluded(machine, objects).is_some() && builder.is_due(&subject))
     };
     members.sort_by_cached_key(|machine| (is_certain(machine), rank(machine, policy, objects)));
     for machine in &members[..members.len() - replicas] {

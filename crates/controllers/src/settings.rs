@@ -25,6 +25,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use millwright_api::kinds::{Kind, Topic};
 use millwright_api::machine::Machine;
+use millwright_api::node_config::NodeConfig;
 use millwright_api::{ClusterOperator, MachineConfig, MachineConfigPool};
 use millwright_generate::{Inputs, PULL_SECRET, Tokens, UserData};
 use millwright_reconcile::{
@@ -112,6 +113,7 @@ impl Controller for SettingsController {
             reader::scope(PULL_SECRET),
             Scope::named(Tokens::NAMESPACE, Tokens::NAME),
             whole(UserData::NAMESPACE),
+            whole(NodeConfig::NAMESPACE),
         ];
         let no_settings = Inputs::default();
         let config_maps = no_settings
@@ -119,7 +121,8 @@ impl Controller for SettingsController {
             .into_iter()
             .map(reader::scope);
         // The Proxy and the Image may each name any ConfigMap beside the pull secret.
-        let config_maps = config_maps.chain([whole(PULL_SECRET.namespace)]);
+        let config_maps =
+            config_maps.chain([PULL_SECRET.namespace, NodeConfig::NAMESPACE].map(whole));
         let mut watches = vec![
             Watch::<Self>::new::<MachineConfigPool, _>(|this| &mut this.pools).optional(),
             Watch::<Self>::new::<MachineConfig, _>(|this| &mut this.configs).optional(),

@@ -433,3 +433,49 @@ fn the_pool_says_which_input_differed_at_install() {
         "{said}"
     );
 }
+
+#[test]
+fn only_a_new_value_of_a_secret_changes_its_config_which_never_tells_of_the_value() {
+    let mut cluster = Cluster::new();
+    let source = json!({"secretKeyRef": {"name": "db", "key": "pin"}});
+    let spec =
+        json!({"pools": ["worker"], "files": [{"path": "/etc/pin", "contentsFrom": source}]});
+    cluster.put(Kind::NodeConfig, object::<Value>("a", spec));
+    cluster.settle();
+    let status = |cluster: &Cluster| cluster.objects[&Kind::NodeConfig]["a"]["status"].to_string();
+    assert!(status(&cluster).contains("secretKeyRef.name: there is no Secret db"));
+    assert!(!cluster.objects.contains_key(&Kind::MachineConfig));
+
+    let mut store = |name: &str, data: Value| {
+        let metadata = json!({"namespace": "millwright-config", "name": name, "uid": name});
+        cluster.put(
+            Kind::Secret,
+            json!({"metadata": metadata, "stringData": data}),
+        );
+        cluster.settle();
+        let configs = cluster
+            .objects
+            .get(&Kind::MachineConfig)
+            .into_iter()
+            .flatten();
+        (
+            String::from_iter(configs.map(|(_, config)| config["spec"].to_string())),
+            status(&cluster),
+        )
+    };
+    store("millwright-salt", json!({}));
+    let (first, said) = store("db", json!({"pin": "1234"}));
+    assert!(
+        said.contains("It is in 98-a.worker-generated-nodeconfig"),
+        "{said}"
+    );
+    assert_eq!(store("db", json!({"pin": "1234", "other": "x"})).0, first);
+    let (second, _) = store("db", json!({"pin": "5678"}));
+    let (kept, said) = store("db", json!({}));
+    assert!(
+        kept == second && said.contains("db has no key pin"),
+        "{said}"
+    );
+    let (third, _) = store("db", json!({"pin": "1234"}));
+    assert!(first != second && ![&first, &second].contains(&&third));
+}

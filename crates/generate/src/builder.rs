@@ -32,6 +32,7 @@ pub(crate) struct Builder {
     configs: BTreeMap<String, ConfigBuilder>,
     kept: BTreeSet<String>,
     keeps_all: bool,
+    pub(crate) needs_salt: bool,
     pub(crate) problems: Vec<Problem>,
     pub(crate) warnings: Vec<Problem>,
     pub(crate) digests: Digests,
@@ -42,7 +43,7 @@ pub(crate) struct Builder {
 /// One config.
 pub(crate) struct ConfigBuilder {
     owner: ObjectName,
-    ignition: Config,
+    pub(crate) ignition: Config,
     /// Its metadata, and all of its spec but the Ignition config.
     pub(crate) config: MachineConfig,
 }
@@ -132,6 +133,7 @@ impl Builder {
             configs,
             kept: &self.kept - foreign,
             withheld,
+            needs_salt: self.needs_salt,
             problems: self.problems,
             warnings: self.warnings,
             digests: self.digests,

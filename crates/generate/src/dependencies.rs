@@ -90,7 +90,7 @@ fn present(
             api_server.map(|server| server.spec.tls_security_profile.is_some()),
         ),
         (
-            setting(Kind::NodeConfig),
+            setting(Kind::NodeSetting),
             node.map(|node| {
                 is_set(&node.spec.cgroup_mode) || is_set(&node.spec.worker_latency_profile)
             }),
@@ -169,7 +169,7 @@ fn superseded(
     let of_kubelet = [
         Kind::Network,
         Kind::APIServer,
-        Kind::NodeConfig,
+        Kind::NodeSetting,
         Kind::FeatureGate,
     ]
     .map(setting);

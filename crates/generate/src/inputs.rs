@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use kube::core::ObjectMeta;
 use millwright_api::config::{APIServer, DNS, FeatureGate, Image, Network, Node, Proxy};
 use millwright_api::kinds::Registered;
+use millwright_api::node_config::NodeConfig;
 use millwright_api::{
     ContainerRuntimeConfig, ControllerConfig, ImageContentSourcePolicy, ImageDigestMirrorSet,
     ImageTagMirrorSet, Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool,
@@ -43,7 +44,9 @@ pub struct Inputs {
     pub controller_config: Option<ControllerConfig>,
     /// The Secret at [`PULL_SECRET`].
     pub pull_secret: Option<Secret>,
-    /// Those of [`Self::wanted_config_maps`] that exist. Any others are ignored.
+    /// Those that NodeConfigs name and that exist, and the salt.
+    pub secrets: Vec<Secret>,
+    /// Those of [`Self::wanted_config_maps`] that exist, and those that NodeConfigs name.
     pub config_maps: Vec<ConfigMap>,
     /// The pools.
     pub pools: Vec<MachineConfigPool>,
@@ -55,6 +58,8 @@ pub struct Inputs {
     /// The spec of each stored MachineConfig that we generated, by name. An upgrade leaves some of
     /// their files as they are.
     pub stored_specs: BTreeMap<String, MachineConfigSpec>,
+    /// The NodeConfigs.
+    pub node_configs: Vec<NodeConfig>,
     /// The KubeletConfigs.
     pub kubelet_configs: Vec<KubeletConfig>,
     /// The ContainerRuntimeConfigs.
@@ -98,6 +103,10 @@ impl<'a> Location<'a> {
         Self { namespace, name }
     }
 
+    pub(crate) fn of_node_config(name: &'a str) -> Self {
+        Self::new(NodeConfig::NAMESPACE, name)
+    }
+
     /// Whether this is where the object with that metadata is.
     pub fn holds(&self, object: &ObjectMeta) -> bool {
         object.namespace.as_deref() == Some(self.namespace)
@@ -133,6 +142,7 @@ impl Inputs {
             infrastructure: source.one(),
             controller_config: source.one(),
             image: source.one(),
+            node_configs: source.all(),
             kubelet_configs: source.all(),
             runtime_configs: source.all(),
             digest_mirror_sets: source.all(),
@@ -154,11 +164,33 @@ impl Inputs {
             let wanted = inputs.wanted_config_maps().into_iter();
             inputs.config_maps = wanted.filter_map(|location| source.at(location)).collect();
         }
+        inputs.read_contents(source);
         // An object that is not among some files has not thereby been deleted.
         if let Some(stored) = inputs.controller_config.as_mut().filter(|_| S::IS_PARTIAL) {
             stored.annotations_mut().remove(keys::DERIVED_FROM);
         }
         inputs
+    }
+
+    fn read_contents(&mut self, source: &mut impl Source) {
+        let files = self
+            .node_configs
+            .iter()
+            .flat_map(|config| &config.spec.files);
+        let (mut maps, mut secrets) = (BTreeSet::new(), BTreeSet::new());
+        for from in files.filter_map(|file| file.contents_from.as_ref()) {
+            maps.extend(from.config_map_key_ref.iter().map(|map| &*map.name));
+            secrets.extend(
+                from.secret_key_ref
+                    .iter()
+                    .flat_map(|secret| [&*secret.name, NodeConfig::SALT]),
+            );
+        }
+        let [maps, secrets] =
+            [maps, secrets].map(|names| names.into_iter().map(Location::of_node_config));
+        self.config_maps
+            .extend(maps.filter_map(|location| source.at(location)));
+        self.secrets = secrets.filter_map(|location| source.at(location)).collect();
     }
 
     /// Whether there is what base configs are made from. If not, the cluster is a plain one.

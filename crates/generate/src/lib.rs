@@ -15,6 +15,7 @@ mod fixture;
 mod inputs;
 mod kubelet;
 mod markers;
+mod node_config;
 mod origin;
 mod pools;
 mod problem;
@@ -57,6 +58,8 @@ pub struct Generated {
     pub kept: BTreeSet<String>,
     /// The valid objects, such as `KubeletConfig a`, that would have gone into one of those.
     pub withheld: BTreeSet<String>,
+    /// Whether configs wait for the [salt](millwright_api::node_config::NodeConfig::SALT) to be made.
+    pub needs_salt: bool,
     /// What is wrong with the inputs.
     pub problems: Vec<Problem>,
     /// What was ignored.
@@ -101,6 +104,7 @@ pub fn generate(inputs: &Inputs) -> Generated {
     }
     kubelet::add(inputs, cluster.as_ref(), &mut builder);
     runtime::add(inputs, cluster.as_ref(), &mut builder);
+    node_config::add(inputs, &mut builder);
     if inputs.is_partial && cluster.is_none() {
         for problem in assumed::problems(inputs) {
             builder.fail(problem);

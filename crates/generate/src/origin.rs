@@ -19,6 +19,7 @@ pub(crate) fn has_our_name(config: &MachineConfig) -> bool {
         ["00", "master" | "worker"]
             | ["01", "master" | "worker", "kubelet"]
             | ["01", "master" | "worker", "container", "runtime"]
+            | ["98", .., "generated", "nodeconfig"]
             | [
                 "97" | "99",
                 ..,

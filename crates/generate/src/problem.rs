@@ -90,6 +90,10 @@ impl Problem {
     pub const NO_NETWORK: &str = "no-network";
     /// The code of an object that reaches no pool.
     pub const NO_POOL: &str = "no-pool";
+    /// The code of a NodeConfig whose Secret is absent.
+    pub const NO_SECRET: &str = "no-secret";
+    /// The code of one whose ConfigMap is.
+    pub const NO_CONFIG_MAP: &str = "no-config-map";
     /// The code of a key or an object that is named, and absent.
     pub const MISSING: &str = "missing";
     /// The code of the warning that another object's value wins.

@@ -21,21 +21,28 @@ impl Validator {
         }
     }
 
-    pub(crate) fn refuse(&mut self, field: impl Into<String>, message: impl Into<String>) {
+    pub(crate) fn fail(
+        &mut self,
+        field: impl Into<String>,
+        code: &'static str,
+        message: impl Into<String>,
+    ) {
         self.problems
-            .push(self.object.problem(field, "invalid-value", message));
+            .push(self.object.problem(field, code, message));
+    }
+
+    pub(crate) fn refuse(&mut self, field: impl Into<String>, message: impl Into<String>) {
+        self.fail(field, "invalid-value", message);
     }
 
     /// Refuses what is valid, but cannot be done on this cluster.
     pub(crate) fn unsupported(&mut self, field: impl Into<String>, message: impl Into<String>) {
-        self.problems
-            .push(self.object.problem(field, "unsupported", message));
+        self.fail(field, "unsupported", message);
     }
 
     /// Refuses what is valid, but needs the base configs that a plain cluster lacks.
     pub(crate) fn needs_base(&mut self, field: impl Into<String>, message: impl Into<String>) {
-        self.problems
-            .push(self.object.problem(field, Problem::NO_BASE, message));
+        self.fail(field, Problem::NO_BASE, message);
     }
 
     /// Warns of what follows only from there being no base configs.

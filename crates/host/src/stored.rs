@@ -9,6 +9,7 @@ use std::sync::Arc;
 use millwright_api::MachineConfig;
 use millwright_api::paths::FIRST_CONFIG;
 use millwright_render::Effect;
+use millwright_render::deferred;
 
 use crate::disk::Disk;
 use crate::error::{Damage, Error, Result};
@@ -129,7 +130,7 @@ impl Decoded {
     }
 
     fn of(path: &Path, object: MachineConfig) -> Result<Self> {
-        match Effect::of(&object) {
+        match deferred::effect_on_node(&object) {
             Ok(effect) if !name(&object).is_empty() => Ok(Self { object, effect }),
             // The problems are left out, since they can quote the file.
             _ => Err(Error::Damaged {
@@ -141,6 +142,7 @@ impl Decoded {
 
     fn is(&self, other: &MachineConfig) -> bool {
         (name(&self.object), &self.object.spec) == (name(other), &other.spec)
+            && deferred::values(&self.object) == deferred::values(other)
     }
 
     fn is_empty(&self) -> bool {

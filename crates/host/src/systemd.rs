@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use millwright_api::text::printable;
 use millwright_render::Job;
+use millwright_render::deferred;
 
 use crate::Host;
 use crate::error::{Result, refuse};
@@ -125,7 +126,7 @@ impl Host {
             let log = self
                 .systemd()
                 .and_then(|tools| tools.run(&argv, SHORT_TIMEOUT).ok());
-            output_tail(&log.unwrap_or_default())
+            output_tail(&self.without_secrets(&log.unwrap_or_default()))
         });
         let logs = logs.into_iter().filter(|log| !log.is_empty());
         logs.collect::<Vec<_>>().join(" | ")
@@ -140,7 +141,18 @@ impl Host {
             return refuse(Reason::NoPrograms);
         };
         let program = format!("{HEALTH_COMMANDS}/{name}");
-        tools.run(&[&program], SHORT_TIMEOUT).map(drop)
+        let mut result = tools.run(&[&program], SHORT_TIMEOUT).map(drop);
+        if let Err(crate::Error::Tool { output, .. }) = &mut result {
+            *output = self.without_secrets(output);
+        }
+        result
+    }
+
+    /// A program may print what it has read from a file that came from a Secret.
+    fn without_secrets(&self, output: &str) -> String {
+        let configs = [self.current().ok().flatten(), self.previous().ok()];
+        let hide = |output: String, config| deferred::without_secrets(&output, config);
+        configs.iter().flatten().fold(output.into(), hide)
     }
 }
 

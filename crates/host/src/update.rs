@@ -22,6 +22,8 @@ use crate::ledger::Ledger;
 use crate::os::is_in_fips_mode;
 use crate::refusal::{Reason, Refusal};
 use crate::selinux::Policy;
+use millwright_render::deferred::effect_on_node;
+
 use crate::state::{self, Reboot, SavedConfig, State};
 use crate::stored::{Stored, name};
 use crate::users::Accounts;
@@ -64,7 +66,7 @@ impl Update {
         config: &MachineConfig,
         options: &Options,
     ) -> Result<Self> {
-        let new = Effect::of(config).map_err(|problems| {
+        let new = effect_on_node(config).map_err(|problems| {
             let refusal = |problem| Refusal {
                 subject: None,
                 reason: Reason::Invalid(problem),

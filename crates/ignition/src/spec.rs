@@ -17,7 +17,7 @@ pub struct Parsed {
     pub warnings: Vec<Issue>,
 }
 
-/// Reads and validates a config of spec 2.0 to 2.2 or 3.0 to 3.5.
+/// Reads and validates a config of spec 2.0 to 2.2 or 3.0 to 3.6.
 ///
 /// Data URLs are checked but not decompressed: see [`Resource::bytes`](crate::Resource::bytes).
 pub fn parse(value: &Value) -> Result<Parsed, Issues> {
@@ -123,6 +123,18 @@ impl Config {
         validate::all(self, &mut report);
         value["ignition"]["version"] = version.to_string().into();
         report.finish().map(|_| value)
+    }
+
+    /// The config in spec 3.4, which OpenShift reads, or else in the first that can express it.
+    /// Before 3.6, Ignition drops a mode's setuid, setgid and sticky bits.
+    pub fn to_usual_spec(&self) -> Result<Value, Issues> {
+        let mut files = self.storage.files.iter();
+        if files.any(|file| file.mode > Some(0o777)) {
+            return self.to_spec(Version::V3_6);
+        }
+        self.to_spec(Version::V3_4)
+            .or_else(|_| self.to_spec(Version::V3_5))
+            .or_else(|_| self.to_spec(Version::V3_6))
     }
 
     /// The fields that are set, under the keys of the latest spec: unchecked, and with no version.

@@ -22,11 +22,13 @@ pub enum Version {
     V3_4,
     /// 3.5.0
     V3_5,
+    /// 3.6.0
+    V3_6,
 }
 
 impl Version {
     /// Every version, oldest first.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::V2_2,
         Self::V3_0,
         Self::V3_1,
@@ -34,9 +36,10 @@ impl Version {
         Self::V3_3,
         Self::V3_4,
         Self::V3_5,
+        Self::V3_6,
     ];
     /// The version that can express every [`Config`](crate::Config).
-    pub const LATEST: Self = Self::V3_5;
+    pub const LATEST: Self = Self::V3_6;
 
     pub(crate) fn level(self) -> Level {
         match self {
@@ -47,6 +50,7 @@ impl Version {
             Self::V3_3 => (3, 3),
             Self::V3_4 => (3, 4),
             Self::V3_5 => (3, 5),
+            Self::V3_6 => (3, 6),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
-use millwright_api::change::{Change, ChangeType};
+use millwright_api::change::{Change, ChangeType, FEW_PATHS};
 
 /// How far a node's clock may be behind the controller's.
 const SKEW: SignedDuration = SignedDuration::from_mins(5);
@@ -29,11 +29,21 @@ pub fn attribute(update: &mut Change, pool: &[Change]) {
     }
     let mut left = BTreeSet::from_iter(&update.paths);
     for change in pool[..=last].iter().rev() {
-        let own = Vec::from_iter(change.paths.iter().filter(|path| left.remove(path)));
+        let own = Vec::from_iter(change.paths.iter().filter(|path| left.contains(path)));
         let sources = change.configs.iter().filter(|source| {
             let has_one = source.paths.iter().any(|path| own.contains(&path));
             has_one || (source.paths.is_empty() && !own.is_empty())
         });
+        // An undo, or its end, has paths that an earlier change brought.
+        let is_unexplained = |path: &&String| {
+            let mut all = change.configs.iter();
+            !all.any(|source| {
+                source.paths.is_empty()
+                    || source.paths.len() > FEW_PATHS
+                    || source.paths.contains(path)
+            })
+        };
+        left.retain(|path| !own.contains(path) || is_unexplained(path));
         update.configs.splice(..0, sources.cloned());
     }
 }
@@ -64,10 +74,15 @@ mod tests {
             change("a", "b", "x"),
             change("b", "c", "y z"),
             change("c", "d", "x"),
+            Change {
+                configs: Vec::new(),
+                ..change("d", "e", "y")
+            },
         ];
         for (from, to, paths, expected) in [
             ("a", "b", "x", "b:x"),
             ("a", "c", "x y z", "b:x c:y c:z"),
+            ("a", "e", "y", "c:y"),
             ("b", "urgent", "z", "c:z"),
         ] {
             let mut update = change(from, to, paths);

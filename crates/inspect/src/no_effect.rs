@@ -51,6 +51,20 @@ impl State {
     /// All but the health checks. Settings are among them once somebody has generated from them.
     pub(crate) fn without_effect(&self) -> Vec<NoEffect> {
         let mut found = Vec::from_iter(self.unused_settings());
+        // Only the controller may have read their Secrets.
+        for config in self
+            .documents(Kind::NodeConfig)
+            .filter(|_| !self.knows_node_secrets())
+        {
+            let failure = config.condition("Failure", "False");
+            if let Some(why) = failure.filter(|why| why.contains("secretKeyRef")) {
+                let why = why.split_once(": ").map_or(why, |(_, rest)| rest);
+                found.push(NoEffect {
+                    refused: true,
+                    ..NoEffect::of(config, why)
+                });
+            }
+        }
         for kind in Kind::all() {
             let Some(wanted) = kind.singleton() else {
                 continue;
@@ -72,6 +86,7 @@ impl State {
         let absences = [Problem::MISSING, Problem::NO_BASE, Problem::NO_NETWORK];
         let problems = self.unused.iter();
         problems
+            .filter(|problem| problem.error.code != Problem::NO_SECRET || self.knows_node_secrets())
             .filter(move |problem| !(has_foreign && absences.contains(&problem.error.code)))
             .map(|Problem { object, error }| NoEffect {
                 object: object.to_string(),

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use millwright_api::kinds::{Kind, Registered, Topic};
+use millwright_api::node_config::NodeConfig;
 use millwright_api::rollout_policy::RolloutPolicy;
 use millwright_api::{
     ControllerConfig, MachineConfig, MachineConfigPool, check, keys, rendered_for,
@@ -159,6 +160,11 @@ impl State {
         self.generate(&Regenerated::default());
         // None is known to be absent.
         self.dependencies = None;
+    }
+
+    /// Whether a Secret that a NodeConfig names, and that is not here, is known to be absent.
+    pub fn knows_node_secrets(&self) -> bool {
+        self.secrets_listed.contains(NodeConfig::NAMESPACE)
     }
 
     fn inputs_of_rendering(&self) -> Vec<Document> {

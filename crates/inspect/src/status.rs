@@ -10,7 +10,7 @@ use millwright_api::text::first_few;
 use millwright_api::{Condition, MachineConfigPool};
 use millwright_controllers::Node;
 use millwright_controllers::pool::{
-    AGENT_OVERDUE, OVERTAKING, PoolView, REVOCATION_UNDONE, UNDONE, UNVERIFIED, Wait,
+    AGENT_OVERDUE, OVERTAKING, PoolView, REVOCATION_UNDONE, UNDONE, UNVERIFIED, URGENT_WAITS, Wait,
     describe_failures, pool_views,
 };
 use serde::Serialize;
@@ -259,7 +259,11 @@ fn remarks(pool: &MachineConfigPool) -> impl Iterator<Item = String> {
         .flatten()
         .flat_map(|condition| condition.message.split("; "));
     parts
-        .filter(|part| part.starts_with(REVOCATION_UNDONE) || part.starts_with(OVERTAKING))
+        .filter(|part| {
+            part.starts_with(REVOCATION_UNDONE)
+                || part.starts_with(OVERTAKING)
+                || part.starts_with(URGENT_WAITS)
+        })
         .map(redact::message)
 }
 

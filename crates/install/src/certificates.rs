@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use millwright_api::keys::NAMESPACE;
 use millwright_api::kinds::Kind;
+use millwright_generate::Tokens;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
@@ -16,7 +17,7 @@ use rcgen::{
 use serde_json::{Value, json};
 use x509_parser::certificate::X509Certificate;
 
-use crate::object::{is_ours, named};
+use crate::object::{self, named};
 
 /// The Secret with the CA's key, which no pod mounts.
 pub const CA_SECRET: &str = "certificate-authority";
@@ -30,6 +31,10 @@ const CA_YEARS: i32 = 20;
 const SERVING_YEARS: i32 = 5;
 /// The names that a certificate was made for, on its Secret.
 pub(crate) const NAMES: &str = "millwright.dev/names";
+
+/// On an object that is applied without its keys, for the controller to fill in. On a server's
+/// Secret, it has the names for the certificate.
+pub const ISSUE: &str = "millwright.dev/issue";
 
 /// The install's CA.
 pub struct Authority {
@@ -114,6 +119,47 @@ impl Authority {
         secret["metadata"]["annotations"][NAMES] = record;
         Ok(secret)
     }
+}
+
+/// Whether the controller is to fill it in, as for a chart or a GitOps tool.
+pub fn is_left_to_controller(object: &Value) -> bool {
+    object["metadata"]["annotations"][ISSUE].is_string()
+}
+
+/// Whether we may replace its keys. Helm takes our label off what it installs.
+pub(crate) fn is_ours(object: &Value) -> bool {
+    object::is_ours(object) || is_left_to_controller(object)
+}
+
+/// The object, marked for the controller to fill in.
+pub fn left_to_controller(mut object: Value, names: &BTreeSet<String>) -> Value {
+    object["metadata"]["annotations"][ISSUE] =
+        json!(Vec::from_iter(names.iter().cloned()).join(","));
+    object
+}
+
+/// What holds keys, without them. With no `server_names` there is no config server.
+pub fn placeholders(server_names: Option<&BTreeSet<String>>) -> Vec<Value> {
+    let (none, webhook) = (BTreeSet::new(), [webhook_name()].into());
+    let mut secrets = vec![
+        (CA_SECRET, &none),
+        (Tokens::NAME, &none),
+        (WEBHOOK_SECRET, &webhook),
+    ];
+    secrets.extend(server_names.map(|names| (SERVER_SECRET, names)));
+    let empty = |kind, namespace, name, names| {
+        left_to_controller(named(kind, Some(namespace), name, json!({})), names)
+    };
+    let secrets = secrets
+        .into_iter()
+        .map(|(name, names)| empty(Kind::Secret, NAMESPACE, name, names));
+    let root_ca = server_names.map(|_| empty(Kind::ConfigMap, "kube-system", "root-ca", &none));
+    secrets.chain(root_ca).collect()
+}
+
+/// The name by which the API server calls the webhook.
+pub fn webhook_name() -> String {
+    format!("millwright-webhook.{NAMESPACE}.svc")
 }
 
 /// The ConfigMap from which user data takes the config server's CA.

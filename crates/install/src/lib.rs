@@ -45,7 +45,27 @@ pub fn foundations(options: &Options) -> Vec<Value> {
     let crds = millwright_api::crds()
         .into_iter()
         .map(|crd| ours(json!(crd)));
-    [own].into_iter().chain(others).chain(crds).collect()
+    [own]
+        .into_iter()
+        .chain(others)
+        .chain(crds)
+        .map(kept)
+        .collect()
+}
+
+/// The object, marked so that no tool deletes it, and with it what users have put in it.
+fn kept(mut object: Value) -> Value {
+    for (key, value) in [
+        ("helm.sh/resource-policy", "keep"),
+        (
+            "argocd.argoproj.io/sync-options",
+            "Prune=false,Delete=false",
+        ),
+        ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ] {
+        object["metadata"]["annotations"][key] = json!(value);
+    }
+    object
 }
 
 /// Admission policies, then roles, then the workloads that run with them. None holds a secret.

@@ -5,8 +5,10 @@ use millwright_reconcile::{ObjectRef, ResourceKind};
 use serde_json::{Value, json};
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-/// The label selector for all that was installed.
-pub const SELECTOR: &str = "app.kubernetes.io/managed-by=millwright";
+/// A second mark, since Helm puts its own name into [`MANAGED_BY`].
+const INSTALLED: &str = "millwright.dev/installed";
+/// All that was installed matches one of these label selectors, or both.
+pub const SELECTORS: [&str; 2] = ["app.kubernetes.io/managed-by=millwright", INSTALLED];
 
 /// The kinds whose objects go once they are not wanted, in an order in which they may. To delete a
 /// Namespace or a CRD would delete what users have put in it.
@@ -48,6 +50,7 @@ pub fn identify(object: &Value) -> ObjectRef {
 /// The object, marked as installed by us.
 pub fn ours(mut object: Value) -> Value {
     object["metadata"]["labels"][MANAGED_BY] = json!("millwright");
+    object["metadata"]["labels"][INSTALLED] = json!("true");
     object
 }
 
@@ -63,7 +66,8 @@ pub(crate) fn named(kind: Kind, namespace: Option<&str>, name: &str, mut body: V
 
 /// Whether a stored object has our mark, and OpenShift has not taken it since.
 pub fn is_ours(stored: &Value) -> bool {
-    stored["metadata"]["labels"][MANAGED_BY] == "millwright" && !is_openshifts(stored)
+    let labels = &stored["metadata"]["labels"];
+    (labels[MANAGED_BY] == "millwright" || labels[INSTALLED] == "true") && !is_openshifts(stored)
 }
 
 /// OpenShift's API repository and its release manifests set these annotations.

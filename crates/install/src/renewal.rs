@@ -1,4 +1,4 @@
-//! What the controller writes so that an install's certificates never run out.
+//! What the controller writes so that an install has certificates, and that they never run out.
 //!
 //! Only what an install has issued is renewed, for the same names and under the same CA key. So
 //! whatever trusts the present CA goes on doing so.
@@ -13,9 +13,10 @@ use serde_json::{Value, json};
 
 pub use self::controller::RenewalController;
 use crate::certificates::{
-    Authority, CA_SECRET, NAMES, SERVER_SECRET, WEBHOOK_SECRET, entry, lasts,
+    Authority, CA_SECRET, ISSUE, NAMES, SERVER_SECRET, WEBHOOK_SECRET, entry,
+    is_left_to_controller, is_ours, lasts,
 };
-use crate::object::{identify, is_ours};
+use crate::object::identify;
 
 /// The name of both of the webhook's configurations.
 pub(crate) const WEBHOOKS: &str = "millwright";
@@ -49,17 +50,32 @@ fn renewed(stored: &[Value], now: Timestamp) -> Result<Vec<Value>, Error> {
     let ca = stored
         .iter()
         .find(|object| identify(object).name == CA_SECRET);
+    // Nothing may trust a new key before that is stored.
+    if let Some(mut empty) = ca.filter(|secret| is_empty_placeholder(secret)).cloned() {
+        set_data(
+            &mut empty,
+            Authority::keep(None, now)?.secret["data"].take(),
+        );
+        return Ok(vec![empty]);
+    }
     let ca = ca.map(|secret| Authority::renew(secret, now)).transpose()?;
     let mut writes = Vec::new();
     for before in stored.iter().filter(|object| is_ours(object)) {
         let (id, mut after) = (identify(before), before.clone());
         // The copy of OpenShift's certificate has none.
         let names = before["metadata"]["annotations"][NAMES].as_str();
-        match (&ca, names) {
-            (Some(ca), Some(names)) if ca.has_key_of(&entry(before, "ca.crt")) => {
+        let asked = before["metadata"]["annotations"][ISSUE].as_str();
+        let asked = asked.filter(|_| [WEBHOOK_SECRET, SERVER_SECRET].contains(&&*id.name));
+        match (&ca, asked.or(names)) {
+            (None, _) if is_left_to_controller(before) => {}
+            (Some(ca), Some(names))
+                if asked.is_some() || ca.has_key_of(&entry(before, "ca.crt")) =>
+            {
                 let names = names.split_terminator(',').map(String::from).collect();
                 let mut next = ca.serving(&id.name, &names, Some(before), now)?;
                 set_data(&mut after, next["data"].take());
+                after["metadata"]["annotations"][NAMES] =
+                    next["metadata"]["annotations"][NAMES].take();
             }
             (_, Some(_)) if !lasts(before, now) => return Err(Error::NoAuthority(id.into())),
             (Some(ca), None) if id.name == CA_SECRET => {
@@ -73,6 +89,13 @@ fn renewed(stored: &[Value], now: Timestamp) -> Result<Vec<Value>, Error> {
     Ok(writes)
 }
 
+fn is_empty_placeholder(secret: &Value) -> bool {
+    is_left_to_controller(secret)
+        && secret["data"]
+            .as_object()
+            .is_none_or(|data| data.is_empty())
+}
+
 fn set_data(secret: &mut Value, data: Value) {
     for (key, value) in data.as_object().into_iter().flatten() {
         secret["data"][key] = value.clone();
@@ -81,10 +104,12 @@ fn set_data(secret: &mut Value, data: Value) {
 
 /// Puts the CA's present certificate where an object has an earlier one.
 fn trust(object: &mut Value, ca: &Authority) {
+    let is_left = is_left_to_controller(object);
     let is_earlier = |certificate: &str| {
-        ca.has_key_of(certificate) && certificate.trim() != ca.certificate.trim()
+        (is_left || ca.has_key_of(certificate)) && certificate.trim() != ca.certificate.trim()
     };
-    if object["data"]["ca.crt"].as_str().is_some_and(is_earlier) {
+    let stored = object["data"]["ca.crt"].as_str().unwrap_or_default();
+    if object["kind"] == Kind::ConfigMap.name() && is_earlier(stored) {
         object["data"]["ca.crt"] = json!(ca.certificate);
     }
     let webhooks = object.get_mut("webhooks").and_then(Value::as_array_mut);
@@ -100,7 +125,7 @@ fn trust(object: &mut Value, ca: &Authority) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::certificates::{copy, root_ca};
+    use crate::certificates::{copy, left_to_controller, placeholders, root_ca};
     use crate::object::named;
 
     pub(super) fn year(year: i32) -> Timestamp {
@@ -139,6 +164,29 @@ mod tests {
         assert_eq!(entry(&after[2], "tls.key"), entry(&stored[2], "tls.key"));
         assert_eq!(after[0], root_ca(&entry(&after[2], "tls.crt")));
         assert!(renewed(&after, year(2050)).unwrap().is_empty());
+    }
+
+    #[test]
+    fn placeholders_get_a_ca_first_then_all_that_follows_from_it_and_new_names_later() {
+        let names = |name: &str| [name.to_owned()].into();
+        let mut stored = placeholders(Some(&names("a.example.com")));
+        stored.retain(|object| identify(object).name != millwright_generate::Tokens::NAME);
+        let step = |stored: &mut Vec<Value>| {
+            let writes = renewed(stored, year(2030)).unwrap();
+            let ids = Vec::from_iter(writes.iter().map(identify));
+            stored.retain(|object| !ids.contains(&identify(object)));
+            stored.extend(writes);
+            Vec::from_iter(ids.into_iter().map(|id| id.name))
+        };
+        assert_eq!(step(&mut stored), [CA_SECRET]);
+        assert_eq!(
+            step(&mut stored),
+            [WEBHOOK_SECRET, SERVER_SECRET, "root-ca"]
+        );
+        assert_eq!(step(&mut stored), [""; 0]);
+        assert_eq!(stored[3]["data"]["ca.crt"], entry(&stored[0], "tls.crt"));
+        stored[2] = left_to_controller(stored[2].clone(), &names("b.example.com"));
+        assert_eq!(step(&mut stored), [SERVER_SECRET]);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use millwright_api::keys::NAMESPACE;
 use millwright_api::kinds::Kind;
+use millwright_api::node_config::NodeConfig;
 use millwright_api::{ControllerConfig, MachineConfigPool, MachineConfiguration, lease};
 use millwright_controllers::access::AccessController;
 use millwright_controllers::machine::MachineController;
@@ -26,7 +27,7 @@ use crate::{Facts, MACHINE_NAMESPACE, Options};
 
 const CONFIG: &str = "openshift-config";
 const MANAGED: &str = "openshift-config-managed";
-pub(crate) const SETTINGS_NAMESPACES: [&str; 2] = [CONFIG, MANAGED];
+pub(crate) const SETTINGS_NAMESPACES: [&str; 3] = [CONFIG, MANAGED, NodeConfig::NAMESPACE];
 pub(crate) const BOOTSTRAPPER: &str = "node-bootstrapper";
 
 const CORE: &str = "";
@@ -139,6 +140,7 @@ fn controller() -> Vec<Value> {
         rule(CONFIGURATION, "kubeletconfigs containerruntimeconfigs", "update", ""),
         rule(CONFIGURATION, statuses, "update", ""),
         rule(OPERATOR, "machineconfigurations/status", "patch", ""),
+        rule(OURS, "nodeconfigs/status", "update", ""),
         rule(OURS, "nodehistories", "patch delete", ""),
         // For the commit that a MachineConfig came from.
         rule("argoproj.io", "applications", "get", ""),
@@ -164,10 +166,16 @@ fn controller() -> Vec<Value> {
         rule(CORE, "configmaps", "create patch", "millwright-pools"),
         rule(COORDINATION, "leases", "list watch create update", lease::CONTROLLER),
     ];
+    // It makes the salt, and passes `get` on to each pool's nodes.
+    let contents = vec![
+        rule(CORE, "secrets", "get create", ""),
+        rule(RBAC, "roles rolebindings", "create patch delete", ""),
+    ];
     let component = Component("millwright-controller");
     let mut objects = component.with_roles(&watches.concat(), vec![
         (None, cluster),
         (Some("kube-system"), system),
+        (Some(NodeConfig::NAMESPACE), contents),
         // Each pool has a Secret of user data, and pools may have any name.
         (Some(MACHINE_NAMESPACE), vec![rule(CORE, "secrets", "create update", "")]),
         (Some(NAMESPACE), vec![rule(CORE, "secrets", "update", &renewed)]),
@@ -466,6 +474,7 @@ mod tests {
         assert_eq!(
             open_to_secrets,
             [
+                "Role millwright-config/millwright-controller",
                 "Role openshift-machine-api/millwright-controller",
                 "Role openshift-machine-api/millwright-aws",
                 "Role team-a/millwright-aws",

@@ -256,7 +256,9 @@ impl Workloads<'_> {
         push(&mut container["ports"], port);
         container["volumeMounts"] = json!([{"name": "tls", "mountPath": TLS, "readOnly": true}]);
         let mut pod = self.pod(part, container);
-        pod["volumes"] = json!([{"name": "tls", "secret": {"secretName": secret}}]);
+        // With these named, the pod waits until the controller has filled in an empty Secret.
+        let items = ["tls.crt", "tls.key"].map(|key| json!({"key": key, "path": key}));
+        pod["volumes"] = json!([{"name": "tls", "secret": {"secretName": secret, "items": items}}]);
         pod
     }
 

@@ -70,6 +70,8 @@ impl Cluster {
         self.wait("the supervisor to start", supervisor).await?;
         self.start_storage().await?;
         access::admit_nodes(&self.client(), &self.folder, &self.record).await?;
+        let configs = millwright_api::node_config::NodeConfig::NAMESPACE;
+        crate::objects::create_namespace(&self.client(), configs).await?;
         if self.record.has_server {
             self.create_tokens().await?;
         }

@@ -6,7 +6,7 @@ use millwright_render::redact;
 use millwright_yaml::{Error, UNREADABLE};
 use serde::Serialize;
 
-use crate::load::{EMPTY, KUSTOMIZATION, OVER_LIMIT};
+use crate::load::{EMPTY, KUSTOMIZATION, OVER_LIMIT, STALE_OUTPUT};
 
 /// How much a problem matters. The worst sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -212,14 +212,19 @@ const REMEDIES: &[(&str, &str)] = &[
     ("invalid-unit", "check the unit's text with `systemd-analyze verify`"),
     ("invalid-version", "set spec.config.ignition.version, for example to 3.4.0"),
     ("key-case", "spell the key that way"),
-    (KUSTOMIZATION, "build it first, as in `kustomize build FOLDER | millwright validate -`"),
+    (KUSTOMIZATION, "see that `kustomize build FOLDER` or `kubectl kustomize FOLDER` works, and give that folder"),
+    ("local-file", "give a path within the source's folder, or name another folder with --files-dir"),
     ("missing", "add the field"),
     ("needs-later-spec", "raise spec.config.ignition.version"),
+    ("no-config-map", "create it, or check this object together with it"),
     ("no-effect", "remove it, or add what it needs to take effect"),
+    ("no-key", "add the key, or name one that it has"),
     ("no-match", "repeat each label in spec.template.metadata.labels"),
     ("no-pool", "label the pool, or check this object together with its MachineConfigPool"),
+    ("no-secret", "create it in the cluster before you apply this"),
     (OVER_LIMIT, "check the input in parts; docs/rendering.md lists the limits"),
     ("reserved-path", "choose another path; for kernel settings, write a file in /etc/sysctl.d or /etc/tmpfiles.d"),
+    (STALE_OUTPUT, "build it again from its source, or delete it"),
     ("too-large", "put large files in the OS image or in a container image"),
     ("unknown-extension", "choose one of those, or put the package in the OS image"),
     ("unknown-key", "remove the key"),

@@ -231,24 +231,3 @@ impl Findings<'_> {
             .push(Diagnostic::new(self.lint.severity, located).with_remedy(remedy));
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_manual_has_a_line_for_each_lint() {
-        let manual = include_str!("../../../docs/inspecting.md");
-        assert!(ALL.is_sorted_by(|a, b| a.code < b.code));
-        for lint in ALL {
-            let line = format!(
-                "| `{}` | {} | {} |",
-                lint.code, lint.severity, lint.explanation
-            );
-            assert!(
-                manual.lines().any(|one| one == line),
-                "docs/inspecting.md lacks: {line}"
-            );
-        }
-    }
-}

@@ -4,25 +4,29 @@
 //! The caller finds and opens the files. Every format ends as [`Document`]s, which is all that the
 //! rest of this crate knows of it.
 
+mod butane;
 mod kind;
-mod kustomization;
+pub mod kustomization;
 pub mod must_gather;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 
+use millwright_butane::is_butane;
 use millwright_yaml::{self as yaml, Document, Error, UNREADABLE};
 
+pub use self::butane::Sources;
 pub use self::kind::is_validated;
-use self::kustomization::Kustomizations;
 use crate::{Diagnostic, Diagnostics};
 
 /// The code of an input with no object at all, as a build that failed leaves.
 pub const EMPTY: &str = "empty";
 /// The code of an input that is too large as a whole, and so has not been checked.
 pub const OVER_LIMIT: &str = "over-limit";
-/// The code of a kustomization whose build differs from its files.
+/// The code of a MachineConfig that differs from the Butane config that it was made from.
+pub const STALE_OUTPUT: &str = "stale-output";
+/// The code of a kustomization that cannot be built.
 pub const KUSTOMIZATION: &str = "kustomization";
 
 /// The limits count bytes of memory, as [`Document::weight`] estimates them.
@@ -47,6 +51,8 @@ pub struct Manifests {
     pub documents: Vec<Document>,
     /// How many others there are.
     pub skipped: usize,
+    /// Those others, if they were asked for.
+    pub others: Vec<Document>,
     /// What is wrong with the files.
     pub diagnostics: Diagnostics,
     /// By file, for excerpts.
@@ -83,13 +89,35 @@ impl Manifests {
 #[derive(Default)]
 pub struct Loader {
     manifests: Manifests,
-    kustomizations: Kustomizations,
+    sources: Option<Box<dyn Sources>>,
+    keeps_others: bool,
     held: usize,
     parsed: usize,
     is_over_limit: bool,
 }
 
 impl Loader {
+    /// One that reads Butane configs too. It may keep the objects of other people's kinds.
+    pub fn new(sources: Box<dyn Sources>, keeps_others: bool) -> Self {
+        Self {
+            sources: Some(sources),
+            keeps_others,
+            ..Self::default()
+        }
+    }
+
+    /// Forgets the files that have turned out to be contents of a config, and no manifests.
+    pub fn forget(&mut self, files: &BTreeSet<String>) {
+        let manifests = &mut self.manifests;
+        for documents in [&mut manifests.documents, &mut manifests.others] {
+            documents.retain(|document| !files.contains(document.file()));
+        }
+        let found = std::mem::take(&mut manifests.diagnostics).into_iter();
+        found
+            .filter(|problem| problem.code == OVER_LIMIT || !files.contains(&problem.file))
+            .for_each(|problem| manifests.diagnostics.push(problem));
+    }
+
     /// The problems so far, to which the caller may add those of finding the files.
     pub fn diagnostics(&mut self) -> &mut Diagnostics {
         &mut self.manifests.diagnostics
@@ -114,9 +142,12 @@ impl Loader {
             Vec::new()
         });
         for document in documents {
-            if self.is_wanted(&document, origin) {
+            if let Some(document) = self.wanted(document, origin) {
                 self.held += document.weight();
                 self.manifests.documents.push(document);
+            }
+            if self.check_limits(file, MAX_MANIFESTS).is_break() {
+                break;
             }
         }
         if before != (self.manifests.documents.len(), self.diagnostics().len()) {
@@ -139,7 +170,7 @@ impl Loader {
             return;
         }
         let mut each = |document| {
-            if self.is_wanted(&document, origin) {
+            if let Some(document) = self.wanted(document, origin) {
                 self.held += keep(document);
             }
             self.check_limits(file, MAX_STATE)
@@ -166,7 +197,7 @@ impl Loader {
         if self.is_over_limit {
             self.manifests.documents.clear();
         } else {
-            self.kustomizations.warn(&mut self.manifests.diagnostics);
+            butane::drop_outputs(&mut self.manifests);
         }
         self.manifests
     }
@@ -181,19 +212,29 @@ impl Loader {
             .ok()
     }
 
-    fn is_wanted(&mut self, document: &Document, origin: Origin) -> bool {
+    fn wanted(&mut self, document: Document, origin: Origin) -> Option<Document> {
         self.parsed += document.weight();
-        let is_kustomization = self.kustomizations.add(document);
-        if document.kind().is_none() && !is_kustomization {
-            kind::report_missing(document, origin, self.diagnostics());
-            return false;
+        let found = &mut self.manifests.diagnostics;
+        if let Some(sources) = self.sources.as_deref().filter(|_| is_butane(&document)) {
+            // Each may have read local files up to its own limit, even one that is refused.
+            self.parsed += sources.take_bytes_read();
+            return butane::translate(&document, sources, found);
         }
-        let is_wanted = !is_kustomization && kind::is_read(document, self.diagnostics());
-        if is_wanted {
-            self.kustomizations.add_manifest(document.file());
+        if kustomization::is_one(&document) {
+            let message = "is a kustomization, which is built only as a folder on disk";
+            found.error(document.error(KUSTOMIZATION, "", message));
+        } else if document.kind().is_none() {
+            kind::report_missing(&document, origin, found);
+        } else if kind::is_read(&document, found) {
+            return Some(document);
+        } else {
+            self.manifests.skipped += 1;
+            if self.keeps_others {
+                self.held += document.weight();
+                self.manifests.others.push(document);
+            }
         }
-        self.manifests.skipped += usize::from(!is_wanted && document.kind().is_some());
-        is_wanted
+        None
     }
 
     fn check_limits(&mut self, file: &str, max_held: usize) -> ControlFlow<()> {

@@ -14,6 +14,7 @@ use kube::ResourceExt;
 use millwright_api::{MachineConfigPool, keys, rendered_for};
 use millwright_generate::Generated;
 use millwright_render::Rendered;
+use millwright_render::deferred::Deferred;
 use millwright_yaml::{Document, Error};
 
 use self::configs::{Config, role};
@@ -76,6 +77,15 @@ pub fn render_pool(
     if !is_known && !rendered.sources.is_empty() {
         found.warn(of_input(format!(
             "the input has no pool or role named {name}, so it gets only the configs of worker"
+        )));
+    }
+    if let Some(path) = Deferred::all(&rendered.effect)
+        .keys()
+        .next()
+        .filter(|_| destination == Destination::Machine)
+    {
+        found.error(of_input(format!(
+            "{path} needs a Secret or a Node's values, and so a cluster"
         )));
     }
     if destination == Destination::Cluster {

@@ -24,7 +24,7 @@ use crate::offline::configs::{self, Config};
 use crate::offline::pools::Pools;
 use crate::offline::settings::Settings;
 use crate::parsed::Parsed;
-use crate::{Diagnostic, Diagnostics};
+use crate::{Diagnostic, Diagnostics, Severity};
 
 /// The verdict on some manifests.
 pub struct Validated {
@@ -75,6 +75,12 @@ pub fn validate(manifests: &Manifests) -> Validated {
     let mut diagnostics = Vec::from_iter(found);
     // A few manifests are not a whole cluster, and that is no fault of theirs.
     diagnostics.retain(|one| ![Problem::NO_BASE, Problem::NO_NETWORK].contains(&one.code));
+    for absent in diagnostics
+        .iter_mut()
+        .filter(|one| one.code == Problem::NO_CONFIG_MAP)
+    {
+        absent.severity = Severity::Warning;
+    }
     // How to apply large objects matters only once they fit.
     if diagnostics.iter().any(|one| one.code == "too-large") {
         diagnostics.retain(|one| one.code != lints::NEEDS_SERVER_SIDE_APPLY);

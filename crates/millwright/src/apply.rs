@@ -25,12 +25,19 @@ pub(crate) struct Args {
     /// leave out is withdrawn
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    butane: crate::input::Butane,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let Rendered {
         config, sources, ..
-    } = crate::input::render_pool(args.pool.as_deref(), &args.paths, Destination::Machine)?;
+    } = crate::input::render_pool(
+        args.pool.as_deref(),
+        &args.paths,
+        &args.butane,
+        Destination::Machine,
+    )?;
     let host = Host::open(&args.root)?;
     // A wrong folder or pool must not strip the machine.
     if sources.is_empty() && !host.check(&config).map_err(listed)?.is_empty() {

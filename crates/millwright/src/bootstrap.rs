@@ -29,6 +29,8 @@ pub(crate) struct Args {
     /// The pull secret, as JSON or as a Secret [default: the one among the manifests]
     #[arg(long, value_name = "FILE")]
     pull_secret: Option<PathBuf>,
+    #[command(flatten)]
+    butane: crate::input::Butane,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
@@ -43,6 +45,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     );
     let install = input::render_install(
         &args.manifest_dir,
+        &args.butane,
         args.pull_secret.as_deref(),
         earlier_output.as_deref(),
     )?;

@@ -3,6 +3,8 @@
 mod archive;
 mod cluster;
 mod files;
+mod kustomize;
+mod sources;
 mod state;
 
 use std::collections::BTreeSet;
@@ -13,25 +15,40 @@ use millwright_api::text::truncated;
 use millwright_manifest::load::must_gather::Contents;
 use millwright_manifest::load::{Loader, Manifests};
 use millwright_manifest::offline::{self, Destination, Install};
-use millwright_manifest::{Diagnostics, Severity};
+use millwright_manifest::{Diagnostic, Severity};
 use millwright_render::Rendered;
 use millwright_yaml::{self as yaml, Document, Error, UNREADABLE};
 
 use self::files::File;
-pub(crate) use self::state::{read_state, require_pools};
+pub(crate) use self::sources::Butane;
+pub(crate) use self::state::{read_state, read_state_with, require_pools};
 
 /// The manifests at these paths.
-pub(crate) fn load(paths: &[PathBuf]) -> Manifests {
-    load_except(paths, |_| false)
+pub(crate) fn load(paths: &[PathBuf], butane: &Butane) -> Manifests {
+    load_except(paths, butane, false, |_| false)
 }
 
-fn load_except(paths: &[PathBuf], is_left_out: impl Fn(&Path) -> bool) -> Manifests {
-    let mut loader = Loader::default();
-    for file in files::find(paths, loader.diagnostics()) {
+/// The same, with the objects of other people's kinds.
+pub(crate) fn load_all(paths: &[PathBuf], butane: &Butane) -> Manifests {
+    load_except(paths, butane, true, |_| false)
+}
+
+fn load_except(
+    paths: &[PathBuf],
+    butane: &Butane,
+    keeps_others: bool,
+    is_left_out: impl Fn(&Path) -> bool,
+) -> Manifests {
+    let sources = butane.sources();
+    let mut loader = Loader::new(Box::new(sources.clone()), keeps_others);
+    let files = files::find(paths, loader.diagnostics());
+    for file in &files {
         if file.contents == Contents::Manifests && !is_left_out(file.name.as_ref()) {
             loader.load(&file.name, file.origin, file.open());
         }
     }
+    let embedded = files.into_iter().filter(|file| sources.has_embedded(file));
+    loader.forget(&embedded.map(|file| file.name).collect());
     loader.finish()
 }
 
@@ -39,9 +56,10 @@ fn load_except(paths: &[PathBuf], is_left_out: impl Fn(&Path) -> bool) -> Manife
 pub(crate) fn render_pool(
     pool: Option<&str>,
     paths: &[PathBuf],
+    butane: &Butane,
     destination: Destination,
 ) -> anyhow::Result<Rendered> {
-    let manifests = load(paths);
+    let manifests = load(paths, &butane.for_pool(pool));
     let mut found = manifests.diagnostics;
     let rendered = offline::render_pool(&manifests.documents, pool, destination, &mut found);
     finish(&found, rendered)
@@ -51,6 +69,7 @@ pub(crate) fn render_pool(
 /// `output` is left out, if that lies within the folder.
 pub(crate) fn render_install(
     folder: &Path,
+    butane: &Butane,
     pull_secret: Option<&Path>,
     output: Option<&Path>,
 ) -> anyhow::Result<Install> {
@@ -59,7 +78,7 @@ pub(crate) fn render_install(
             .canonicalize()
             .is_ok_and(|folder| output.starts_with(folder))
     });
-    let manifests = load_except(&[folder.into()], |file| {
+    let manifests = load_except(&[folder.into()], butane, false, |file| {
         output.is_some_and(|output| {
             file.canonicalize()
                 .is_ok_and(|file| file.starts_with(output))
@@ -90,7 +109,7 @@ fn read_pull_secret(path: &Path) -> Result<Document, Error> {
 }
 
 /// Prints the warnings, and gives the result unless there were errors.
-fn finish<T>(found: &Diagnostics, result: Option<T>) -> anyhow::Result<T> {
+pub(crate) fn finish<T>(found: &[Diagnostic], result: Option<T>) -> anyhow::Result<T> {
     const MAX_LINES: usize = 100;
     let lines = |severity| {
         // Several pools may select the same config.
@@ -102,6 +121,6 @@ fn finish<T>(found: &Diagnostics, result: Option<T>) -> anyhow::Result<T> {
         let _ = writeln!(std::io::stderr(), "warning: {warning}");
     }
     // `main` supplies the first line's prefix.
-    let result = result.filter(|_| !found.has_errors());
+    let result = result.filter(|_| !found.iter().any(Diagnostic::is_error));
     result.ok_or_else(|| anyhow::anyhow!(lines(Severity::Error).join("\nerror: ")))
 }

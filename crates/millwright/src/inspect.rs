@@ -16,6 +16,8 @@ use millwright_api::kinds::Topic;
 use millwright_inspect::{Secrets, State};
 use millwright_runtime::connection;
 
+use crate::input::Butane;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Check manifests, with no cluster
@@ -49,8 +51,8 @@ struct Origin {
 }
 
 impl Origin {
-    async fn read(self, topics: &[Topic]) -> anyhow::Result<State> {
-        crate::input::read_state(&self.from, &self.connection.into(), topics).await
+    async fn read(self, butane: &Butane, topics: &[Topic]) -> anyhow::Result<State> {
+        crate::input::read_state_with(&self.from, butane, &self.connection.into(), topics).await
     }
 }
 

@@ -31,9 +31,15 @@ use crate::connection;
 pub(crate) struct Args {
     #[command(flatten)]
     connection: connection::Args,
-    /// Print the manifests, but for keys and tokens, and ask no cluster
+    /// Print the manifests, and ask no cluster. They hold no key: the controller makes those
     #[arg(long)]
     dry_run: bool,
+    /// With --dry-run: the cluster's control plane has no Nodes, as where a cloud runs it
+    #[arg(long, requires = "dry_run")]
+    hidden_control_plane: bool,
+    /// With --dry-run: the pods' first addresses are IPv6
+    #[arg(long, requires = "dry_run")]
+    ipv6: bool,
     /// How long to wait for the parts to be ready
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
     timeout: SignedDuration,
@@ -49,7 +55,14 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     if args.dry_run {
-        return print(&args.choices.over(Options::default()));
+        let options = args.choices.over(Options::default());
+        let facts = Facts {
+            api_server: options.api_server.clone(),
+            hidden_control_plane: args.hidden_control_plane,
+            ipv6: args.ipv6,
+            ..Facts::default()
+        };
+        return print(&options, &facts);
     }
     let cluster = Objects::open(args.connection).await?;
     let options = args.choices.over(earlier(&cluster, args.reset).await?);
@@ -61,12 +74,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     established(&cluster, &foundations).await?;
     let credentials = credentials::keep(&cluster, &options, &preflight).await?;
     changes += usize::from(credentials::create_tokens(&cluster).await?);
-    let wanted = [
-        credentials.objects,
-        parts(&options, &preflight.facts),
-        credentials::webhooks(Some(&credentials.webhook_ca)),
-    ]
-    .concat();
+    let wanted = in_order(credentials.objects, parts(&options, &preflight.facts));
     let agents = ObjectRef::named(Kind::ClusterRole, None, "millwright-agent");
     let agents = cluster.get(&agents).await?.unwrap_or_default();
     changes += apply(&cluster, &interim_grant(&agents)).await?;
@@ -94,19 +102,22 @@ fn say(line: &str) {
     let _ = writeln!(std::io::stdout(), "{}", printable(line));
 }
 
-fn print(options: &Options) -> anyhow::Result<()> {
-    let mut facts = Facts::default();
-    facts.api_server.clone_from(&options.api_server);
-    let mut out = std::io::stdout().lock();
-    writeln!(
-        out,
-        "# The config server and the webhook also need keys, which `millwright install` makes."
-    )?;
+/// Pods need their Secrets, and the API server is to call the webhook only once that has pods.
+fn in_order(credentials: Vec<Value>, parts: Vec<Value>) -> Vec<Value> {
+    let is_webhook = |object: &Value| object["webhooks"].is_array();
+    let (webhooks, secrets) = credentials.into_iter().partition(is_webhook);
+    [secrets, parts, webhooks].concat()
+}
+
+fn print(options: &Options, facts: &Facts) -> anyhow::Result<()> {
+    let mut names = options.server_names.clone();
+    names.extend(options.api_server.as_deref().and_then(preflight::host_of));
+    let credentials = credentials::without_keys(options, &names);
     let objects = [
         foundations(options),
-        parts(options, &facts),
-        credentials::webhooks(None),
+        in_order(credentials, parts(options, facts)),
     ];
+    let mut out = std::io::stdout().lock();
     for object in objects.concat() {
         write!(out, "---\n{}", to_yaml(&object)?)?;
     }

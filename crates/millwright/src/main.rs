@@ -13,10 +13,12 @@ macro_rules! eprintln {
 
 mod apply;
 mod bootstrap;
+mod build;
 mod completions;
 mod crds;
 mod demo;
 mod exec;
+mod export;
 mod input;
 mod inspect;
 mod install;
@@ -61,6 +63,14 @@ enum Command {
     /// Print a pool's rendered MachineConfig
     #[command(after_help = "Example:\n  millwright render --pool worker manifests/")]
     Render(render::Args),
+    /// Turn Butane configs and kustomizations into plain manifests, for kubectl
+    #[command(after_help = "Example:\n  millwright build configs/ | kubectl apply -f -")]
+    Build(build::Args),
+    /// Turn MachineConfigs, from files or a cluster, into Butane configs
+    #[command(
+        after_help = "Examples:\n  millwright export --dest-dir configs\n  millwright export 50-chrony.yaml"
+    )]
+    Export(export::Args),
     /// Converge one machine, or a folder that stands for one, with no cluster
     #[command(after_help = "Example:\n  millwright apply --root /tmp/node chrony.yaml")]
     Apply(apply::Args),
@@ -121,6 +131,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Inspect(command) => block_on(inspect::run(command)),
         Command::Completions { shell } => completions::run(shell),
         Command::Render(args) => render::run(args),
+        Command::Build(args) => build::run(args),
+        Command::Export(args) => block_on(export::run(args)),
         Command::Apply(args) => apply::run(args),
         Command::Bootstrap(args) => bootstrap::run(args),
         Command::Rollout(command) => block_on(rollout::run(command)),

@@ -18,6 +18,8 @@ pub(crate) struct Args {
     /// Files or folders of manifests, or - for standard input
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    butane: crate::input::Butane,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -27,7 +29,12 @@ enum Format {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let rendered = crate::input::render_pool(Some(&args.pool), &args.paths, Destination::Cluster)?;
+    let rendered = crate::input::render_pool(
+        Some(&args.pool),
+        &args.paths,
+        &args.butane,
+        Destination::Cluster,
+    )?;
     // A machine with no cluster can still take it.
     if let Err(error) = rendered.check_size() {
         let _ = writeln!(std::io::stderr(), "warning: {error}");

@@ -160,13 +160,7 @@ impl Pool {
     /// Excuses the failures on the target, and on what overtakes it.
     async fn retry(&self) -> anyhow::Result<String> {
         let (name, mut targets) = (&self.name, Targets::of(&self.stored));
-        let degraded = self.stored.condition("NodeDegraded");
-        let is_current = |config: &String| {
-            self.stored.target() == Some(config)
-                || degraded.is_some_and(|condition| condition.message.starts_with(config))
-        };
-        let mut configs = Vec::from_iter(targets.failures.iter().map(|known| known.config.clone()));
-        configs.retain(|config| is_current(config) && targets.excuse(config));
+        let configs = targets.retry(&self.stored);
         ensure!(
             !configs.is_empty(),
             "no node has failed on the target of the pool {name}, so there is nothing to retry"

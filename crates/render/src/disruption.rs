@@ -5,6 +5,7 @@
 //! <https://github.com/openshift/machine-config-operator/blob/7ff337a4f/pkg/daemon/update.go#L750>.
 
 mod job;
+pub mod on_change;
 mod registries;
 
 use std::collections::BTreeSet;
@@ -57,8 +58,9 @@ pub enum Action {
 /// What a machine on one config must do to be on another, under the policies in force.
 pub fn disruption(from: &Effect, to: &Effect, policies: &DisruptionPolicies) -> Disruption {
     let mut groups: Vec<(Vec<Action>, Vec<Subject>)> = Vec::new();
+    let own = on_change::actions(from, to);
     for cause in causes(from, to) {
-        let actions = actions_for(&cause, from, to, policies);
+        let actions = actions_for(&cause, [from, to], &own, policies);
         match groups.iter_mut().find(|(others, _)| *others == actions) {
             Some((_, causes)) => causes.push(cause),
             None => groups.push((actions, vec![cause])),
@@ -120,20 +122,24 @@ pub fn causes(from: &Effect, to: &Effect) -> Vec<Subject> {
 
 /// Whether this one of the [`causes`] takes the node out of service.
 pub fn drains(cause: &Subject, from: &Effect, to: &Effect, policies: &DisruptionPolicies) -> bool {
-    let actions = actions_for(cause, from, to, policies);
+    let actions = actions_for(cause, [from, to], &on_change::actions(from, to), policies);
     actions.contains(&Action::Drain) || actions.contains(&Action::Reboot)
 }
 
 /// What one change calls for.
 fn actions_for(
     cause: &Subject,
-    from: &Effect,
-    to: &Effect,
+    [from, to]: [&Effect; 2],
+    own: &on_change::Actions,
     policies: &DisruptionPolicies,
 ) -> Vec<Action> {
     let mut is_default = false;
     let asked = match cause {
         Subject::Os(_) => None,
+        _ if on_change::is_file(cause) => Some(vec![PolicyAction::None]),
+        Subject::Path(name) | Subject::Unit(name) if own.contains_key(name) => {
+            Some(Vec::from_iter(own.get(name).cloned()))
+        }
         Subject::Path(path) => file_policy(path, policies).map(|policy| {
             is_default = DisruptionPolicies::built_in().files.contains(&policy)
                 || drop_in_policy(path).as_ref() == Some(&policy);

@@ -2,6 +2,7 @@
 
 mod blame;
 pub mod credentials;
+pub mod deferred;
 pub mod disruption;
 pub mod effect;
 mod irreconcilable;
@@ -15,6 +16,7 @@ pub mod reserved;
 mod size;
 mod source;
 pub mod ssh_key;
+pub mod template;
 pub mod unit;
 mod urgent;
 

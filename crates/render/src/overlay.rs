@@ -1,11 +1,11 @@
 //! One rendered config with some parts of another: what an undo and an overtaking change run.
 
 use millwright_api::{MachineConfig, MachineConfigSpec, rendered_for};
-use millwright_ignition::{Config, Version};
+use millwright_ignition::Config;
 
 use crate::effect::{Effect, Subject};
 use crate::source::{Findings, Source, name_of};
-use crate::{check, credentials};
+use crate::{check, credentials, deferred};
 
 /// `base`, with these parts as `other` has them, named after its effect. `None` if either does not
 /// decode, or the parts do not fit together. A part of the OS stays as it is.
@@ -51,8 +51,7 @@ pub(crate) fn combine(
         [base, other].map(|config| Source::read(config, &mut found).ignition);
     let mut spec = base.spec.clone();
     edit(&mut config, theirs, &mut spec);
-    let document = config.to_spec(Version::V3_4);
-    spec.config = Some(document.or_else(|_| config.to_spec(Version::V3_5)).ok()?);
+    spec.config = Some(config.to_usual_spec().ok()?);
     let pool = rendered_for(name_of(other)).filter(|_| found.errors.is_empty())?;
     let mut config = MachineConfig::new(pool, spec);
     let effect = check(&config).ok()?;
@@ -66,7 +65,15 @@ pub fn way_back(previous: MachineConfig, current: &MachineConfig) -> MachineConf
     let without_revoked = || {
         let (old, new) = (Effect::of(&previous).ok()?, Effect::of(current).ok()?);
         let parts = Some(credentials::revoked(&old, &new)).filter(|parts| !parts.is_empty())?;
-        let (config, effect) = overlay(&previous, current, &parts)?;
+        let (mut config, effect) = overlay(&previous, current, &parts)?;
+        let mut values = deferred::values(&previous);
+        let is_revoked = |path: &String| parts.contains(&Subject::Path(path.clone()));
+        values.extend(
+            deferred::values(current)
+                .into_iter()
+                .filter(|(path, _)| is_revoked(path)),
+        );
+        deferred::set_values(&mut config, &values);
         (effect != new).then_some(config)
     };
     without_revoked().unwrap_or(previous)
@@ -91,7 +98,7 @@ mod tests {
             .map(|(path, text)| millwright_ignition::File::inline(path, text.as_bytes(), 0o600));
         let mut config = millwright_ignition::Config::default();
         config.storage.files = files.into();
-        let mut document = config.to_spec(Version::V3_4).unwrap();
+        let mut document = config.to_usual_spec().unwrap();
         document["passwd"] = json!({"users": [{"name": "core", "sshAuthorizedKeys": keys}]});
         let spec = serde_json::from_value(json!({"config": document})).unwrap();
         MachineConfig::new(&format!("rendered-worker-{}", "0".repeat(32)), spec)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use millwright_api::selector::Selector;
 use millwright_api::{MachineConfig, MachineConfigPool, MachineConfigSpec, keys};
-use millwright_ignition::{Budget, Config, Field, Resource, Version};
+use millwright_ignition::{Budget, Config, Field, Resource};
 
 use crate::blame::Blame;
 use crate::effect::Effect;
@@ -56,8 +56,7 @@ pub fn render_on<'a>(
     let ignition = merge_ignition(&sources);
     let mut blame = Blame::new(&ignition, &sources);
     let document = ignition
-        .to_spec(Version::V3_4)
-        .or_else(|_| ignition.to_spec(Version::V3_5))
+        .to_usual_spec()
         .map_err(|issues| Problems::from_issues(&issues, |issue| blame.problem(issue)))?;
     let mut spec = MachineConfigSpec {
         config: Some(document),

@@ -121,17 +121,20 @@ impl<'a> Source<'a> {
         Some(Field::new("storage.files").index(index).key(rest))
     }
 
-    /// OpenShift allows no setuid, setgid or sticky file. That also catches most modes that lack
-    /// their leading zero. See
+    /// OpenShift allows no setuid, setgid or sticky file, and Ignition none before spec 3.6. That
+    /// also catches most modes that lack their leading zero. See
     /// <https://github.com/openshift/machine-config-operator/blob/7ff337a4f/pkg/controller/common/helpers.go#L391>.
     fn check_modes(&self, found: &mut Findings) {
+        let mut document = self.spec.config.iter();
+        let has_special_bits = document.any(|config| config["ignition"]["version"] == "3.6.0");
         for (index, file) in self.ignition.storage.files.iter().enumerate() {
             let Some(mode) = file.mode.filter(|mode| *mode > 0o777) else {
                 continue;
             };
             let hint = match i64::from_str_radix(&mode.to_string(), 8) {
                 Ok(..=0o777) => format!("; did you mean 0{mode}?"),
-                _ => String::new(),
+                _ if has_special_bits => continue,
+                _ => " before Ignition spec 3.6".into(),
             };
             let at = Field::new("storage.files").index(index).key("mode");
             let message =

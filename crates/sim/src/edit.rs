@@ -265,9 +265,9 @@ impl World {
             )?,
             Edit::RetryTarget => {
                 let pool = worker(self)?;
-                let (mut targets, target) = (Targets::of(&pool), pool.target()?);
-                targets.excuse(target).then_some(())?;
-                self.audit_retry(target);
+                let mut targets = Targets::of(&pool);
+                let configs = Some(targets.retry(&pool)).filter(|configs| !configs.is_empty())?;
+                configs.iter().for_each(|config| self.audit_retry(config));
                 let record = annotations(json!({keys::TARGETS: stored::encode(&targets)}));
                 let _ = self.patch(Kind::MachineConfigPool, "worker", record);
                 self.patch_each(

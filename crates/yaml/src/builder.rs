@@ -175,6 +175,10 @@ impl<'a> Builder<'a> {
                 let mut node = self.begin(Value::Null, Size::flat(1, value.len()))?;
                 node.is_merge_key = value == "<<" && matches!(style, ScalarStyle::Plain { .. });
                 node.value = resolve(&value, style, tag.as_deref())?;
+                let is_typed = node.value.is_number() || node.value.is_boolean();
+                if is_typed && node.value.to_string().as_str() != &*value {
+                    node.lines.spelling = Some((&*value).into());
+                }
                 self.complete(node, anchor_id)
             }
             Event::Alias { anchor_id, .. } => {

@@ -22,6 +22,8 @@ pub struct Document {
     file: Arc<str>,
     value: Arc<Value>,
     lines: Arc<Lines>,
+    /// What a field is called in the file, if it has been translated from another format.
+    source_field: Option<fn(&str) -> String>,
 }
 
 /// An object in its own type.
@@ -52,6 +54,7 @@ impl Document {
             file,
             value: value.into(),
             lines: lines.into(),
+            source_field: None,
         }
     }
 
@@ -61,6 +64,7 @@ impl Document {
             file: origin.into(),
             value: value.into(),
             lines: Arc::default(),
+            source_field: None,
         }
     }
 
@@ -70,6 +74,29 @@ impl Document {
             value: value.into(),
             ..self
         }
+    }
+
+    /// What it has been translated to. Errors then name each field as `source_field` does.
+    pub fn translated(&self, value: Value, source_field: fn(&str) -> String) -> Self {
+        Self {
+            source_field: Some(source_field),
+            ..self.clone().with_value(value)
+        }
+    }
+
+    /// Whether it was written in another format.
+    pub fn is_translated(&self) -> bool {
+        self.source_field.is_some()
+    }
+
+    /// How the number or the boolean in a field is written, if not as JSON would have it.
+    pub fn spelling(&self, field: &str) -> Option<&str> {
+        self.lines.find(field).spelling.as_deref()
+    }
+
+    fn as_written(&self, field: &str) -> String {
+        self.source_field
+            .map_or_else(|| field.into(), |rename| rename(field))
     }
 
     /// The name of its file.
@@ -155,7 +182,7 @@ impl Document {
     /// The line of a field such as `spec.extensions[0]`. If it is absent, that of the nearest
     /// thing around it that is present.
     pub fn line_of(&self, field: &str) -> usize {
-        self.lines.find(field)
+        self.lines.find(&self.as_written(field)).line
     }
 
     /// An error, or a warning, at a field.
@@ -164,7 +191,7 @@ impl Document {
             code,
             file: self.file().into(),
             line: Some(self.line_of(field)).filter(|line| *line > 0),
-            field: shortened(field),
+            field: shortened(&self.as_written(field)),
             message: shortened(message.as_ref()),
         }
     }

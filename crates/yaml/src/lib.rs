@@ -187,5 +187,10 @@ pub struct WriteError(#[from] serde_json::Error);
 
 /// An object as one YAML document, which kubectl and [`read`] read back the same.
 pub fn to_yaml(object: &impl serde::Serialize) -> Result<String, WriteError> {
-    Ok(write::document(&serde_json::to_value(object)?))
+    Ok(write::document(&serde_json::to_value(object)?, false))
+}
+
+/// The same for a file that people will edit: names and paths come first, and modes are octal.
+pub fn to_readable_yaml(value: &serde_json::Value) -> String {
+    write::document(value, true)
 }

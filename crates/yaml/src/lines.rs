@@ -8,6 +8,8 @@ pub(crate) struct Lines {
     pub(crate) children: Vec<(String, Lines)>,
     /// Whether it takes the place of an earlier member that was written with the same key.
     pub(crate) repeats: bool,
+    /// How a number or a boolean is written, if not as JSON would have it.
+    pub(crate) spelling: Option<Box<str>>,
 }
 
 impl Lines {
@@ -18,8 +20,8 @@ impl Lines {
         }
     }
 
-    /// The line of the field `path`, or else of the nearest thing around it.
-    pub(crate) fn find(&self, path: &str) -> usize {
+    /// The field `path`, or else the nearest thing around it.
+    pub(crate) fn find(&self, path: &str) -> &Self {
         let item = path.strip_prefix('[').and_then(|rest| rest.split_once(']'));
         let item = item.and_then(|(index, rest)| {
             Some((&self.children.get(index.parse::<usize>().ok()?)?.1, rest))
@@ -38,12 +40,12 @@ impl Lines {
                 .min_by_key(|(_, rest)| rest.len())
         };
         item.or_else(member)
-            .map_or(self.line, |(child, rest)| child.find(rest))
+            .map_or(self, |(child, rest)| child.find(rest))
     }
 
     /// About how many bytes of memory it takes.
     pub(crate) fn weight(&self) -> usize {
-        let child = |(key, child): &(String, Self)| 64 + key.len() + child.weight();
+        let child = |(key, child): &(String, Self)| 80 + key.len() + child.weight();
         self.children.iter().map(child).sum()
     }
 

@@ -5,31 +5,44 @@ use serde_json::Value;
 
 use crate::scalar;
 
-pub(crate) fn document(value: &Value) -> String {
+/// The keys that people write first.
+const LEADING: [&str; 7] = [
+    "variant", "version", "metadata", "name", "path", "device", "mode",
+];
+
+/// For people, it has the leading keys first and modes in octal.
+pub(crate) fn document(value: &Value, is_for_people: bool) -> String {
     let mut out = String::new();
-    node(value, 0, &mut out);
+    node(value, 0, is_for_people, &mut out);
     out
 }
 
 /// Writes a value from where the cursor is, which is at the column `indent`, to the end of a line.
-fn node(value: &Value, indent: usize, out: &mut String) {
+fn node(value: &Value, indent: usize, is_for_people: bool, out: &mut String) {
     let margin = |index: usize| " ".repeat(if index == 0 { 0 } else { indent });
     match value {
         Value::Object(members) if !members.is_empty() => {
-            for (index, (key, value)) in members.iter().enumerate() {
+            let mut members = Vec::from_iter(members);
+            let rank = |key: &str| LEADING.iter().position(|leading| *leading == key);
+            members
+                .sort_by_key(|(key, _)| rank(key).filter(|_| is_for_people).unwrap_or(usize::MAX));
+            for (index, (key, value)) in members.into_iter().enumerate() {
                 *out += &format!("{}{}:", margin(index), string(key));
                 *out += &match value {
                     Value::Object(inner) if !inner.is_empty() => format!("\n{:1$}", "", indent + 2),
                     Value::Array(inner) if !inner.is_empty() => format!("\n{:1$}", "", indent + 2),
                     _ => " ".into(),
                 };
-                node(value, indent + 2, out);
+                match value.as_u64().filter(|_| is_for_people && key == "mode") {
+                    Some(mode) => *out += &format!("0{mode:03o}\n"),
+                    None => node(value, indent + 2, is_for_people, out),
+                }
             }
         }
         Value::Array(items) if !items.is_empty() => {
             for (index, item) in items.iter().enumerate() {
                 *out += &format!("{}- ", margin(index));
-                node(item, indent + 2, out);
+                node(item, indent + 2, is_for_people, out);
             }
         }
         Value::String(text) if indent > 0 && fits_a_block(text) => block(text, indent, out),

@@ -61,7 +61,8 @@ fn check(executor: &mut HostExecutor, config: MachineConfig, meant: Option<&str>
         name: config.name_any(),
         digest: meant.map(Into::into),
     };
-    executor.check(config, &desired, &DisruptionPolicies::built_in())
+    verify(&config, &desired)
+        .unwrap_or_else(|| executor.check(config, &DisruptionPolicies::built_in()))
 }
 
 #[test]

@@ -36,6 +36,8 @@ fn cluster() -> Cluster {
         nodes: Store::from_iter([]),
         roles: Store::from_iter([]),
         bindings: Store::from_iter([]),
+        secret_roles: Store::from_iter([]),
+        secret_bindings: Store::from_iter([]),
         retries: RetryTracker::default(),
     });
     for name in [&rendered("master", 1), &rendered("worker", 1), "50-input"] {
@@ -51,6 +53,7 @@ fn accept(cluster: &mut Cluster, request: &Request) {
     let mut stored = request.body.clone();
     let version = request.object.resource_version.parse().unwrap_or(0) + 1;
     stored["metadata"]["resourceVersion"] = json!(version.to_string());
+    stored["metadata"]["namespace"] = json!(request.object.namespace);
     cluster.finish(request, Ok(stored), NOW);
 }
 
@@ -99,6 +102,32 @@ fn a_node_may_read_the_rendered_configs_of_the_pool_that_it_is_in_now() {
     settle(&mut cluster);
     assert_eq!(readable(&cluster, "w"), [rendered("infra", 1)]);
     assert!(readable(&cluster, "m").is_empty());
+}
+
+#[test]
+fn a_secret_is_granted_to_the_pools_that_take_its_config_for_as_long_as_they_do() {
+    let mut cluster = cluster();
+    settle(&mut cluster);
+    let mut config = labelled("98-a", json!({keys::ROLE: "worker"}));
+    config.secrets = Some(format!("db,{}", NodeConfig::SALT));
+    cluster.controller.configs.observe(WatchEvent::Put(config));
+    for request in cluster.plan(NOW).steps.into_iter().map(|step| step.request) {
+        assert_eq!(request.body["rules"][0]["resourceNames"], json!(["db"]));
+    }
+    let granted = json!(Vec::from_iter(
+        settle(&mut cluster)
+            .into_iter()
+            .map(|write| write.body["subjects"].clone())
+    ));
+    let has = |node: &str| granted.to_string().contains(&format!("system:node:{node}"));
+    assert_eq!(["m", "w", "i"].map(has), [false, true, true]);
+
+    cluster
+        .controller
+        .configs
+        .observe(WatchEvent::Removed("98-a".into()));
+    let writes = settle(&mut cluster);
+    assert!(writes.len() == 4 && writes.iter().all(|write| write.verb == Verb::Delete));
 }
 
 #[test]

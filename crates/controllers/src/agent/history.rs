@@ -4,13 +4,23 @@
 use jiff::Timestamp;
 use millwright_api::change::{Change, ChangeType, Outcome};
 
-use super::{HostState, UNCONFIGURED, truncate_reason};
+use millwright_render::Subject;
+use millwright_render::credentials::is_credential;
+
+use super::{FailedUpdate, HostState, UNCONFIGURED, truncate_reason};
 
 /// Brings the changes up to date with the machine. Returns those that this has ended or added.
 pub fn settle(changes: &mut Vec<Change>, host: &HostState, now: Timestamp) -> Vec<Change> {
     let (record, mut ended) = (&host.record, Vec::new());
     let on_disk = host.on_disk();
     let is_busy = record.verification.is_some() || !record.jobs.is_empty() || host.reboot_owed;
+    if let Some(failure) = record
+        .failure
+        .as_ref()
+        .filter(|_| !is_busy && host.unreadable.is_none())
+    {
+        ended = past_credentials(changes, failure, on_disk, now);
+    }
     let is_of_config = |change: &&mut Change| change.type_ != ChangeType::DriftRepair;
     // What the disk was on after each update is where the next one began.
     let mut after = (!is_busy && host.unreadable.is_none()).then_some(on_disk);
@@ -63,9 +73,60 @@ pub fn settle(changes: &mut Vec<Change>, host: &HostState, now: Timestamp) -> Ve
     ended
 }
 
+/// A change of credentials does not end the watch on the update before it. If that is rolled back,
+/// the credentials stay, unless the disk is just as it was before both.
+fn past_credentials(
+    changes: &mut Vec<Change>,
+    failure: &FailedUpdate,
+    on_disk: &str,
+    now: Timestamp,
+) -> Vec<Change> {
+    let is_credentials = |change: &Change| {
+        let is_one = |path: &String| {
+            path.starts_with("user ") || is_credential(&Subject::Path(path.clone()))
+        };
+        !change.paths.is_empty() && change.paths.iter().all(is_one)
+    };
+    let mut taken = (changes.iter_mut().rev())
+        .filter(|change| change.type_ != ChangeType::DriftRepair)
+        .take_while(|change| change.type_ == ChangeType::Update)
+        .peekable();
+    let is_failed = |last: &&mut Change| {
+        last.to == failure.config && ![&*last.from, &last.to].contains(&on_disk)
+    };
+    let has_failed = taken.peek().is_some_and(is_failed);
+    let mut undone = Vec::from_iter(std::iter::from_fn(|| {
+        taken.next_if(|change| is_credentials(change))
+    }));
+    let Some(watched) = taken.next().filter(|_| has_failed && !undone.is_empty()) else {
+        return Vec::new();
+    };
+    undone.retain(|_| watched.from == on_disk);
+    let mut rollback = Change {
+        time: now,
+        type_: ChangeType::Rollback,
+        from: failure.config.clone(),
+        to: on_disk.into(),
+        cause: truncate_reason(&failure.reason).into(),
+        ..watched.clone()
+    };
+    rollback
+        .paths
+        .extend(undone.iter().flat_map(|change| change.paths.clone()));
+    rollback.end(Outcome::Succeeded, now);
+    let mut ended = Vec::new();
+    for change in [watched].into_iter().chain(undone) {
+        change.end(Outcome::RolledBack, now);
+        ended.push(change.clone());
+    }
+    changes.push(rollback.clone());
+    ended.push(rollback);
+    ended
+}
+
 #[cfg(test)]
 mod tests {
-    use super::super::{FailedUpdate, Verification};
+    use super::super::Verification;
     use super::*;
 
     fn host(config: &str, failed: Option<&str>) -> HostState {
@@ -95,6 +156,25 @@ mod tests {
         let ended = settle(changes, host, Timestamp::UNIX_EPOCH);
         assert_eq!(settle(changes, host, Timestamp::UNIX_EPOCH), []);
         ended.iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn a_rollback_after_a_change_of_keys_is_of_the_update_before_that() {
+        let with = |path: &str, change| Change {
+            paths: vec![path.into()],
+            ..change
+        };
+        let changes = &mut vec![
+            with("/etc/v", update("a", "b")),
+            with("user core", update("b", "c")),
+        ];
+        told(changes, &host("c", None));
+        let expected = [
+            "update from a to b: rolled back; the paths are /etc/v",
+            "rollback from c to rotated; no kubelet; the paths are /etc/v",
+        ];
+        assert_eq!(told(changes, &host("rotated", Some("c"))), expected);
+        assert_eq!(changes[1].outcome, Outcome::Succeeded);
     }
 
     #[test]

@@ -33,6 +33,8 @@ pub struct HostState {
     pub staged: Option<String>,
     /// Whether the force file is there.
     pub forced: bool,
+    /// Whether that config has files that are yet to be filled in, as after the first boot.
+    pub lacks_values: bool,
     /// How the disk differs from its config.
     pub drift: Drift,
     /// Whether an administrator has stopped repairs on this machine.

@@ -13,6 +13,7 @@ use millwright_api::{MachineConfigPool, history, keys, rendered_for};
 use millwright_reconcile::Cached;
 use millwright_reconcile::time::later;
 use millwright_render::Effect;
+use millwright_render::credentials::is_credential;
 use millwright_render::disruption::causes;
 
 use super::builder::Builder;
@@ -47,6 +48,7 @@ pub(super) fn note(
     let had_failed = pool
         .target()
         .is_some_and(|target| targets.has_failed(target));
+    let before = targets.clone();
     targets
         .failures
         .retain(|failures| !was_only_slow(failures, snapshot));
@@ -75,6 +77,9 @@ pub(super) fn note(
         let is_fatal = pool.reached() != Some(config) || targets.withheld;
         add(targets, config, failure, is_fatal, pool, snapshot);
     }
+    if trusted.is_none() {
+        fail_with_its_part(targets, &before, pool, snapshot);
+    }
     // No undo is to go back to what has the same fault.
     if !had_failed
         && pool
@@ -93,6 +98,41 @@ pub(super) fn note(
     let failed = targets.failures.iter().filter(|config| config.failed);
     let failed = BTreeSet::from_iter(failed.map(|failures| failures.config.clone()));
     targets.proven.retain(|config| !failed.contains(config));
+}
+
+/// Fails the target if a config that went ahead of it has just failed, and it has all of that
+/// one's changes. A window or the end of a maintenance would else let them out again.
+fn fail_with_its_part(
+    targets: &mut Targets,
+    before: &Targets,
+    pool: &MachineConfigPool,
+    snapshot: &Snapshot,
+) -> Option<()> {
+    let target = pool.target().filter(|target| !targets.has_failed(target))?;
+    let effect = |name: &str| Effect::of(&snapshot.configs.get(name)?.whole()).ok();
+    let is_part = |config: &str| {
+        let (proven, ahead) = (effect(targets.proven.last()?)?, effect(config)?);
+        let (mut changed, other) = (causes(&proven, &ahead), causes(&ahead, &effect(target)?));
+        changed.retain(|part| !is_credential(part));
+        Some(!changed.is_empty() && changed.iter().all(|part| !other.contains(part)))
+    };
+    let mut new = targets
+        .failures
+        .iter()
+        .filter(|known| targets.has_failed(&known.config) && !before.has_failed(&known.config));
+    let source = new.find(|known| {
+        history::revisions(pool)
+            .iter()
+            .all(|other| other.config != known.config)
+            && is_part(&known.config) == Some(true)
+    });
+    let copy = Failures {
+        config: target.into(),
+        ..source?.clone()
+    };
+    targets.failures.retain(|known| known.config != target);
+    targets.failures.push(copy);
+    Some(())
 }
 
 /// Whether two configs are the same but for their credentials.

@@ -31,14 +31,22 @@ pub(super) struct Obstacles<'a> {
     pub(super) is_full: bool,
 }
 
-/// By the config that they are to get meanwhile, the nodes that are kept from the target.
+/// What goes ahead of a target.
+#[derive(Default)]
+pub(super) struct Ahead<'a> {
+    /// By the config that they are to get meanwhile, the nodes that are kept from the target.
+    pub(super) groups: BTreeMap<String, Vec<&'a Node>>,
+    /// Whether an urgent config would go too, if cordoned nodes left a slot.
+    pub(super) urgent_lacks_a_slot: bool,
+}
+
 pub(super) fn groups<'a>(
     pool: &MachineConfigPool,
     members: &[&'a Node],
     obstacles: Obstacles,
     windows: &mut WindowCheck,
     builder: &mut Builder,
-) -> BTreeMap<String, Vec<&'a Node>> {
+) -> Ahead<'a> {
     let snapshot = builder.snapshot;
     let Obstacles {
         has_failed,
@@ -56,6 +64,7 @@ pub(super) fn groups<'a>(
     let waiting = Vec::from_iter(waiting);
     let (mut ahead, has_sources) = (BTreeMap::new(), obstacles.is_rendered && !has_failed);
     let target = pool.target().and_then(|name| snapshot.configs.get(name));
+    let mut urgent_lacks_a_slot = false;
     let awaited = BTreeSet::from_iter(waiting.iter().map(|node| node.current()));
     // An urgent update that has started stays exempt from the window.
     let started = members
@@ -66,9 +75,10 @@ pub(super) fn groups<'a>(
         // An urgent change that has no slot must not hold up the small ones.
         let base = small.as_ref().or(snapshot.configs.get(running));
         let urgent = base
-            .filter(|_| has_sources && !is_full)
+            .filter(|_| has_sources)
             .and_then(|base| with_urgent_changes(base, pool, obstacles.targets, snapshot));
-        match urgent.or(small) {
+        urgent_lacks_a_slot |= is_full && urgent.is_some();
+        match urgent.filter(|_| !is_full).or(small) {
             Some(config) if target.and_then(Config::digest) == config.digest() => {
                 windows.exempt(running)
             }
@@ -88,7 +98,10 @@ pub(super) fn groups<'a>(
             groups.entry(config.clone()).or_default().push(node);
         }
     }
-    groups
+    Ahead {
+        groups,
+        urgent_lacks_a_slot,
+    }
 }
 
 /// The configs that have overtaken, and that every node which was to get them runs.

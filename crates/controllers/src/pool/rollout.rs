@@ -63,6 +63,7 @@ pub(super) struct Group<'a> {
 pub(super) struct Progress {
     pub(super) hold: Option<Hold>,
     pub(super) overtaking: Vec<Overtaking>,
+    pub(super) urgent_lacks_a_slot: bool,
 }
 
 /// A config with the small changes alone, which goes ahead of the target.
@@ -106,7 +107,7 @@ impl Rollout<'_, '_> {
             }
         }
         let is_rendered = matches!(state, State::Current(_)) && !pool.is_pinned();
-        let mut ahead = Default::default();
+        let mut ahead = overtake::Ahead::default();
         if hold.is_none() {
             // One that is out of service goes back whole, and at once.
             let serving = members
@@ -121,6 +122,7 @@ impl Rollout<'_, '_> {
             };
             ahead = overtake::groups(pool, &serving, obstacles, &mut windows, self.builder);
         }
+        let (urgent_lacks_a_slot, ahead) = (ahead.urgent_lacks_a_slot, ahead.groups);
         let apart = BTreeSet::from_iter(ahead.values().flatten().map(|node| node.name()));
         let rest = members.iter().filter(|node| !apart.contains(node.name()));
         let group = self.group(target, rest.copied().collect(), is_trusted);
@@ -128,13 +130,16 @@ impl Rollout<'_, '_> {
         let mut progress = Progress {
             hold: self.plan_group(&group, hold, &mut windows, &mut roster),
             overtaking: Vec::new(),
+            urgent_lacks_a_slot,
         };
         if matches!(
             progress.hold,
             Some(Hold::Window(_) | Hold::Failed | Hold::RolledBack)
         ) || self.slots.is_filled_by_cordons()
         {
+            // What went ahead earlier must not pass for the urgent config, or for an undo.
             let finished = overtake::finished(pool, &group.nodes, &self.slots.roster);
+            let finished = finished.filter(|_| !urgent_lacks_a_slot && !pool.is_pinned());
             progress.overtaking.extend(finished);
         }
         for (config, nodes) in &ahead {

@@ -33,6 +33,8 @@ const LONGEST_MESSAGE: usize = 8192;
 const PACE: SignedDuration = SignedDuration::from_secs(5);
 /// How a pool's condition begins to name a config that overtakes the target.
 pub const OVERTAKING: &str = "the changes that need not wait go ahead as";
+/// The note of a pool whose urgent config cannot start.
+pub const URGENT_WAITS: &str = "an urgent config waits for a slot, which cordoned nodes hold";
 /// The type of a pool's condition, which it has only while nodes are held or in maintenance.
 pub const NODES_EXCLUDED: &str = "NodesExcluded";
 const FINE: &str = "AsExpected";
@@ -54,10 +56,12 @@ pub(super) fn plan(
 ) {
     let Findings {
         state,
-        progress: Progress {
-            mut hold,
-            overtaking,
-        },
+        progress:
+            Progress {
+                mut hold,
+                overtaking,
+                urgent_lacks_a_slot,
+            },
         targets,
         slots,
     } = findings;
@@ -126,6 +130,7 @@ pub(super) fn plan(
     ));
     notes.extend(suspect.map(|failures| failures::describe(failures, &pool.key())));
     notes.extend(overtaking.iter().map(of_overtaking));
+    notes.extend(urgent_lacks_a_slot.then(|| URGENT_WAITS.into()));
     let details = [&notes[..], &members.contested];
     let [updated, updating] = progress(
         pool,

@@ -3,7 +3,7 @@
 //! A message holds no running count, so it stays the same for as long as its cause does.
 
 use jiff::{SignedDuration, Timestamp};
-use millwright_api::{keys, machine};
+use millwright_api::{NodeState, keys, machine};
 use millwright_reconcile::time::later;
 
 use super::builder::Builder;
@@ -218,6 +218,14 @@ fn step(
         (false, _) if !node.get(keys::REASON).is_empty() && node.current() == node.desired() => (
             "Unhealthy",
             format!("is {}", node.get(keys::REASON)),
+            AGENT_DEADLINE,
+        ),
+        (false, _) if node.state() == Some(NodeState::Working) && !node.kubelet_ready() => (
+            "WaitingForAgent",
+            format!(
+                "is taking {}, and its kubelet has yet to report Ready",
+                node.desired()
+            ),
             AGENT_DEADLINE,
         ),
         (false, _) => (

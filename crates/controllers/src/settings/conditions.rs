@@ -1,4 +1,4 @@
-//! The conditions of the ControllerConfig, the KubeletConfigs and the ContainerRuntimeConfigs.
+//! The conditions of the ControllerConfig, the NodeConfigs, the KubeletConfigs and the ContainerRuntimeConfigs.
 //!
 //! Success is reported only once the configs are stored, so that a script may wait for it.
 
@@ -18,6 +18,9 @@ pub(super) fn plan(builder: &mut Builder) {
     let inputs = &builder.desired.inputs;
     if let Some(stored) = &inputs.controller_config {
         controller_config(stored, builder);
+    }
+    for config in &inputs.node_configs {
+        setting(config, config.status.as_ref(), builder);
     }
     for config in &inputs.kubelet_configs {
         setting(config, config.status.as_ref(), builder);
@@ -53,7 +56,7 @@ fn controller_config(config: &ControllerConfig, builder: &mut Builder) {
     let has_own_status = |problem: &Problem| {
         matches!(
             problem.object.kind,
-            Kind::KubeletConfig | Kind::ContainerRuntimeConfig
+            Kind::NodeConfig | Kind::KubeletConfig | Kind::ContainerRuntimeConfig
         )
     };
     let problems = builder
@@ -164,6 +167,9 @@ fn condition(object: &ObjectName, builder: &Builder) -> Condition {
         return failure("Superseded", summary(warnings));
     }
     let object = object.to_string();
+    if generated.needs_salt && generated.withheld.contains(&object) {
+        return failure("NotStored", summary(&builder.failures));
+    }
     if desired.has_unreadable_singleton
         || desired.has_unreadable_pool
         || generated.withheld.contains(&object)

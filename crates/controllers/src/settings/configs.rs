@@ -4,8 +4,10 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use millwright_api::kinds::Kind;
+use millwright_api::node_config::NodeConfig;
 use millwright_api::{MachineConfig, keys};
 use millwright_generate::is_generated;
 use millwright_reconcile::{ObjectRef, Request};
@@ -16,6 +18,12 @@ use super::gate::Closed;
 pub(super) fn plan(builder: &mut Builder) {
     let (desired, stored) = (builder.desired, &builder.controller.configs);
     controller_config(builder);
+    if desired.generated.needs_salt {
+        let mut salt = Secret::default();
+        salt.metadata.namespace = Some(NodeConfig::NAMESPACE.into());
+        salt.metadata.name = Some(NodeConfig::SALT.into());
+        builder.write(Request::create_or_update(&salt));
+    }
     let mut names = BTreeSet::from_iter(desired.kept.iter().cloned());
     for generated in &desired.generated.configs {
         if names.insert(generated.config.name_any()) {

@@ -69,5 +69,8 @@ pub(super) fn name_of<K: Registered>(object: &K) -> ObjectName {
 /// The objects that select pools.
 pub(super) fn with_selectors(inputs: &Inputs) -> impl Iterator<Item = ObjectName> {
     let kubelets = inputs.kubelet_configs.iter().map(name_of);
-    kubelets.chain(inputs.runtime_configs.iter().map(name_of))
+    let runtimes = inputs.runtime_configs.iter().map(name_of);
+    kubelets
+        .chain(runtimes)
+        .chain(inputs.node_configs.iter().map(name_of))
 }

@@ -7,7 +7,7 @@ use crate::builder::Builder;
 use crate::{Inputs, ObjectName};
 
 pub(super) fn add(inputs: &Inputs, builder: &mut Builder) {
-    let node = ObjectName::setting(Kind::NodeConfig);
+    let node = ObjectName::setting(Kind::NodeSetting);
     let names =
         MachineConfigPool::BUILT_IN.map(|role| (role, format!("97-{role}-generated-kubelet")));
     // <https://github.com/openshift/machine-config-operator/blob/f313997e0ba83edd79b1d0091e85d6e25c793274/pkg/controller/kubelet-config/helpers.go#L157>

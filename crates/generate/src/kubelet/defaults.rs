@@ -47,7 +47,7 @@ impl Defaults {
         builder.digests.add(&of_server.object, &tls);
         merge(&mut shared, &tls);
 
-        let mut of_node = Validator::new(ObjectName::setting(Kind::NodeConfig));
+        let mut of_node = Validator::new(ObjectName::setting(Kind::NodeSetting));
         let node = inputs.node.clone().unwrap_or_default().spec;
         // <https://github.com/openshift/machine-config-operator/blob/f313997e0ba83edd79b1d0091e85d6e25c793274/vendor/github.com/openshift/api/config/v1/types_node.go#L113>
         let worker_frequency = match node.worker_latency_profile.as_deref() {

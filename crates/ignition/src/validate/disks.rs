@@ -251,12 +251,16 @@ fn clevis(clevis: &Clevis, at: &Field, report: &mut Report) {
     let custom = &clevis.custom;
     if given(&custom.pin).or(given(&custom.config)).is_some() || custom.needs_network == Some(true)
     {
-        one_of(
-            given(&custom.pin).unwrap_or_default(),
-            &["tpm2", "tang", "sss"],
-            at.key("custom.pin"),
-            report,
-        );
+        // Spec 3.6 takes any pin that Clevis has.
+        match given(&custom.pin) {
+            Some(_) if report.level >= (3, 6) => {}
+            pin => one_of(
+                pin.unwrap_or_default(),
+                &["tpm2", "tang", "sss"],
+                at.key("custom.pin"),
+                report,
+            ),
+        }
         if given(&custom.config).is_none() {
             missing(at.key("custom.config"), report);
         }

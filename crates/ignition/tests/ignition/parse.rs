@@ -25,10 +25,10 @@ fn check(section: &str, list: &str, rows: &str) {
 
 #[test]
 fn only_released_specs_that_openshift_takes_are_read() {
-    for version in ["2.0.0", "2.1.0", "2.2.0", "3.0.0", "3.3.0", "3.5.0"] {
+    for version in ["2.0.0", "2.1.0", "2.2.0", "3.0.0", "3.3.0", "3.6.0"] {
         assert!(errors(version, json!({})).is_empty(), "{version}");
     }
-    for version in ["", "2.3.0", "3.2", "3.2.1", "3.6.0", "3.5.0-experimental"] {
+    for version in ["", "2.3.0", "3.2", "3.2.1", "3.7.0", "3.5.0-experimental"] {
         assert_eq!(
             errors(version, json!({})),
             ["ignition.version invalid-version"],

@@ -182,7 +182,7 @@ fn deleting(machine: Machine, state: &State) -> Option<Finding> {
     let finding = Finding::new(Error, "machine-instance-gone", format!("the Machine {name} cannot be deleted, and its instance seems to be gone"))
         .evidence(stuck.evidence)
         .evidence(gone)
-        .because("The controller takes an instance that it cannot find for one that has yet to appear, and keeps its finalizer for ever.")
+        .because("OpenShift's provider takes an instance that it cannot find for one that has yet to appear, and keeps its finalizer for ever. If millwright's is to run instead, start that, and remove nothing.")
         .fix(format!("# first make sure in the cloud that {} is gone, or it will leak", word(document.text("/spec/providerID"))))
         .fix(format!(r#"{} --type json -p '[{{"op":"remove","path":"/metadata/finalizers/{index}"}}]'"#, kubectl("patch", document)));
     Some(finding)

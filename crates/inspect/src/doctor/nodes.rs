@@ -50,11 +50,20 @@ pub(super) fn findings(pool: &PoolView, state: &State) -> Vec<Finding> {
             .pool
             .target()
             .filter(|target| *target != node.current());
+        let is_down = node.unhealthy.is_some() && !node.is_in_maintenance();
         let summary = format!("the node {} {how}{}", node.name(), status::age(node, state));
-        let finding = Finding::new(lacked.map_or(Note, |_| Warning), code, summary)
-            .evidence(lacked.map(|target| format!("it runs {}, and not {target}", node.current())))
-            .because("It gets no change, not even of keys, and no health check replaces it.")
-            .fix(format!("millwright node {command} {}", word(node.name())));
+        let finding = Finding::new(
+            if lacked.is_some() || is_down {
+                Warning
+            } else {
+                Note
+            },
+            code,
+            summary,
+        )
+        .evidence(lacked.map(|target| format!("it runs {}, and not {target}", node.current())))
+        .because("It gets no change, not even of keys, and no health check replaces it.")
+        .fix(format!("millwright node {command} {}", word(node.name())));
         found.push(finding);
     }
     found

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use millwright_render::Effect;
 use millwright_render::Subject;
-use millwright_render::disruption::causes;
+use millwright_render::deferred::Deferred;
+use millwright_render::disruption::{causes, on_change};
 use millwright_render::effect::{Contents, Entry, Kind, Os, OsField, Owner, Unit, User};
 use millwright_render::ssh_key::Key;
 use serde::Serialize;
@@ -91,11 +92,12 @@ pub fn changes(from: &Effect, to: &Effect, secrets: Secrets) -> Vec<Change> {
             change: "changed",
             diff: vec!["# only a new machine can get this".into()],
         });
-    causes(from, to)
-        .into_iter()
-        .map(change)
-        .chain(first_boot)
-        .collect()
+    // What a change needs shows in its action.
+    let mut causes = causes(from, to);
+    if !causes.iter().all(on_change::is_file) {
+        causes.retain(|cause| !on_change::is_file(cause));
+    }
+    causes.into_iter().map(change).chain(first_boot).collect()
 }
 
 /// Each method adds lines, and returns whether the part is there before and after.
@@ -124,8 +126,36 @@ impl Diff<'_> {
             }
             _ => (&[][..], false),
         });
-        self.contents(old.0, new.0, old.1 || new.1);
+        let [before, after] = [old.0, new.0].map(Deferred::decode);
+        self.deferred(before.as_ref(), after.as_ref());
+        let (before, after) = (before.map(|file| file.text), after.map(|file| file.text));
+        let (before, after) = (before.as_deref(), after.as_deref());
+        self.contents(
+            before.unwrap_or(old.0),
+            after.unwrap_or(new.0),
+            old.1 || new.1,
+        );
         (from.is_some(), to.is_some())
+    }
+
+    fn deferred(&mut self, from: Option<&Deferred>, to: Option<&Deferred>) {
+        let [old, new] = [from, to].map(|file| file.and_then(|file| file.secret.as_ref()));
+        let [before, after] = [old, new].map(|secret| {
+            secret.map(|secret| format!("the key {} of the Secret {}", secret.key, secret.name))
+        });
+        let is_rotated = before == after && old != new;
+        self.lines.extend(
+            after
+                .iter()
+                .filter(|_| is_rotated)
+                .map(|source| format!("# {source} has changed")),
+        );
+        self.setting("source: ", before, after);
+        let [old, new] = [from, to].map(|file| file.is_some_and(|file| file.is_template));
+        if new && !old {
+            self.lines
+                .push("# each node fills in its own values".into());
+        }
     }
 
     fn unit(&mut self, from: Option<&Unit>, to: Option<&Unit>) -> (bool, bool) {

@@ -18,7 +18,7 @@ use millwright_reconcile::{
 };
 use serde_json::{Value, json};
 
-use super::{Error, SECRETS, TRUST_STORES, renewed};
+use super::{Error, SECRETS, TRUST_STORES, is_empty_placeholder, renewed};
 use crate::object::identify;
 
 /// Certificates are renewed a year before their end, so a check each day is plenty.
@@ -94,13 +94,17 @@ impl RenewalController {
             return Ok(None);
         };
         // The settings controller reports a Secret that is malformed.
-        let Some(earlier) = Tokens::read(secret).ok().filter(Tokens::is_exposed) else {
+        let earlier = Tokens::read(secret).ok().filter(Tokens::is_exposed);
+        if earlier.is_none() && !is_empty_placeholder(&json!(secret)) {
             return Ok(None);
-        };
+        }
         let next = (self.new_token)().ok_or(Error::NoRandomness)?;
-        let next = next
-            .succeeding(earlier, Tokens::UPGRADE_GRACE, now)
-            .to_secret();
+        let next = match earlier {
+            Some(earlier) => next
+                .succeeding(earlier, Tokens::UPGRADE_GRACE, now)
+                .to_secret(),
+            None => next.to_secret(),
+        };
         let mut secret = secret.clone();
         secret
             .data
@@ -124,9 +128,9 @@ impl RenewalController {
             // A tool that keeps an object as it is in Git must not be answered for ever.
             let is_same = |earlier: &Write| {
                 identify(&earlier.before) == object
-                    && ["data", "webhooks"]
+                    && ["/data", "/webhooks", "/metadata/uid"]
                         .iter()
-                        .all(|field| earlier.before[field] == before[field])
+                        .all(|field| earlier.before.pointer(field) == before.pointer(field))
             };
             if self.done.iter().any(is_same) {
                 errors.push(Error::Reverted(object.clone().into()));

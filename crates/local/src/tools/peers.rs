@@ -1,4 +1,4 @@
-//! Programs that the tests run on generated configs, in versions that the local cluster may lack.
+//! Programs that the tests run on what millwright generates, in versions that the local cluster may lack.
 
 use std::path::{Path, PathBuf};
 
@@ -25,6 +25,18 @@ const OLDEST_KUBELET: Package = Package {
     sha256: "f68ae0e802d5db2bdbdb46b512a7b64fcf3eac339c10330ce77e48ec2581595e",
     programs: &["bin/kubelet"],
 };
+const HELM: Package = Package {
+    title: "Helm 4.2.0",
+    path: "linux-64/kubernetes-helm-4.2.0-h519d9b9_0.conda",
+    sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+    programs: &["bin/helm"],
+};
+const MDBOOK: Package = Package {
+    title: "mdBook 0.5.2",
+    path: "linux-64/mdbook-0.5.2-hb17b654_0.conda",
+    sha256: "2657d098213214b835a905e8fadb4e07420e74743462e3fa8951c5b7cc6e1947",
+    programs: &["bin/mdbook"],
+};
 
 /// A program that reads what millwright generates.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +49,12 @@ pub enum Peer {
     OldestKubelet,
     /// The local cluster's kubelet.
     Kubelet,
+    /// Its kubectl.
+    Kubectl,
+    /// Helm.
+    Helm,
+    /// mdBook.
+    Mdbook,
 }
 
 impl Peer {
@@ -47,7 +65,9 @@ impl Peer {
             Self::Containerd1 => (&CONTAINERD_1, Some(mirror::SUITE)),
             Self::Containerd2 => (&CONTAINERD_2, Some("forky")),
             Self::OldestKubelet => (&OLDEST_KUBELET, None),
-            Self::Kubelet => return super::fetch(&cache).await,
+            Self::Helm => (&HELM, None),
+            Self::Mdbook => (&MDBOOK, None),
+            Self::Kubelet | Self::Kubectl => return super::fetch(&cache).await,
         };
         let build = async |out: &Path| match suite {
             Some(suite) => {

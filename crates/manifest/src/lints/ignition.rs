@@ -1,5 +1,6 @@
-//! Lints of the Ignition config inside a MachineConfig.
+//! Lints of the Ignition config inside a MachineConfig, and of the same things in a NodeConfig.
 
+use millwright_api::node_config::NodeConfig;
 use millwright_yaml::Document;
 use serde_json::Value;
 
@@ -22,6 +23,33 @@ pub(super) fn values<'a>(config: &'a Document, path: &str) -> Vec<At<'a>> {
         value: &config.value()["spec"]["config"],
     };
     root.values(path)
+}
+
+/// The values at a path of each Ignition config, and at the matching path of each NodeConfig.
+fn everywhere<'a>(
+    objects: &Objects<'a>,
+    [ignition, spec]: [&str; 2],
+) -> Vec<(&'a Document, At<'a>)> {
+    let mut found = Vec::new();
+    for document in objects.configs.iter().map(|config| &config.document) {
+        found.extend(
+            values(document, ignition)
+                .into_iter()
+                .map(|at| (document, at)),
+        );
+    }
+    for document in objects
+        .documents
+        .iter()
+        .filter(|document| document.is::<NodeConfig>())
+    {
+        let root = At {
+            field: "spec".into(),
+            value: &document.value()["spec"],
+        };
+        found.extend(root.values(spec).into_iter().map(|at| (document, at)));
+    }
+    found
 }
 
 impl<'a> At<'a> {
@@ -51,21 +79,18 @@ pub(super) fn decimal_modes(objects: &Objects, findings: &mut Findings) {
     const USUAL: [u64; 17] = [
         400, 440, 444, 500, 550, 555, 600, 640, 644, 660, 700, 750, 755, 770, 775, 777, 1777,
     ];
-    for config in objects.configs {
-        // The renderer refuses what is above these.
-        for (path, highest) in [
-            ("storage.files.mode", 0o777),
-            ("storage.directories.mode", 0o7777),
-        ] {
-            for At { field, value } in values(&config.document, path) {
-                if let Some(mode) = value
-                    .as_u64()
-                    .filter(|mode| USUAL.contains(mode) && *mode <= highest)
-                {
-                    let message = format!("{mode} is decimal, and gives the mode 0{mode:o}");
-                    let remedy = format!("did you mean 0{mode}?");
-                    findings.add_with_remedy(&config.document, &field, message, &remedy);
-                }
+    // The renderer refuses what is above these.
+    for (path, highest) in [("files.mode", 0o777), ("directories.mode", 0o7777)] {
+        for (document, At { field, value }) in
+            everywhere(objects, [&format!("storage.{path}"), path])
+        {
+            if let Some(mode) = value
+                .as_u64()
+                .filter(|mode| USUAL.contains(mode) && *mode <= highest)
+            {
+                let message = format!("{mode} is decimal, and gives the mode 0{mode:o}");
+                let remedy = format!("did you mean 0{mode}?");
+                findings.add_with_remedy(document, &field, message, &remedy);
             }
         }
     }
@@ -73,12 +98,12 @@ pub(super) fn decimal_modes(objects: &Objects, findings: &mut Findings) {
 
 /// See <https://www.freedesktop.org/software/systemd/man/latest/systemd.unit.html>.
 pub(super) fn unit_sections(objects: &Objects, findings: &mut Findings) {
-    for config in objects.configs {
-        for path in ["systemd.units.contents", "systemd.units.dropins.contents"] {
-            for At { field, value } in values(&config.document, path) {
-                if let Some(message) = skipped_line(value.as_str().unwrap_or_default()) {
-                    findings.add(&config.document, &field, message);
-                }
+    for path in ["units.contents", "units.dropins.contents"] {
+        for (document, At { field, value }) in
+            everywhere(objects, [&format!("systemd.{path}"), path])
+        {
+            if let Some(message) = skipped_line(value.as_str().unwrap_or_default()) {
+                findings.add(document, &field, message);
             }
         }
     }
@@ -122,12 +147,11 @@ pub(super) fn ssh_keys(objects: &Objects, findings: &mut Findings) {
     let is_placeholder =
         |line: &str| (line.contains("${") || line.contains("{{")) && line.contains('}');
     let is_key = |line: &&str| !line.is_empty() && !line.starts_with('#') && !is_placeholder(line);
-    for config in objects.configs {
-        for At { field, value } in values(&config.document, "passwd.users.sshAuthorizedKeys") {
-            let lines = value.as_str().unwrap_or_default().lines().map(str::trim);
-            if let Some(error) = lines.filter(is_key).find_map(|line| Key::parse(line).err()) {
-                findings.add(&config.document, &field, error.to_string());
-            }
+    let paths = ["passwd.users.sshAuthorizedKeys", "users.sshAuthorizedKeys"];
+    for (document, At { field, value }) in everywhere(objects, paths) {
+        let lines = value.as_str().unwrap_or_default().lines().map(str::trim);
+        if let Some(error) = lines.filter(is_key).find_map(|line| Key::parse(line).err()) {
+            findings.add(document, &field, error.to_string());
         }
     }
 }

@@ -63,14 +63,10 @@ pub(super) fn is_read(document: &Document, found: &mut Diagnostics) -> bool {
 pub(super) fn report_missing(document: &Document, origin: Origin, found: &mut Diagnostics) {
     let version = document.api_version().unwrap_or_default();
     let is_ours = version.contains("openshift") || version.contains("millwright");
-    let (field, message) = match origin {
-        Origin::Found if !is_ours => return,
-        _ if document.value()["variant"].is_string() => {
-            ("", "is a Butane config; run butane on it first")
-        }
-        _ => ("kind", "is required in a Kubernetes manifest"),
-    };
-    found.error(document.error(UNREADABLE, field, message));
+    if origin == Origin::Named || is_ours {
+        let message = "is required in a Kubernetes manifest";
+        found.error(document.error(UNREADABLE, "kind", message));
+    }
 }
 
 fn invalid(document: &Document, field: &str, message: &str) -> Error {

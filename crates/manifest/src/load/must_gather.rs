@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 
 use millwright_api::kinds::{Kind, Topic};
 use millwright_api::lease;
+use millwright_api::node_config::NodeConfig;
 use millwright_generate::{Inputs, PULL_SECRET};
 
-use super::kustomization::has_kustomization_name;
+use super::kustomization::has_name;
 
 const MACHINE_API: &str = "openshift-machine-api";
 const MACHINE_CONFIG: &str = "openshift-machine-config-operator";
@@ -80,7 +81,9 @@ fn within(path: &str) -> Option<Contents> {
     let kind = Kind::inspected().find(|kind| (kind.group(), kind.plural()) == (group, plural))?;
     let is_needed = match kind {
         Kind::Pod => return has_manifest_name(path).then(|| Contents::Pods(namespace.into())),
-        Kind::ConfigMap => Inputs::NAMESPACES.contains(&namespace),
+        Kind::ConfigMap => {
+            Inputs::NAMESPACES.contains(&namespace) || namespace == NodeConfig::NAMESPACE
+        }
         Kind::Secret if namespace == PULL_SECRET.namespace => true,
         Kind::Lease => namespace == lease::NAMESPACE,
         _ => kind.topic() != Some(Topic::Bulk) || namespace == MACHINE_API,
@@ -92,7 +95,7 @@ fn within(path: &str) -> Option<Contents> {
 pub fn has_manifest_name(name: &str) -> bool {
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
     let is_known = |known: &&str| extension.eq_ignore_ascii_case(known);
-    ["yaml", "yml", "json"].iter().any(is_known) || has_kustomization_name(name)
+    ["yaml", "yml", "json", "bu", "butane"].iter().any(is_known) || has_name(name)
 }
 
 #[cfg(test)]

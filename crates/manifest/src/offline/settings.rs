@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use kube::ResourceExt;
 use millwright_api::MachineConfigPool;
 use millwright_api::kinds::{Kind, Topic};
+use millwright_api::node_config::NodeConfig;
 use millwright_generate::{Generated, Inputs, Location, PULL_SECRET, Problem, Setting, Source};
 use millwright_yaml::{Document, Error};
 use serde_json::json;
@@ -27,6 +28,7 @@ impl Settings {
         let is_setting = |document: &&Document| match document.registered_kind() {
             Some(Kind::Secret | Kind::ConfigMap) => {
                 document.namespace().is_empty()
+                    || document.namespace() == NodeConfig::NAMESPACE
                     || Inputs::NAMESPACES.contains(&document.namespace())
             }
             kind => kind.and_then(Kind::topic) == Some(Topic::Setting),
@@ -105,7 +107,9 @@ impl Settings {
         for problem in &generated.problems {
             match problem.error.code {
                 // What the object lacks may be in the cluster, though it is not among these files.
-                Problem::NO_BASE | Problem::NO_POOL => found.warn(self.locate(problem)),
+                Problem::NO_BASE | Problem::NO_POOL | Problem::NO_SECRET => {
+                    found.warn(self.locate(problem))
+                }
                 _ => found.error(self.locate(problem)),
             }
         }

@@ -7,7 +7,7 @@ use millwright_api::{MachineConfig, keys};
 use millwright_generate::{Dependencies, Problem, is_generated};
 use millwright_yaml::Document;
 
-use super::configs;
+use super::configs::{self, Config};
 use super::pools::Pools;
 use super::settings::Settings;
 use crate::Diagnostics;
@@ -49,7 +49,12 @@ pub fn regenerate(documents: &[Document], earlier: &Regenerated) -> Regenerated 
         .iter()
         .chain(written)
         .for_each(|config| inputs.note_stored(config));
-    // It keeps the files of an earlier release for as long as those are stored.
+    // It keeps the files of an earlier release, and the versions of Secrets, as they are stored.
+    let is_of_node_config =
+        |config: &&Config| config.object.annotations().contains_key(keys::SECRETS);
+    own.iter()
+        .filter(is_of_node_config)
+        .for_each(|config| inputs.note_stored(&config.object));
     let own = own.into_iter().map(|config| config.object);
     inputs.stored_specs = own.map(|config| (config.name_any(), config.spec)).collect();
     if let (Some(stored), Some(fields)) = (&mut inputs.controller_config, &earlier.derived_from) {

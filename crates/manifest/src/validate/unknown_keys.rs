@@ -44,7 +44,7 @@ pub(crate) fn warning(document: &Document, warning: Error) -> Diagnostic {
     let remedy = match warning.field.rsplit('.').next() {
         _ if warning.code != "unknown-key" => return warning,
         Some("inline" | "local") => {
-            "this is Butane's key; run butane first, or give a data URL as `source`".into()
+            "this is Butane's key; write a Butane config or a NodeConfig, or give a data URL as `source`".into()
         }
         Some("filesystem" | "networkd") => "remove it: only Ignition spec 2 has this key".into(),
         _ => match document

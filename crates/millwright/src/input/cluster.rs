@@ -6,6 +6,7 @@ use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client};
 use millwright_api::kinds::{Kind, Topic};
 use millwright_api::lease;
+use millwright_api::node_config::NodeConfig;
 use millwright_controllers::pool::PoolRecords;
 use millwright_generate::{Inputs, PULL_SECRET};
 use millwright_inspect::State;
@@ -73,6 +74,19 @@ fn follow_ups(state: &State, topics: &[Topic]) -> Vec<Query> {
             });
         }
     }
+    // A plan may bring the first NodeConfig. Who may not read these learns less, and is told so.
+    let namespace = Some(NodeConfig::NAMESPACE);
+    if state.has(Kind::NodeConfig) || topics.contains(&Topic::Drain) {
+        let is_optional = !state.has(Kind::NodeConfig);
+        queries.push(Query {
+            is_optional,
+            ..Query::of(Kind::ConfigMap, namespace)
+        });
+        queries.extend(topics.contains(&Topic::PullSecret).then(|| Query {
+            is_optional: true,
+            ..Query::of(Kind::Secret, namespace)
+        }));
+    }
     if state.lacks_a_pool() {
         queries.push(Query {
             fields: format!("metadata.name={}", PoolRecords::NAME),
@@ -121,9 +135,10 @@ async fn fetch(client: &Client, queries: Vec<Query>, state: &mut State) -> anyho
     for (query, answer) in answers.context("cannot read the cluster")? {
         match answer {
             Ok(objects) => {
+                let is_all = query.kind == Kind::Secret && query.fields.is_empty();
                 state
                     .secrets_listed
-                    .extend(query.namespace.filter(|_| query.names_only));
+                    .extend(query.namespace.filter(|_| is_all));
                 state.add_all(objects);
             }
             Err(error) if query.is_optional && error.code() == Some(403) => {}

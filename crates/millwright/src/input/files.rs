@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use flate2::bufread::DeflateDecoder;
 use millwright_manifest::Diagnostics;
-use millwright_manifest::load::Origin;
 use millwright_manifest::load::must_gather::{Contents, MustGathers, has_manifest_name};
+use millwright_manifest::load::{Origin, kustomization};
 use millwright_yaml::{Error, UNREADABLE};
 use walkdir::WalkDir;
 
-use super::archive;
+use super::{archive, kustomize};
 
 /// A file that has been found, and is opened only if it is needed.
 pub(super) struct File {
@@ -27,13 +27,16 @@ pub(super) enum Source {
     Path(PathBuf),
     /// An archive's entry, compressed again so that thousands take little memory.
     Deflated(Vec<u8>),
+    /// What kustomize has printed.
+    Built(Vec<u8>),
 }
 
 pub(super) fn find(paths: &[PathBuf], found: &mut Diagnostics) -> Vec<File> {
     let mut files = Vec::new();
     for path in paths {
         if path != Path::new("-") && path.is_dir() {
-            let (paths, mut roots) = (files_in(path, found), MustGathers::default());
+            let (mut paths, mut roots) = (files_in(path, found), MustGathers::default());
+            files.extend(kustomize::take_and_build(&mut paths, found));
             for path in &paths {
                 roots.observe(&path.to_string_lossy());
             }
@@ -42,6 +45,8 @@ pub(super) fn find(paths: &[PathBuf], found: &mut Diagnostics) -> Vec<File> {
                 let contents = roots.contents(&name)?;
                 Some(File::found(name, contents, Source::Path(path)))
             }));
+        } else if path.is_file() && kustomization::has_name(&path.to_string_lossy()) {
+            files.extend(kustomize::take_and_build(&mut vec![path.clone()], found));
         } else if archive::has_archive_name(path) {
             match archive::read(path, found) {
                 Ok(entries) => files.extend(entries),
@@ -80,6 +85,7 @@ impl File {
             Source::Stdin => Box::new(io::stdin()),
             Source::Path(path) => Box::new(std::fs::File::open(path)?),
             Source::Deflated(bytes) => Box::new(DeflateDecoder::new(&bytes[..])),
+            Source::Built(bytes) => Box::new(&bytes[..]),
         })
     }
 

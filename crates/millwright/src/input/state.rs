@@ -1,18 +1,17 @@
 //! Reads a cluster's state from wherever it is: files, a must-gather or the cluster itself.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use millwright_api::kinds::{Kind, Topic};
 use millwright_api::text::printable;
 use millwright_inspect::State;
+use millwright_manifest::load::Loader;
 use millwright_manifest::load::must_gather::Contents;
-use millwright_manifest::load::{KUSTOMIZATION, Loader};
 use millwright_runtime::client::Connection;
 
-use super::cluster;
 use super::files::{self, File};
+use super::{Butane, cluster};
 
 /// Reads `paths` or, if there are none, the kinds in the cluster that bear on `topics`.
 pub(crate) async fn read_state(
@@ -20,23 +19,43 @@ pub(crate) async fn read_state(
     connection: &Connection,
     topics: &[Topic],
 ) -> anyhow::Result<State> {
+    read_state_with(paths, &Butane::default(), connection, topics).await
+}
+
+/// The same, for paths that may hold Butane configs.
+pub(crate) async fn read_state_with(
+    paths: &[PathBuf],
+    butane: &Butane,
+    connection: &Connection,
+    topics: &[Topic],
+) -> anyhow::Result<State> {
     let mut state = match paths {
         [] => cluster::read(&connection.connect().await?, topics).await?,
-        _ => from_files(paths, topics)?,
+        _ => from_files(paths, butane, topics)?,
     };
     state.note_undecodable();
     Ok(state)
 }
 
-fn from_files(paths: &[PathBuf], topics: &[Topic]) -> anyhow::Result<State> {
-    let (mut state, mut loader) = (State::default(), Loader::default());
+fn from_files(paths: &[PathBuf], butane: &Butane, topics: &[Topic]) -> anyhow::Result<State> {
+    let (mut state, sources) = (State::default(), butane.sources());
+    let mut loader = Loader::new(Box::new(sources.clone()), false);
     let mut files = files::find(paths, loader.diagnostics());
     let is_must_gather = files
         .iter()
         .any(|file| file.name.contains("cluster-scoped-resources/"));
-    for file in files.extract_if(.., |file| file.contents == Contents::Manifests) {
-        load(&file, &mut loader, &mut state);
+    // A Butane config wins over its own output, and says which files are only its contents.
+    let manifests = files.extract_if(.., |file| file.contents == Contents::Manifests);
+    let is_source = |file: &File| file.name.ends_with(".bu") || file.name.ends_with(".butane");
+    let (written, plain): (Vec<_>, Vec<_>) = manifests.partition(is_source);
+    let mut translated = State::default();
+    for file in written {
+        load(&file, &mut loader, &mut translated);
     }
+    for file in plain.iter().filter(|file| !sources.has_embedded(file)) {
+        load(file, &mut loader, &mut state);
+    }
+    state.add_all(translated);
     let guarded = state.guarded_namespaces();
     let mut gathered_at = None;
     for file in files {
@@ -88,10 +107,8 @@ fn from_files(paths: &[PathBuf], topics: &[Topic]) -> anyhow::Result<State> {
         return super::finish(&found, None);
     }
     for problem in found {
-        if problem.code == KUSTOMIZATION {
-            let _ = writeln!(std::io::stderr(), "warning: {problem}");
         // A kind that is newer than we are has been read, and bears on nothing.
-        } else if problem.is_error() || problem.field.is_empty() {
+        if problem.is_error() || problem.field.is_empty() {
             let line = problem.line.map(|line| format!("line {line}: "));
             let why = line.unwrap_or_default() + &problem.headline();
             state.not_checked.insert(problem.file, why);

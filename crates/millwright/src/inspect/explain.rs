@@ -32,12 +32,20 @@ pub(crate) struct Args {
     /// The format to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
+    #[command(flatten)]
+    butane: crate::input::Butane,
 }
 
 pub(super) async fn run(mut args: Args) -> anyhow::Result<()> {
     args.origin.from.append(&mut args.paths);
     let is_live = args.origin.from.is_empty();
-    let mut state = args.origin.read(&[Topic::Rollout, Topic::Config]).await?;
+    let mut state = args
+        .origin
+        .read(
+            &args.butane.for_pool(Some(&args.pool)),
+            &[Topic::Rollout, Topic::Config],
+        )
+        .await?;
     input::require_pools(&state)?;
     if !is_live {
         state.add_pool(&args.pool);

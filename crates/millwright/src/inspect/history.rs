@@ -241,7 +241,7 @@ async fn configs(pool: &MachineConfigPool, client: &Client) -> anyhow::Result<Ve
         config,
         since: None,
         nodes,
-        note: "not one of these targets",
+        note: "earlier, or went ahead of a target",
     }));
     Ok(rows)
 }

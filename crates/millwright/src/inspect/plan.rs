@@ -47,6 +47,8 @@ pub(crate) struct Args {
     /// Files or folders of manifests to apply, or - for standard input
     #[arg(value_name = "PATH", required_unless_present = "delete")]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    butane: crate::input::Butane,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -83,14 +85,18 @@ fn object(text: &str) -> Result<(Kind, String), ObjectError> {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<()> {
-    let manifests = input::load(&args.paths);
+    let manifests = input::load(&args.paths, &args.butane);
     let (documents, validated) = (&manifests.documents, validate(&manifests));
     let may_be_empty = !args.delete.is_empty() || args.prune == Some(true);
     let mut shown = validated.diagnostics;
     shown.retain(|problem| match problem.code {
         EMPTY => !may_be_empty,
         // These say only that the manifests are not the whole cluster.
-        "unknown-role" | "no-match" | Problem::NO_POOL => problem.is_error(),
+        "unknown-role"
+        | "no-match"
+        | Problem::NO_POOL
+        | Problem::NO_SECRET
+        | Problem::NO_CONFIG_MAP => problem.is_error(),
         _ => true,
     });
     let mut failed = print_all(shown.iter());
@@ -103,13 +109,16 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     let is_live = args.origin.from.is_empty();
     let mut before = args
         .origin
-        .read(&[
-            Topic::Rollout,
-            Topic::Config,
-            Topic::Setting,
-            Topic::PullSecret,
-            Topic::Drain,
-        ])
+        .read(
+            &args.butane,
+            &[
+                Topic::Rollout,
+                Topic::Config,
+                Topic::Setting,
+                Topic::PullSecret,
+                Topic::Drain,
+            ],
+        )
         .await?;
     input::require_pools(&before)?;
     let mut after = before.clone();
@@ -148,7 +157,17 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         let mut known = old.diagnostics.iter().chain(&shown);
         !known.any(|other| (&problem.field, &problem.message) == (&other.field, &other.message))
     };
-    failed |= print_all(new.diagnostics.iter().filter(is_new));
+    let mut found = Vec::from_iter(new.diagnostics.iter().filter(is_new).cloned());
+    for absent in found
+        .iter_mut()
+        .filter(|problem| problem.code == Problem::NO_SECRET)
+    {
+        match after.knows_node_secrets() {
+            true => absent.severity = Severity::Error,
+            false => absent.message += ", or it could not be read",
+        }
+    }
+    failed |= print_all(found.iter());
     let has_errors = failed;
 
     let public;

@@ -13,7 +13,7 @@ use super::page::{BLUE, BOLD, PLAIN, Page, counted};
 
 pub(super) const EXAMPLES: &str = "Examples:
   millwright validate manifests/
-  kustomize build . | millwright validate --strict -";
+  millwright validate --strict overlays/production chrony.bu";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -29,6 +29,8 @@ pub(crate) struct Args {
     /// Files, folders or archives of manifests, or - for standard input
     #[arg(value_name = "PATH", required_unless_present = "list_lints")]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    butane: crate::input::Butane,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -43,7 +45,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     if args.list_lints {
         return list_lints();
     }
-    let manifests = crate::input::load(&args.paths);
+    let manifests = crate::input::load(&args.paths, &args.butane);
     let found = &validate(&manifests).diagnostics;
     let errors = found.iter().filter(|problem| problem.is_error()).count();
     let warnings = found.len() - errors;

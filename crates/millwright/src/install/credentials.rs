@@ -1,5 +1,7 @@
 //! Keys, certificates and tokens. They go to the cluster and nowhere else.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
@@ -11,7 +13,8 @@ use millwright_api::keys::NAMESPACE;
 use millwright_api::kinds::Kind;
 use millwright_generate::Tokens;
 use millwright_install::certificates::{
-    Authority, CA_SECRET, SERVER_SECRET, WEBHOOK_SECRET, copy, entry, root_ca,
+    Authority, CA_SECRET, SERVER_SECRET, WEBHOOK_SECRET, copy, entry, is_left_to_controller,
+    left_to_controller, placeholders, root_ca, webhook_name,
 };
 use millwright_install::object::{identify, is_ours, ours};
 use millwright_install::{Options, WEBHOOK_PORT};
@@ -27,7 +30,6 @@ const WEBHOOK: &str = "millwright-webhook";
 
 pub(super) struct Credentials {
     pub(super) objects: Vec<Value>,
-    pub(super) webhook_ca: String,
     pub(super) notes: Vec<String>,
 }
 
@@ -41,20 +43,32 @@ pub(super) async fn keep(
     preflight: &Preflight,
 ) -> anyhow::Result<Credentials> {
     let now = Timestamp::now();
-    let ca = Authority::keep(cluster.get(&secret(CA_SECRET)).await?.as_ref(), now)
+    let stored = cluster.get(&secret(CA_SECRET)).await?;
+    if stored.as_ref().is_some_and(is_left_to_controller) {
+        let objects = without_keys(options, &preflight.server_names);
+        return Ok(Credentials {
+            objects,
+            notes: Vec::new(),
+        });
+    }
+    let ca = Authority::keep(stored.as_ref(), now)
         .with_context(|| format!("cannot use {}", secret(CA_SECRET)))?;
     let serving = async |name, names| {
         let stored = cluster.get(&secret(name)).await?;
         anyhow::Ok(ca.serving(name, names, stored.as_ref(), now)?)
     };
-    let names = [format!("{WEBHOOK}.{NAMESPACE}.svc")].into();
+    let names = [webhook_name()].into();
     let webhook = serving(WEBHOOK_SECRET, &names).await?;
+    let webhook_ca = entry(&webhook, "ca.crt");
     let mut credentials = Credentials {
-        webhook_ca: entry(&webhook, "ca.crt"),
-        objects: vec![ca.secret.clone(), webhook],
+        objects: [
+            vec![ca.secret.clone(), webhook],
+            webhooks(Some(&webhook_ca)),
+        ]
+        .concat(),
         notes: Vec::new(),
     };
-    if credentials.webhook_ca.trim().is_empty() {
+    if webhook_ca.trim().is_empty() {
         credentials.notes.push(format!(
             "{} has no ca.crt, so the API server may not trust the webhook",
             secret(WEBHOOK_SECRET)
@@ -79,6 +93,14 @@ pub(super) async fn keep(
         .extend(stored.and_then(|stored| untrusted_ca_note(&stored, &server)));
     credentials.objects.extend([server, root_ca]);
     Ok(credentials)
+}
+
+/// The same objects, empty, for the controller to fill in.
+pub(super) fn without_keys(options: &Options, server_names: &BTreeSet<String>) -> Vec<Value> {
+    let webhooks = webhooks(None).into_iter();
+    let webhooks = webhooks.map(|object| left_to_controller(object, &BTreeSet::new()));
+    let secrets = placeholders(Some(server_names).filter(|_| !options.no_config_server));
+    secrets.into_iter().chain(webhooks).collect()
 }
 
 /// It has the CA of the server's Secret, which is not ours if the administrator brought that.
@@ -131,7 +153,7 @@ pub(super) async fn create_tokens(cluster: &Objects) -> anyhow::Result<bool> {
 }
 
 /// What has the API server call the webhook.
-pub(super) fn webhooks(ca: Option<&str>) -> Vec<Value> {
+fn webhooks(ca: Option<&str>) -> Vec<Value> {
     let (validating, mutating) = millwright_server::webhook::configurations(&WebhookClientConfig {
         service: Some(ServiceReference {
             namespace: NAMESPACE.into(),

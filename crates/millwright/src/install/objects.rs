@@ -121,12 +121,16 @@ impl Objects {
 
     /// The objects of a kind that have our mark, in all namespaces.
     pub(super) async fn ours(&self, kind: Kind) -> anyhow::Result<Vec<ObjectRef>> {
-        let found = list(self.api(kind, None), object::SELECTOR, kind.plural()).await?;
         let id = |object: DynamicObject| {
             let name = object.metadata.name.unwrap_or_default();
             ObjectRef::named(kind, object.metadata.namespace.as_deref(), &name)
         };
-        Ok(found.into_iter().map(id).collect())
+        let mut found = std::collections::BTreeSet::new();
+        for selector in object::SELECTORS {
+            let listed = list(self.api(kind, None), selector, kind.plural()).await?;
+            found.extend(listed.into_iter().map(id));
+        }
+        Ok(Vec::from_iter(found))
     }
 
     pub(super) async fn nodes(&self) -> anyhow::Result<Vec<Node>> {

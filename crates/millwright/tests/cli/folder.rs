@@ -1,5 +1,6 @@
 //! Runs the binary in a temporary folder, where it finds no cluster.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -40,10 +41,15 @@ impl Folder {
 
     /// Runs with the file `stdin`, if there is one, on standard input.
     pub(crate) fn run(&self, words: &str) -> Run {
+        self.run_with_path(words, std::env::var_os("PATH").unwrap())
+    }
+
+    pub(crate) fn run_with_path(&self, words: &str, path: impl AsRef<OsStr>) -> Run {
         let input = fs::File::open(self.path("stdin"));
         let output = Command::new(env!("CARGO_BIN_EXE_millwright"))
             .current_dir(&self.0)
             .args(words.split(' '))
+            .env("PATH", path)
             .env("KUBECONFIG", "no-kubeconfig")
             .stdin(input.map_or(Stdio::null(), Stdio::from))
             .output()

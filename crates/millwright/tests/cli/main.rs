@@ -4,8 +4,15 @@
 mod agent_service;
 mod apply;
 mod bootstrap;
+mod butane;
+mod deploy;
+mod export;
 mod folder;
+mod generated;
 mod inspect;
+mod kustomize;
+mod manual;
+mod node_config;
 mod peers;
 mod programs;
 mod registries;

@@ -139,8 +139,8 @@ fn errors_give_file_line_and_field_and_print_no_config() {
             "b:1: kind: is required in a Kubernetes manifest",
         ),
         (
-            "variant: openshift\n".into(),
-            "b:1: is a Butane config; run butane on it first",
+            "variant: flatcar\nversion: 1.0.0\n".into(),
+            "b:1: variant: must be openshift or fcos",
         ),
     ] {
         let run = render("--pool worker a b", &[("a", &good), ("b", &text)]);

@@ -1,5 +1,6 @@
 //! millwright on a cluster that began without it: from its image, as pods, under their own roles.
 
+mod gitops;
 mod guards;
 mod kubeadm;
 mod objects;

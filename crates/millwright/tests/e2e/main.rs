@@ -4,6 +4,7 @@
 // What the tests share.
 mod audit;
 mod cluster;
+mod node_config;
 mod objects;
 mod program;
 mod rbac;
@@ -20,6 +21,7 @@ mod inspect;
 mod kubelet;
 mod local;
 mod machines;
+mod manual;
 mod model;
 mod monitoring;
 mod proxy;

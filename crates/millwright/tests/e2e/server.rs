@@ -128,7 +128,7 @@ async fn each_client_gets_the_spec_that_it_asks_for_and_the_api_server_is_not_as
         (None, "2.2.0"),
         (Some("3.0.0"), "3.0.0"),
         (Some("3.3.0"), "3.3.0"),
-        (Some("3.7.0"), "3.5.0"),
+        (Some("3.7.0"), "3.6.0"),
     ] {
         let (status, body) = ask(&cluster, Method::GET, "/config/worker", asked).await;
         let config: Value = serde_json::from_str(&body).unwrap();

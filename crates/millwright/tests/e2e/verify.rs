@@ -24,7 +24,7 @@ impl TestCluster {
     }
 
     /// The differences that `verify` finds, each as `NODE CODE DETAIL`.
-    async fn differences(&self, flags: &str) -> Vec<String> {
+    pub(crate) async fn differences(&self, flags: &str) -> Vec<String> {
         let (is_fine, text) = self.output(&format!("verify -o json{flags}")).await;
         let report: Value = serde_json::from_str(&text).expect(&text);
         let mut found = Vec::new();
@@ -42,7 +42,7 @@ impl TestCluster {
     }
 
     /// Applies a change, and waits until every worker has it.
-    async fn roll_out(&self, config: &Value, flags: &str) {
+    pub(crate) async fn roll_out(&self, config: &Value, flags: &str) {
         let before = self.target().await;
         self.try_apply(config, flags).await.unwrap();
         self.rolled_out_from(&before).await;

@@ -51,7 +51,8 @@ fn served(version: (u32, u32)) -> Option<Version> {
         (3, 2) => Some(Version::V3_2),
         (3, 3) => Some(Version::V3_3),
         (3, 4) => Some(Version::V3_4),
-        (3, 5..) => Some(Version::V3_5),
+        (3, 5) => Some(Version::V3_5),
+        (3, 6..) => Some(Version::V3_6),
         _ => None,
     }
 }
@@ -73,7 +74,7 @@ mod tests {
             ),
             ("IGN;version=3.3.0, */*;q=0.1", Some(Version::V3_3)),
             ("IGN;Version=\"3.1.0\"", Some(Version::V3_1)),
-            ("IGN;version=3.9.0", Some(Version::V3_5)),
+            ("IGN;version=3.9.0", Some(Version::V3_6)),
             (
                 "IGN;version=3.1.0;q=0.5, IGN;version=3.2.0;q=0.9",
                 Some(Version::V3_2),

@@ -13,6 +13,7 @@ use millwright_api::{MachineConfig, keys};
 use millwright_controllers::Config;
 use millwright_ignition::{File, Issues, Version};
 use millwright_reconcile::Cached;
+use millwright_render::deferred::Deferred;
 use serde_json::{Value, json};
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubeconfig";
@@ -92,6 +93,12 @@ fn build(
     let parsed = millwright_ignition::parse(rendered.spec.config.as_ref().unwrap_or(&empty));
     let mut config = parsed?.config;
     overwrite_as_the_agent_does(&mut config);
+    // The agent writes these once the machine has joined.
+    let deferred = Deferred::of(rendered);
+    config
+        .storage
+        .files
+        .retain(|file| !deferred.contains_key(&file.path));
 
     let mut os_only = rendered.clone();
     os_only.spec.config = Some(empty);

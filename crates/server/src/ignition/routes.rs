@@ -76,7 +76,7 @@ enum RequestError {
     WrongToken,
     #[error("the server has no token; `millwright token rotate` makes one")]
     ServerHasNoToken,
-    #[error("Accept names no Ignition spec from 2.2 to 3.5")]
+    #[error("Accept names no Ignition spec from 2.2 to 3.6")]
     UnknownSpec,
     #[error("there is no bootstrap token to hand out; the server's log says why")]
     NoBootstrapToken,

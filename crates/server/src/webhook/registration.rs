@@ -7,6 +7,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 use kube::Resource;
 use kube::core::ObjectMeta;
 use millwright_api::machine::{Machine, MachineHealthCheck, MachineSet};
+use millwright_api::node_config::NodeConfig;
 use millwright_api::rollout_policy::RolloutPolicy;
 use millwright_api::{
     ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool, keys,
@@ -33,6 +34,7 @@ pub fn configurations(
             rule::<MachineConfig>(&writes),
             rule::<MachineConfigPool>(&writes),
             rule::<RolloutPolicy>(&writes),
+            rule::<NodeConfig>(&writes),
             rule::<KubeletConfig>(&writes),
             rule::<ContainerRuntimeConfig>(&writes),
             rule::<Machine>(&writes),

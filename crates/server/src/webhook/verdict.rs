@@ -6,6 +6,7 @@ use millwright_api::kinds::Kind;
 use millwright_api::machine::MachineSet;
 use millwright_api::text::printable;
 use millwright_api::{MachineConfigPool, keys};
+use millwright_generate::Problem;
 use millwright_manifest::lints::NEEDS_SERVER_SIDE_APPLY;
 use millwright_manifest::validate::validate;
 use millwright_manifest::{Diagnostic, Severity};
@@ -61,8 +62,13 @@ pub(super) fn of(
     }
     let find = |object| {
         let mut found = validate(&[neighbours, &[as_written(object)]].concat().into()).diagnostics;
-        // It has come this far, however it was applied.
-        found.retain(|problem| problem.file == SUBJECT && problem.code != NEEDS_SERVER_SIDE_APPLY);
+        // It has come this far, however it was applied. The webhook reads no Secret or ConfigMap.
+        let unknown = [
+            NEEDS_SERVER_SIDE_APPLY,
+            Problem::NO_SECRET,
+            Problem::NO_CONFIG_MAP,
+        ];
+        found.retain(|problem| problem.file == SUBJECT && !unknown.contains(&problem.code));
         found
     };
     let mut found = find(object);

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use millwright_api::{keys, rendered_for};
+use millwright_controllers::pool::REASONS;
 use millwright_render::Effect;
 use serde_json::Value;
 
@@ -141,6 +142,15 @@ impl World {
     pub(super) fn audit_pool_target(&mut self, actor: Actor, transition: &Transition) {
         let pool = &transition.after;
         let target = text(&pool.json["spec"]["configuration"]["name"]);
+        for condition in items(&pool.json["status"]["conditions"]) {
+            let reason = text(&condition["reason"]);
+            if REASONS.iter().all(|[known, ..]| *known != reason) {
+                self.violate(
+                    Invariant::NoSilentWait,
+                    format!("the manual lacks the reason {reason}"),
+                );
+            }
+        }
         let is_own = |config: &&String| rendered_for(config) == Some(pool.name());
         if transition.is_gone {
             let failed = self.audit.targets.failed.clone();

@@ -48,7 +48,7 @@ fn a_held_node_takes_no_slot_is_counted_apart_and_catches_up() {
     );
     assert_eq!(
         excluded.message,
-        "2 of 3 nodes get no update: node n0 is held since 2030-01-01T00:00:10Z (under study\\u{1b}[2J); node n1 is held since 2030-01-01T00:00:10Z"
+        "2 of 3 nodes get no update: node n0 is held since 2030-01-01T00:00:10Z (under study\\u{1b}[2J); node n1 is held since 2030-01-01T00:00:10Z and is not Ready"
     );
 
     // An undo goes back by one change, and not as far as the held nodes are behind.
@@ -208,6 +208,17 @@ fn an_urgent_config_that_fails_reaches_one_node_whatever_keys_follow() {
         (world.reboots(), world.having("new").len()),
         (vec![2, 0, 0], 3)
     );
+
+    // The target has the same config in it, so nothing lets that out.
+    world.annotate("n0", keys::MAINTENANCE, Some("true"));
+    world.run_for(60);
+    world.annotate("n0", keys::MAINTENANCE, None);
+    world.set_policy(json!({}));
+    world.run_for(900);
+    assert!(world.reboots() == [2, 0, 0] && world.nodes["n0"].in_service());
+    world.edit(Edit::Config("b", Change::Urgent("mended")));
+    world.run_for(900);
+    assert_eq!(world.having("mended").len(), 3);
 }
 
 #[test]
@@ -220,7 +231,7 @@ fn a_node_that_its_config_broke_in_maintenance_goes_back_afterwards() {
     assert_eq!(world.reboots(), [1]);
     world.annotate("n0", keys::MAINTENANCE, None);
     world.run_for(900);
-    assert!(world.nodes["n0"].rolled_back() && world.nodes["n0"].in_service());
+    assert!(world.having("late-kubelet").is_empty() && world.nodes["n0"].in_service());
 }
 
 #[test]
@@ -237,5 +248,19 @@ fn a_key_reaches_a_node_whose_update_a_cordon_has_left_without_a_slot() {
     assert_eq!(
         (world.having("new").len(), world.reboots()),
         (2, vec![0, 0])
+    );
+}
+
+#[test]
+fn an_urgent_config_that_has_no_slot_says_so() {
+    let mut world = World::with_workers(2);
+    world.close_window(json!({}));
+    world.annotate("n0", keys::MAINTENANCE, Some("true"));
+    world.edit(Edit::Config("b", Change::Urgent("fix")));
+    world.run_for(60);
+    let message = &world.condition("Updating").message;
+    assert!(
+        message.contains("an urgent config waits for a slot") && message.contains("node n0"),
+        "{message}"
     );
 }

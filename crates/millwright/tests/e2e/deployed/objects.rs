@@ -55,7 +55,12 @@ async fn a_second_run_keeps_the_choices_and_changes_nothing() {
         .millwright("install --dry-run --provider aws")
         .await
         .unwrap();
-    assert!(!printed.contains("kind: Secret"));
+    let documents = millwright_yaml::parse("", &printed).unwrap();
+    let (secrets, others): (Vec<_>, Vec<_>) =
+        (documents.iter().map(|document| document.value().clone()))
+            .partition(|object| object["kind"] == "Secret");
+    assert!(secrets.iter().all(|secret| secret["data"].is_null()));
+    let printed = crate::objects::list(&others).to_string();
     let check = [
         "apply",
         "--server-side",
