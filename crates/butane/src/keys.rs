@@ -3,7 +3,7 @@
 /// The keys whose values are numbers or booleans. Any other value is text, however it is written.
 const TYPED: &str = "dir_mode discard enabled file_mode fips gid hard http_response_headers \
     http_total id mask mode needs_network no_create_home no_log_init no_user_group number overwrite \
-    resize should_exist size_mib spares start_mib system threshold tpm2 uid wipe_filesystem \
+    resize rootful should_exist size_mib spares start_mib system threshold tpm2 uid wipe_filesystem \
     wipe_partition_entry wipe_table wipe_volume with_mount_unit";
 
 pub(crate) fn is_typed(key: &str) -> bool {

@@ -7,6 +7,7 @@ mod disks;
 mod export;
 mod keys;
 mod local;
+mod quadlets;
 mod spec;
 mod translate;
 mod trees;

@@ -108,7 +108,12 @@ impl Translator<'_> {
 
     /// Reads the units, drop-ins and SSH keys that lie in files.
     pub(crate) fn texts(&mut self, config: &mut Value) {
-        for path in ["systemd.units[]", "systemd.units[].dropins[]"] {
+        for path in [
+            "systemd.units[]",
+            "systemd.units[].dropins[]",
+            "systemd.quadlets[]",
+            "systemd.quadlets[].dropins[]",
+        ] {
             for (at, unit) in each(config, path) {
                 let local = self.take(unit, &at, "contentsLocal", 5);
                 let at = format!("{at}.contents_local");

@@ -20,7 +20,10 @@ impl Spec {
         };
         let spec = |fcos, openshift| Ok(Self { fcos, openshift });
         let refuse = |field, message| Err(source.error("invalid-value", field, message));
+        let version = source.text("/version");
         match (source.text("/variant"), minor("1."), minor("4.")) {
+            ("fcos", ..) if version == "1.8.0-experimental" => spec(8, None),
+            ("openshift", ..) if version == "4.23.0-experimental" => spec(8, Some(23)),
             ("fcos", Some(minor @ ..=7), _) => spec(minor, None),
             ("fcos", ..) => refuse("version", "must be one of 1.0.0 to 1.7.0"),
             ("openshift", _, minor @ Some(8..=13)) => spec(3, minor),

@@ -75,6 +75,7 @@ impl Translator<'_> {
         self.grub(&mut config);
         self.mount_units(&mut config);
         self.trees(&mut config);
+        self.quadlets(&mut config);
         if spec["fips"] == true {
             self.fips_ciphers(&mut config);
         }

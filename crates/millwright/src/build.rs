@@ -4,7 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use millwright_api::kinds::Kind;
+use millwright_manifest::load::Manifests;
 use millwright_manifest::validate::validate;
+use millwright_manifest::{Severity, lints};
 use millwright_yaml::to_yaml;
 
 use crate::input::{self, Butane};
@@ -20,7 +22,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let manifests = input::load_all(&args.paths, &args.butane);
-    input::finish(&validate(&manifests).diagnostics, Some(()))?;
+    check(&manifests)?;
     let mut objects = Vec::from_iter(manifests.documents.iter().chain(&manifests.others));
     // kubectl applies them in order, and others may need these.
     objects.sort_by_key(|object| {
@@ -33,4 +35,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         write!(out, "---\n{}", to_yaml(object.value())?)?;
     }
     Ok(())
+}
+
+/// Refuses what a cluster would. It takes what only a lint finds fault with, and so does Butane.
+pub(crate) fn check(manifests: &Manifests) -> anyhow::Result<()> {
+    let mut diagnostics = validate(manifests).diagnostics;
+    for found in diagnostics.iter_mut().filter(|found| found.is_error()) {
+        if lints::ALL.iter().any(|lint| lint.code == found.code) {
+            found.severity = Severity::Warning;
+        }
+    }
+    input::finish(&diagnostics, Some(()))
 }

@@ -12,7 +12,6 @@ use kube::api::ListParams;
 use millwright_api::text::printable;
 use millwright_api::{MachineConfig, keys};
 use millwright_butane::{ExportError, LocalFile, export};
-use millwright_manifest::validate::validate;
 use millwright_render::redact;
 use millwright_runtime::client::{Connection, request};
 use millwright_yaml::{Document, to_yaml};
@@ -41,7 +40,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         [] => written_configs(args.connection.into()).await?,
         paths => {
             let mut manifests = input::load_all(paths, &Default::default());
-            input::finish(&validate(&manifests).diagnostics, Some(()))?;
+            crate::build::check(&manifests)?;
             manifests.documents.append(&mut manifests.others);
             manifests.documents
         }

@@ -258,20 +258,23 @@ fn detach(
 
 /// Terminates an instance, and follows it to its end.
 pub(super) fn terminate(location: &Location, id: &str, reconcile: &mut Reconcile) {
-    let cloud = &reconcile.controller.cloud;
-    if let Some(&agreed) = cloud.terminated.get(id) {
+    if let Some(&agreed) = reconcile.controller.cloud.terminated.get(id) {
         reconcile.poll_closely(location, agreed);
-        if cloud
-            .lists
-            .get(location)
-            .is_none_or(|list| list.listed_at < later(agreed, TERMINATE_AGAIN))
-        {
-            return;
-        }
     }
-    reconcile.call(location, &CallKey::Terminate(id.into()), || {
-        Call::Terminate(id.into())
-    });
+    if !is_ending(location, id, reconcile) {
+        reconcile.call(location, &CallKey::Terminate(id.into()), || {
+            Call::Terminate(id.into())
+        });
+    }
+}
+
+/// Whether the cloud has agreed to end an instance, and no list since is late enough to doubt that.
+pub(super) fn is_ending(location: &Location, id: &str, reconcile: &Reconcile) -> bool {
+    let cloud = &reconcile.controller.cloud;
+    let list = cloud.lists.get(location);
+    let is_recent =
+        |agreed: &_| list.is_none_or(|list| list.listed_at < later(*agreed, TERMINATE_AGAIN));
+    cloud.terminated.get(id).is_some_and(is_recent)
 }
 
 /// Returns whether the Node is gone.

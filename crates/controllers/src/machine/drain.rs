@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::cloud_state::is_alive;
 use super::conditions::WAITING;
+use super::delete::is_ending;
 use super::missing_node;
 use super::objects::annotation;
 use super::observation::InstanceObservation;
@@ -45,7 +46,7 @@ pub(super) fn is_done(
     // Until the cloud has answered, a Node that serves shows that its instance runs.
     let is_serving = matches!(observed, InstanceObservation::Unknown)
         && node.is_some_and(|node| !gone && node.kubelet_ready() && !node.is_retiring());
-    let is_running = is_serving || is_yet_to_end(observed, reconcile);
+    let is_running = is_serving || is_yet_to_end(scope, observed, reconcile);
     if stored.is_some() && (node.is_none() || has_given_up || !is_running) {
         return true;
     }
@@ -76,15 +77,15 @@ pub(super) fn is_done(
 }
 
 /// Whether the next step after the drain would terminate the instance.
-fn is_yet_to_end(observed: &InstanceObservation, reconcile: &Reconcile) -> bool {
+fn is_yet_to_end(
+    scope: &MachineScope,
+    observed: &InstanceObservation,
+    reconcile: &Reconcile,
+) -> bool {
     match observed {
         InstanceObservation::Present(instance) => {
-            is_alive(instance)
-                && !reconcile
-                    .controller
-                    .cloud
-                    .terminated
-                    .contains_key(&instance.id)
+            let is_ending = |location| is_ending(location, &instance.id, reconcile);
+            is_alive(instance) && !scope.location.as_ref().is_some_and(is_ending)
         }
         observed => matches!(observed, InstanceObservation::NotYetVisible),
     }

@@ -75,6 +75,40 @@ systemd: {units: [{name: a.service, contents_local: a.service}]}\n";
 }
 
 #[test]
+fn a_quadlet_is_a_file_and_an_instance_of_one_is_a_link() {
+    let folder = Folder::new();
+    let quadlets = "[{name: a@.container, rootful: true, contents: x, dropins: [{name: b.conf, contents: y}]}, {name: a@1.container}]";
+    folder.write(
+        "a.bu",
+        format!("variant: fcos\nversion: 1.8.0-experimental\nsystemd: {{quadlets: {quadlets}}}"),
+    );
+    let file = |name, text| json!({"path": format!("/etc/containers/systemd/{name}"), "mode": 420, "contents": {"source": format!("data:,{text}")}});
+    assert_eq!(
+        built(&folder, "a.bu")[0]["spec"]["config"]["storage"],
+        json!({
+            "files": [file("a@.container", "x"), file("a@.container.d/b.conf", "y")],
+            "links": [{"path": "/etc/containers/systemd/users/a@1.container", "target": "a@.container"}],
+        })
+    );
+}
+
+#[test]
+fn a_key_that_sshd_would_skip_is_built_with_a_warning_and_does_not_validate() {
+    let folder = Folder::new();
+    folder.write(
+        "a.bu",
+        format!("{FCOS}passwd: {{users: [{{name: core, ssh_authorized_keys: [key1]}}]}}"),
+    );
+    let run = folder.run("build a.bu");
+    assert!(
+        run.out.contains("key1") && run.err.starts_with("warning"),
+        "{}",
+        run.err
+    );
+    assert_eq!((run.code, folder.run("validate a.bu").code), (0, 1));
+}
+
+#[test]
 fn the_sugar_for_disks_expands_under_what_is_written() {
     let folder = Folder::new();
     let body = "openshift: {fips: true}
