@@ -9,11 +9,13 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use millwright_api::MachineConfigPool;
+use millwright_api::node_config::NodeConfig;
 
 use crate::cache::Cache;
 use crate::control_plane::{self, ETCD_SOCKET, Part};
 use crate::error::At;
 use crate::folder::{Containers, Folder, Record, VERSION, uuid};
+use crate::objects::create_namespace;
 use crate::owner::Owner;
 use crate::progress::Progress;
 use crate::{
@@ -70,8 +72,6 @@ impl Cluster {
         self.wait("the supervisor to start", supervisor).await?;
         self.start_storage().await?;
         access::admit_nodes(&self.client(), &self.folder, &self.record).await?;
-        let configs = millwright_api::node_config::NodeConfig::NAMESPACE;
-        crate::objects::create_namespace(&self.client(), configs).await?;
         if self.record.has_server {
             self.create_tokens().await?;
         }
@@ -112,6 +112,7 @@ impl Cluster {
         self.install(&options.crds).await?;
         if !options.crds.is_empty() {
             access::admit_agents(&self.client()).await?;
+            create_namespace(&self.client(), NodeConfig::NAMESPACE).await?;
         }
         if options.settings && self.has_real_nodes() {
             self.create_settings().await?;

@@ -82,7 +82,7 @@ impl TestCluster {
             decoded.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
         ));
         assert!(texts.iter().any(|text| text.contains(r#""key":"token""#)));
-        for log in ["controller", "server", "audit"] {
+        for log in ["millwright-controller", "millwright-server", "audit"] {
             texts
                 .push(std::fs::read_to_string(self.dir().join(format!("logs/{log}.log"))).unwrap());
         }
