@@ -12,6 +12,7 @@ use crate::error::{Result, refuse};
 use crate::refusal::Reason;
 use crate::tools::{SHORT_TIMEOUT, Tools, output_tail};
 
+const LEFT_OUT: &str = "its output is left out, as it could quote a Secret";
 const HEALTH_COMMANDS: &str = "/etc/millwright/health.d";
 const CRIO: &str = "crio.service";
 const CONTAINERD: &str = "containerd.service";
@@ -112,6 +113,9 @@ impl Host {
 
     /// A unit's last log lines of this boot, on one line. Empty if there are none.
     pub fn last_log(&self, unit: &str) -> String {
+        if self.has_secrets() {
+            return format!("{LEFT_OUT}; see `journalctl -u {unit}` on the node");
+        }
         // Apart, or systemd's lines about a few restarts would push out the unit's own error.
         let logs = [("_SYSTEMD_UNIT", "--lines=4"), ("UNIT", "--lines=2")].map(|(field, lines)| {
             let filter = format!("{field}={unit}");
@@ -126,7 +130,7 @@ impl Host {
             let log = self
                 .systemd()
                 .and_then(|tools| tools.run(&argv, SHORT_TIMEOUT).ok());
-            output_tail(&self.without_secrets(&log.unwrap_or_default()))
+            output_tail(&log.unwrap_or_default())
         });
         let logs = logs.into_iter().filter(|log| !log.is_empty());
         logs.collect::<Vec<_>>().join(" | ")
@@ -142,17 +146,18 @@ impl Host {
         };
         let program = format!("{HEALTH_COMMANDS}/{name}");
         let mut result = tools.run(&[&program], SHORT_TIMEOUT).map(drop);
-        if let Err(crate::Error::Tool { output, .. }) = &mut result {
-            *output = self.without_secrets(output);
+        if let Err(crate::Error::Tool { output, .. }) = &mut result
+            && self.has_secrets()
+        {
+            *output = LEFT_OUT.into();
         }
         result
     }
 
-    /// A program may print what it has read from a file that came from a Secret.
-    fn without_secrets(&self, output: &str) -> String {
+    /// A program may print any part of a file that came from a Secret, in any encoding.
+    fn has_secrets(&self) -> bool {
         let configs = [self.current().ok().flatten(), self.previous().ok()];
-        let hide = |output: String, config| deferred::without_secrets(&output, config);
-        configs.iter().flatten().fold(output.into(), hide)
+        configs.iter().flatten().any(deferred::has_secrets)
     }
 }
 

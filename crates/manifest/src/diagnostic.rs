@@ -125,7 +125,8 @@ impl Diagnostics {
         self.iter().any(Diagnostic::is_error)
     }
 
-    pub(crate) fn push(&mut self, diagnostic: Diagnostic) {
+    /// Adds one of any severity.
+    pub fn push(&mut self, diagnostic: Diagnostic) {
         self.0.push(diagnostic);
         if self.0.len() > 2 * Self::MAX {
             self.0
@@ -216,12 +217,12 @@ const REMEDIES: &[(&str, &str)] = &[
     ("local-file", "give a path within the source's folder, or name another folder with --files-dir"),
     ("missing", "add the field"),
     ("needs-later-spec", "raise spec.config.ignition.version"),
-    ("no-config-map", "create it, or check this object together with it"),
+    ("no-config-map", "create it, or check this object together with it; a kustomize generator needs disableNameSuffixHash"),
     ("no-effect", "remove it, or add what it needs to take effect"),
     ("no-key", "add the key, or name one that it has"),
     ("no-match", "repeat each label in spec.template.metadata.labels"),
     ("no-pool", "label the pool, or check this object together with its MachineConfigPool"),
-    ("no-secret", "create it in the cluster before you apply this"),
+    ("no-secret", "create it in the cluster before you apply this; a kustomize generator needs disableNameSuffixHash"),
     (OVER_LIMIT, "check the input in parts; docs/rendering.md lists the limits"),
     ("reserved-path", "choose another path; for kernel settings, write a file in /etc/sysctl.d or /etc/tmpfiles.d"),
     (STALE_OUTPUT, "build it again from its source, or delete it"),

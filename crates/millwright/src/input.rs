@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use millwright_api::text::truncated;
 use millwright_manifest::load::must_gather::Contents;
-use millwright_manifest::load::{Loader, Manifests};
+use millwright_manifest::load::{Loader, Manifests, STALE_OUTPUT};
 use millwright_manifest::offline::{self, Destination, Install};
 use millwright_manifest::{Diagnostic, Severity};
 use millwright_render::Rendered;
@@ -46,6 +46,11 @@ fn load_except(
         if file.contents == Contents::Manifests && !is_left_out(file.name.as_ref()) {
             loader.load(&file.name, file.origin, file.open());
         }
+    }
+    for pair in kustomize::butane_pairs(paths, &files) {
+        let found = load(&pair, butane).diagnostics;
+        let stale = found.iter().filter(|found| found.code == STALE_OUTPUT);
+        stale.for_each(|found| loader.diagnostics().push(found.clone()));
     }
     let embedded = files.into_iter().filter(|file| sources.has_embedded(file));
     loader.forget(&embedded.map(|file| file.name).collect());

@@ -15,8 +15,6 @@ use crate::effect::{Contents, Effect, Kind};
 use crate::problem::Problems;
 
 const MARK: &[u8] = b"#filled in by millwright ";
-/// Any shorter, a word of a Secret would be hidden all over a log.
-const SHORTEST_HIDDEN: usize = 5;
 
 /// What a node is to put into a file.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -146,21 +144,11 @@ pub fn effect_on_node(config: &MachineConfig) -> Result<Effect, Problems> {
     Ok(effect)
 }
 
-/// A program's output, without any word of the Secrets in a node's copy of a config.
-pub fn without_secrets(output: &str, config: &MachineConfig) -> String {
-    let (values, mut output) = (values(config), output.to_owned());
-    for (path, file) in Deferred::of(config) {
-        let filled = values.get(&path).filter(|_| file.secret.is_some());
-        let contents = filled.map(Filled::bytes).unwrap_or_default();
-        let contents = String::from_utf8_lossy(&contents);
-        let words = contents.split(|char: char| char.is_whitespace() || "=:,;\"'".contains(char));
-        for word in contents.lines().map(str::trim).chain(words) {
-            if word.len() >= SHORTEST_HIDDEN || (word == contents.trim() && !word.is_empty()) {
-                output = output.replace(word, "[redacted]");
-            }
-        }
-    }
-    output
+/// Whether a config has a file from a Secret.
+pub fn has_secrets(config: &MachineConfig) -> bool {
+    Deferred::of(config)
+        .values()
+        .any(|file| file.secret.is_some())
 }
 
 #[cfg(test)]
@@ -171,7 +159,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_file_is_absent_until_it_is_filled_in_and_its_words_then_stay_out_of_logs() {
+    fn a_file_is_absent_until_it_is_filled_in() {
         let [name, key, version] = ["db", "conf", "1"].map(String::from);
         let secret = Some(SecretKey { name, key, version });
         let file = Deferred {
@@ -196,9 +184,6 @@ mod tests {
                         mode: 0o600
                     }
         );
-        assert_eq!(
-            without_secrets("bad pin 'swordfish'", &config),
-            "bad pin '[redacted]'"
-        );
+        assert!(has_secrets(&config));
     }
 }

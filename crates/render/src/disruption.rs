@@ -59,7 +59,7 @@ pub enum Action {
 pub fn disruption(from: &Effect, to: &Effect, policies: &DisruptionPolicies) -> Disruption {
     let mut groups: Vec<(Vec<Action>, Vec<Subject>)> = Vec::new();
     let own = on_change::actions(from, to);
-    for cause in causes(from, to) {
+    for cause in causes_to_show(from, to) {
         let actions = actions_for(&cause, [from, to], &own, policies);
         match groups.iter_mut().find(|(others, _)| *others == actions) {
             Some((_, causes)) => causes.push(cause),
@@ -105,10 +105,19 @@ pub fn describe(from: &Effect, to: &Effect, policies: &DisruptionPolicies) -> Ch
         causes: change::listed(step.causes, change::FEW_PATHS),
     });
     Change {
-        paths: change::listed(causes(from, to), change::MOST_PATHS),
+        paths: change::listed(causes_to_show(from, to), change::MOST_PATHS),
         actions: actions.collect(),
         ..Change::default()
     }
+}
+
+/// The [`causes`] that people care about. What a change needs shows in its action.
+pub fn causes_to_show(from: &Effect, to: &Effect) -> Vec<Subject> {
+    let mut causes = causes(from, to);
+    if !causes.iter().all(on_change::is_file) {
+        causes.retain(|cause| !on_change::is_file(cause));
+    }
+    causes
 }
 
 /// Every part in which two configs differ, and that a running machine can change.

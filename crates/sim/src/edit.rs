@@ -26,6 +26,8 @@ const TAMPERED: &str = "tampered";
 /// The file whose change costs only a reload.
 pub(crate) const RELOADED: &str = "/etc/containers/policy.json";
 
+pub(crate) const NODE_CONFIG_FILE: &str = "/etc/n";
+
 /// What a MachineConfig asks for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Change {
@@ -90,6 +92,8 @@ pub enum Edit {
     Join(bool),
     /// Applies a KubeletConfig with this `maxPods`.
     MaxPods(u16),
+    /// Applies a NodeConfig whose one file has this number in it.
+    NodeConfig(u8),
     /// Applies a pull secret with this text.
     PullSecret(&'static str),
     /// Applies the MachineSet with this size.
@@ -125,7 +129,7 @@ impl Edit {
             Self::Cordon(..) | Self::Infra(..) | Self::ControlPlane | Self::Join(_) => "node",
             Self::Hold(..) | Self::Maintenance(..) => "hold or maintenance",
             Self::Guard(_) | Self::Unguard => "disruption budget",
-            Self::MaxPods(_) | Self::PullSecret(_) => "cluster setting",
+            Self::MaxPods(_) | Self::NodeConfig(_) | Self::PullSecret(_) => "cluster setting",
             _ => "Machine API",
         }
     }
@@ -332,6 +336,14 @@ impl World {
                 self.upsert(
                     Kind::KubeletConfig,
                     json!({"metadata": {"name": "pods"}, "spec": spec}),
+                )?;
+            }
+            Edit::NodeConfig(number) => {
+                let file = json!({"path": NODE_CONFIG_FILE, "contents": number.to_string()});
+                let spec = json!({"pools": ["worker"], "files": [file]});
+                self.upsert(
+                    Kind::NodeConfig,
+                    json!({"metadata": {"name": "n"}, "spec": spec}),
                 )?;
             }
             Edit::PullSecret(text) => self.upsert(Kind::Secret, manifests::pull_secret(text))?,

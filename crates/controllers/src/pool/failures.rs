@@ -289,7 +289,8 @@ fn changed(
     snapshot: &Snapshot,
 ) -> Option<Vec<String>> {
     let effect = |name: &str| Effect::of(&snapshot.configs.get(name)?.whole()).ok();
-    let differing = causes(&effect(proven?)?, &effect(config)?);
+    let proven = effect(proven?)?;
+    let differing = causes(&proven, &effect(config)?);
     let [before, after] = [
         pool.status.as_ref()?.configuration.as_ref(),
         pool.spec.configuration.as_ref(),
@@ -299,8 +300,15 @@ fn changed(
         BTreeSet::from_iter(sources.filter_map(|source| source.name.clone()))
     });
     let has_a_part = |name: &&String| {
-        let parts = effect(name).map(|source| causes(&Effect::default(), &source));
-        parts.is_some_and(|parts| parts.iter().any(|part| differing.contains(part)))
+        effect(name).is_some_and(|source| {
+            // One that says what the proven config said has only been overridden.
+            let (own, new) = (
+                causes(&Effect::default(), &source),
+                causes(&proven, &source),
+            );
+            own.iter()
+                .any(|part| differing.contains(part) && new.contains(part))
+        })
     };
     let names = after
         .iter()

@@ -296,9 +296,12 @@ impl Rollout<'_, '_> {
     /// Takes back the updates that have not begun, if their window has closed or their config has
     /// failed. That holds whatever else holds the pool.
     fn call_off(&mut self, group: &Group, windows: &mut WindowCheck) {
-        let nodes = group.nodes.iter();
+        let (nodes, stored) = (group.nodes.iter(), Targets::of(self.pool));
         for node in nodes.filter(|node| can_turn(node) && !has_begun(node)) {
-            let has_failed = node.desired() == group.config && node.failed();
+            // A node that is called off forgets that it rolled back, so the pool must know first.
+            let is_news =
+                self.targets.has_failed(node.desired()) && !stored.has_failed(node.desired());
+            let has_failed = (node.desired() == group.config || is_news) && node.failed();
             let is_barred = self.is_barred(node, group, windows) && !self.is_harmless(node);
             let is_bad = self.targets.has_failed(node.desired()) && !node.failed();
             if !has_failed

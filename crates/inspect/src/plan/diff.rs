@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use millwright_render::Effect;
 use millwright_render::Subject;
 use millwright_render::deferred::Deferred;
-use millwright_render::disruption::{causes, on_change};
+use millwright_render::disruption::causes_to_show;
 use millwright_render::effect::{Contents, Entry, Kind, Os, OsField, Owner, Unit, User};
 use millwright_render::ssh_key::Key;
 use serde::Serialize;
@@ -92,11 +92,7 @@ pub fn changes(from: &Effect, to: &Effect, secrets: Secrets) -> Vec<Change> {
             change: "changed",
             diff: vec!["# only a new machine can get this".into()],
         });
-    // What a change needs shows in its action.
-    let mut causes = causes(from, to);
-    if !causes.iter().all(on_change::is_file) {
-        causes.retain(|cause| !on_change::is_file(cause));
-    }
+    let causes = causes_to_show(from, to);
     causes.into_iter().map(change).chain(first_boot).collect()
 }
 

@@ -97,7 +97,7 @@ impl File {
 }
 
 /// Hidden entries are left out: `.git`, editors' lock files, and the second copy in a mounted ConfigMap.
-fn files_in(folder: &Path, found: &mut Diagnostics) -> Vec<PathBuf> {
+pub(super) fn files_in(folder: &Path, found: &mut Diagnostics) -> Vec<PathBuf> {
     let is_visible = |path: &Path| {
         let name = path.file_name().unwrap_or_default();
         path == folder || !name.as_encoded_bytes().starts_with(b".")

@@ -12,9 +12,11 @@ use millwright_manifest::load::{KUSTOMIZATION, kustomization};
 use millwright_render::redact;
 use millwright_yaml::{self as yaml, Error};
 
-use super::files::{File, Source};
+use super::files::{File, Source, files_in};
 
 const PROGRAMS: [[&str; 2]; 2] = [["kustomize", "build"], ["kubectl", "kustomize"]];
+/// What stands for the name of a file, for the output of a build.
+const BUILT: &str = "(kustomize)";
 const LONGEST_ERROR: usize = 1000;
 
 /// Takes out all the paths that lie in a kustomization, and builds each that no other takes in.
@@ -44,7 +46,7 @@ pub(super) fn take_and_build(paths: &mut Vec<PathBuf>, found: &mut Diagnostics) 
         roots.extend(folders.first());
     }
     let built = |folder: &Path| {
-        let name = folder.join("(kustomize)").to_string_lossy().into_owned();
+        let name = folder.join(BUILT).to_string_lossy().into_owned();
         match build(folder) {
             Ok(bytes) => return Some(File::found(name, Contents::Manifests, Source::Built(bytes))),
             Err(error) => found.error(Error::in_file(KUSTOMIZATION, &name, error)),
@@ -52,6 +54,29 @@ pub(super) fn take_and_build(paths: &mut Vec<PathBuf>, found: &mut Diagnostics) 
         None
     };
     roots.into_iter().filter_map(built).collect()
+}
+
+/// The Butane configs under these paths that were not `found`, as they lie in a kustomization, each
+/// with the manifest of the same name beside it.
+pub(super) fn butane_pairs(paths: &[PathBuf], found: &[File]) -> Vec<[PathBuf; 2]> {
+    if !found.iter().any(|file| file.name.ends_with(BUILT)) {
+        return Vec::new();
+    }
+    let found = BTreeSet::from_iter(found.iter().map(|file| Path::new(&file.name)));
+    let folders = paths.iter().filter(|path| path.is_dir());
+    let all = folders.flat_map(|folder| files_in(folder, &mut Diagnostics::default()));
+    let sources = all.filter(|path| {
+        path.extension()
+            .is_some_and(|end| end == "bu" || end == "butane")
+    });
+    let with_output = |source: PathBuf| {
+        let outputs = ["yaml", "yml"].map(|end| source.with_extension(end));
+        Some([source, outputs.into_iter().find(|path| path.is_file())?])
+    };
+    sources
+        .filter(|source| !found.contains(source.as_path()))
+        .filter_map(with_output)
+        .collect()
 }
 
 fn build(folder: &Path) -> io::Result<Vec<u8>> {

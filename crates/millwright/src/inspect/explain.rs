@@ -51,6 +51,10 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<()> {
         state.add_pool(&args.pool);
         let generated = state.generate(&Default::default());
         state.regenerate(&[], &generated.configs);
+        for problem in &generated.unused {
+            let problem = printable(&problem.to_string());
+            eprintln!("warning: left out, though it may write this: {problem}");
+        }
     }
     let found = millwright_inspect::explain(&state, &args.pool, &args.subject, args.reveal.into());
     let found = found.map_err(|error| anyhow::anyhow!(printable(&error.to_string())))?;

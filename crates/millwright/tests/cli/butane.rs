@@ -82,11 +82,11 @@ fn a_quadlet_is_a_file_and_an_instance_of_one_is_a_link() {
         "a.bu",
         format!("variant: fcos\nversion: 1.8.0-experimental\nsystemd: {{quadlets: {quadlets}}}"),
     );
-    let file = |name, text| json!({"path": format!("/etc/containers/systemd/{name}"), "mode": 420, "contents": {"source": format!("data:,{text}")}});
+    let file = |name, text| json!({"path": format!("/etc/containers/systemd/{name}"), "mode": 420, "contents": {"source": format!("data:;base64,{text}")}});
     assert_eq!(
         built(&folder, "a.bu")[0]["spec"]["config"]["storage"],
         json!({
-            "files": [file("a@.container", "x"), file("a@.container.d/b.conf", "y")],
+            "files": [file("a@.container", "eA=="), file("a@.container.d/b.conf", "eQ==")],
             "links": [{"path": "/etc/containers/systemd/users/a@1.container", "target": "a@.container"}],
         })
     );

@@ -44,6 +44,14 @@ async fn a_kustomization_is_built_once_and_never_read_as_loose_files() {
     let built = folder.run_with_path("build all", &tools).out;
     assert!(built.find("kind: Namespace").unwrap() < built.find("kind: MachineConfig").unwrap());
 
+    folder.write("all/base/a.bu", "variant: fcos\nversion: 1.5.0");
+    let run = folder.run_with_path("build all", &tools);
+    assert!(
+        run.out == built && run.err.contains("a.yaml:4: metadata.name: is out of date"),
+        "{}",
+        run.err
+    );
+
     let run = folder.run_with_path("build all/site", "");
     assert!(
         run.code == 1 && run.err.contains("needs kustomize or kubectl"),

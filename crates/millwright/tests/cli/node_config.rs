@@ -77,6 +77,9 @@ fn a_mistake_is_named_by_the_field_that_was_written() {
             run.out
         );
     }
+    folder.write("a.yaml", config(&from("configMap")));
+    let run = folder.run("explain /etc/a --pool worker a.yaml");
+    assert!(run.err.contains("there is no ConfigMap s"), "{}", run.err);
     folder.write("root/.keep", "");
     for (kind, expected) in [
         ("secret", "needs a Secret"),

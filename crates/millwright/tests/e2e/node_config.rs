@@ -156,7 +156,7 @@ async fn root_a_secret_and_a_nodes_values_land_rotate_roll_back_and_are_withdraw
     cluster.store_token(VALUES[2]).await;
     cluster.rolled_back_to(&good).await;
     cluster.assert_served(VALUES[1], 2).await;
-    cluster.prints("doctor", "[redacted]").await;
+    cluster.prints("doctor", "could quote a Secret").await;
     cluster.assert_no_trace().await;
     cluster.store_token(VALUES[1]).await;
     cluster.rolled_out_from(&good).await;

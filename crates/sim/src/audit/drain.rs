@@ -23,6 +23,11 @@ impl World {
         file(effect, "/etc/kubernetes/kubelet.conf")
     }
 
+    /// What the NodeConfig's file holds in a config.
+    pub(crate) fn node_config_in(effect: &Effect) -> Option<Value> {
+        file(effect, crate::edit::NODE_CONFIG_FILE)
+    }
+
     /// The credentials for registries in a config.
     pub(crate) fn pull_secret_in(effect: &Effect) -> Option<Value> {
         file(effect, "/var/lib/kubelet/config.json")

@@ -314,6 +314,16 @@ impl World {
             Converges,
             || "00-worker does not hold the pull secret".into(),
         )?;
+        let config = self.api.get(Kind::NodeConfig, "n");
+        let wanted = config.and_then(|config| config.json["spec"]["files"][0]["contents"].as_str());
+        let effect = self.effect("98-n.worker-generated-nodeconfig");
+        let stored = effect
+            .and_then(|effect| Self::node_config_in(&effect))
+            .map(|number| number.to_string());
+        let invariant = if wanted.is_some() { Converges } else { NoLeak };
+        require(stored.as_deref() == wanted, invariant, || {
+            format!("the NodeConfig is generated as {stored:?}, and set as {wanted:?}")
+        })?;
         let wanted = self
             .api
             .get(Kind::KubeletConfig, "pods")

@@ -197,12 +197,14 @@ impl Random {
     }
 
     pub(super) fn settings_edit(&mut self) -> Edit {
-        match self.below(5) {
+        match self.below(6) {
             0 | 1 => Edit::MaxPods(self.pick(&[100, 200])),
+            4 => Edit::NodeConfig(self.pick(&[1, 2])),
             2 | 3 => Edit::PullSecret(self.pick(&PULL_SECRETS)),
             _ => Edit::Delete(
                 self.pick(&[
                     Kind::KubeletConfig,
+                    Kind::NodeConfig,
                     Kind::ControllerConfig,
                     Kind::ClusterOperator,
                 ]),
