@@ -273,3 +273,39 @@ fn two_control_plane_nodes_that_are_to_be_updated_and_deleted_do_not_wait_for_ea
         &[&stalled(true)[..], &start, &deletion, &stalled(false)].concat(),
     );
 }
+
+#[test]
+fn a_rollback_is_not_called_off_before_the_pool_has_it_on_record() {
+    let urgent = E(Edit::Config("b", Change::Urgent("crash")));
+    let unrecorded = F(Fault::Webhook(Kind::MachineConfigPool));
+    holds(
+        2,
+        None,
+        &[
+            CLOSED_WINDOW,
+            CHANGE,
+            urgent,
+            Pass(30),
+            unrecorded,
+            Pass(900),
+        ],
+    );
+}
+
+#[test]
+fn an_instance_that_outlives_its_termination_is_drained() {
+    holds(
+        0,
+        Some(1),
+        &[
+            F(Fault::Lag(45, false)),
+            E(Edit::Scale(2)),
+            Pass(14),
+            E(Edit::Scale(0)),
+            stall(Actor::Pools, Kind::Node, true),
+            Pass(38),
+            E(Edit::Hook(0, "preTerminate")),
+            E(Edit::Hook(1, "preTerminate")),
+        ],
+    );
+}

@@ -27,8 +27,7 @@ fn scenario(nodes: usize, machines: Option<usize>, moves: &[Move]) -> Scenario {
 #[test]
 fn the_fixed_seeds_break_no_invariant_and_meet_every_fault() {
     let mut counters = Counters::default();
-    // The rare ones: a termination that does not take, and a rollback that is called off at once.
-    for number in (0..SEEDS).chain([10975, 50898]) {
+    for number in 0..SEEDS {
         let (scenario, world) = seed::run(number, None);
         if let Some(violation) = world.violation {
             panic!(
