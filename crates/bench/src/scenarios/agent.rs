@@ -40,7 +40,7 @@ pub(super) async fn run(binary: &Path, report: &mut Report) -> Result<()> {
     cluster.until_updated(&config, 1).await?;
     report.at_most("Peak memory with an update, MiB", agent.peak_mib()?, 15.0);
     let update = audit.until_quiet().await?;
-    report.at_most("Writes for an update", update.writes() as f64, 99.0);
+    report.at_most("Writes for an update", update.writes() as f64, 11.0);
     report.note("Requests for an update", update);
     drop((agent, proxy));
 
