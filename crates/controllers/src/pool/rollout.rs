@@ -396,8 +396,10 @@ impl Rollout<'_, '_> {
                 spare = fewer;
             }
             let in_hand = has_begun(node) || node.current() == config;
+            // One that was called off as it asked for its drain may be cordoned for a moment.
+            let is_called_off = !is_updating(node) && !node.failed() && node.kubelet_ready();
             let lacks_a_slot = self.slots.is_filled_by_cordons()
-                && (node.in_service() || self.slots.is_passing(node))
+                && (node.in_service() || self.slots.is_passing(node) || is_called_off)
                 && windows.is_disruptive(node);
             if node.desired() == config {
                 let policy = self.policy;
