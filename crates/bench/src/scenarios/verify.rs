@@ -27,7 +27,7 @@ pub(super) async fn run(binary: &Path, report: &mut Report) -> Result<()> {
     let client = setup.cluster.client();
     let leases = &Api::<Lease>::namespaced(client.clone(), check::NAMESPACE);
     let write = async |name: String, annotations| {
-        let metadata = json!({"annotations": annotations});
+        let metadata = json!({"name": name, "annotations": annotations});
         let lease =
             json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
         leases
