@@ -6,22 +6,31 @@ node=$1
 sysroot=$node/sysroot
 var=$sysroot/ostree/deploy/node/var
 
-export OSTREE_SYSROOT_DEBUG=mutable-deployments
-mkdir "$sysroot"
-ostree admin init-fs --modern "$sysroot"
-ostree admin stateroot-init --sysroot="$sysroot" node
-ostree config --repo="$sysroot/ostree/repo" set sysroot.bootloader none
-ostree pull-local --repo="$sysroot/ostree/repo" /run/repo millwright/node
-ostree admin deploy --sysroot="$sysroot" --os=node millwright/node
-root=$(echo "$sysroot"/ostree/deploy/node/deploy/*.0)
+deploy() {
+  export OSTREE_SYSROOT_DEBUG=mutable-deployments
+  mkdir "$sysroot"
+  ostree admin init-fs --modern "$sysroot"
+  ostree admin stateroot-init --sysroot="$sysroot" node
+  ostree config --repo="$sysroot/ostree/repo" set sysroot.bootloader none
+  ostree pull-local --repo="$sysroot/ostree/repo" /run/repo millwright/node
+  ostree admin deploy --sysroot="$sysroot" --os=node millwright/node
+  root=$(echo "$sysroot"/ostree/deploy/node/deploy/*.0)
 
-mkdir -p "$var/home" "$var/opt" "$var/srv" "$var/usrlocal/bin" "$var/log/journal"
-install -d -m 700 "$var/roothome"
-install -d -m 700 -o 1000 -g 1000 "$var/home/core"
+  mkdir -p "$var/home" "$var/opt" "$var/srv" "$var/usrlocal/bin" "$var/log/journal"
+  install -d -m 700 "$var/roothome"
+  install -d -m 700 -o 1000 -g 1000 "$var/home/core"
+  mount --bind "$var" "$root/var"
+  # Its files are hard links that all nodes share.
+  mount --bind -o ro "$root/usr" "$root/usr"
+}
+
+if [ -d /run/repo ]; then
+  deploy
+else
+  root=$node/root
+  cp -a /mnt "$root"
+fi
 cp -R "$node/etc" "$root"
-mount --bind "$var" "$root/var"
-# Its files are hard links that all nodes share.
-mount --bind -o ro "$root/usr" "$root/usr"
 
 # Ignition always relabels for SELinux, which these nodes lack.
 printf 'SELINUX=disabled\nSELINUXTYPE=none\n' >"$root/etc/selinux/config"

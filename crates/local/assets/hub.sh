@@ -16,7 +16,6 @@ ip link set br0 up
 # A deployment freezes the file system that holds its sysroot, so that must never be a real disk.
 mount -t tmpfs -o mode=755 tmpfs /run
 mkdir /run/nodes /run/initrd
-cp -a "$image/repo" /run/repo
 : >/run/millwright
 mount --bind -o ro "$binary" /run/millwright
 
@@ -27,3 +26,13 @@ mount --bind /proc /run/initrd/proc
 mount --bind /dev /run/initrd/dev
 mount -t tmpfs tmpfs /run/initrd/tmp
 mount -t tmpfs tmpfs /run/initrd/var/tmp
+
+if [ -d "$image/repo" ]; then
+  cp -a "$image/repo" /run/repo
+else
+  mount --bind -o ro "$image/root" /run/initrd/mnt
+  ln -s "$image/kubernetes" /run/kubernetes
+  ln -s "$PWD/millwright.tar" /run/millwright.tar
+  # The nodes' pods reach each other through this namespace, which has no way out.
+  echo 1 >/proc/sys/net/ipv4/ip_forward
+fi

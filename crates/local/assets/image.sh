@@ -1,6 +1,6 @@
 #!/bin/sh
 # Turns a Debian root into the nodes' ostree commit. Runs in a mount namespace of its own.
-# OUT holds `files`, which are laid over the root, and gets `repo`.
+# OUT holds `files`, which are laid over the root, and `pack-image.sh`. It gets `repo`.
 set -eu
 debian=$1 kubelet=$2 out=$3
 tree=$out/tree
@@ -21,22 +21,15 @@ chroot "$tree" systemctl --root=/ mask systemd-sysctl systemd-binfmt systemd-pst
   systemd-modules-load systemd-firstboot console-getty getty@tty1 fstrim.timer dpkg-db-backup.timer \
   systemd-networkd systemd-networkd.socket systemd-networkd-wait-online ostree-remount
 
-# One container image, in the form of `docker save`, serves as sandbox and as workload.
+# One container image serves as sandbox and as workload.
 mkdir -p "$out/pod/layer/bin" "$out/pod/layer/tmp"
 cd "$out/pod"
 cp -L "$tree/usr/bin/busybox" "$tree/usr/bin/catatonit" layer/bin
 for applet in $(layer/bin/busybox --list); do
   [ -e "layer/bin/$applet" ] || ln -s busybox "layer/bin/$applet"
 done
-tar -C layer -cf layer.tar .
-cat >config.json <<JSON
-{"architecture": "amd64", "os": "linux",
- "config": {"Env": ["PATH=/bin"], "Cmd": ["/bin/catatonit", "-P"]},
- "rootfs": {"type": "layers", "diff_ids": ["sha256:$(sha256sum layer.tar | cut -d' ' -f1)"]}}
-JSON
-echo '[{"Config": "config.json", "Layers": ["layer.tar"],
-  "RepoTags": ["localhost/pause:1", "localhost/busybox:1"]}]' >manifest.json
-tar -cf "$tree/usr/lib/millwright/images.tar" layer.tar config.json manifest.json
+sh "$out/pack-image.sh" layer "$tree/usr/lib/millwright/images.tar" 0 '"/bin/catatonit", "-P"' \
+  localhost/pause:1 localhost/busybox:1
 
 # The layout of an ostree system. It deploys no tree without a kernel, so there is an empty one.
 cd "$tree"

@@ -156,7 +156,7 @@ impl Record {
         format!("https://{}", self.config_server())
     }
 
-    fn config_server(&self) -> SocketAddr {
+    pub(crate) fn config_server(&self) -> SocketAddr {
         let port = self
             .containers
             .as_ref()

@@ -26,6 +26,9 @@ pub(crate) struct Record {
     pub(crate) controller_args: Vec<String>,
     pub(crate) has_server: bool,
     pub(crate) has_machine_set: bool,
+    /// How many control plane nodes there are, if kubeadm has made the cluster.
+    #[serde(default)]
+    pub(crate) control_planes: Option<u8>,
     /// Present when the nodes are real.
     pub(crate) containers: Option<Containers>,
 }
@@ -67,6 +70,11 @@ impl Folder {
     pub(crate) fn node_binary(&self) -> PathBuf {
         let agent = self.join("bin/millwright-agent");
         if agent.exists() { agent } else { self.binary() }
+    }
+
+    /// The container image of a kubeadm cluster's own copy of millwright.
+    pub(crate) fn millwright_image(&self) -> PathBuf {
+        self.join("millwright.tar")
     }
 
     pub(crate) fn ca_certificate(&self) -> PathBuf {

@@ -24,6 +24,7 @@ mod error;
 mod folder;
 mod image;
 mod instance;
+mod kubeadm;
 mod machine_set;
 mod mirror;
 mod node;

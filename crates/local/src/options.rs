@@ -22,6 +22,9 @@ pub struct Options {
     pub dir: Option<PathBuf>,
     /// The nodes.
     pub nodes: Nodes,
+    /// With real nodes: kubeadm makes the cluster, with so many control plane nodes. `controller` then
+    /// says whether to run `millwright install`, and the other parts are not chosen here.
+    pub kubeadm: Option<u8>,
     /// Whether the nodes come from the MachineSet `worker`, through the local provider and
     /// millwright's approval of their CSRs. If not, they are launched directly, which is quicker.
     pub machine_set: bool,
@@ -51,6 +54,7 @@ impl Options {
             binary: binary.into(),
             dir: None,
             nodes,
+            kubeadm: None,
             machine_set: false,
             settings: true,
             crds: millwright_api::crds(),

@@ -19,7 +19,8 @@ use crate::objects::create_namespace;
 use crate::owner::Owner;
 use crate::progress::Progress;
 use crate::{
-    Cluster, Error, Nodes, Options, Result, access, cgroup, containers, image, protocol, tools,
+    Cluster, Error, Nodes, Options, Result, access, cgroup, containers, image, kubeadm, protocol,
+    tools,
 };
 
 /// The bridge of a cluster with real nodes. Each such cluster has a network namespace to itself.
@@ -40,13 +41,25 @@ impl Cluster {
         let front_address = front.local_addr().at("listen on", "127.0.0.1")?;
         let record = prepare(&options, &folder, front_address.port()).await?;
 
-        let step = progress.step("Starting the control plane");
+        let step = options
+            .kubeadm
+            .is_none()
+            .then(|| progress.step("Starting the control plane"));
         folder.save(&record)?;
         let link = folder.join("bin/kubectl");
         std::os::unix::fs::symlink(record.tools.join("kubectl"), &link).at("create", &link)?;
         control_plane::write_files(&folder, &record, front_address)?;
         owner.spawn(&options.binary, front, record.containers.is_some())?;
         let cluster = Self::attach(folder, record, Some(owner)).await?;
+        let supervisor = || async { protocol::connect(&cluster.folder).await.map(|_| true) };
+        cluster.wait("the supervisor to start", supervisor).await?;
+        if let (Some(control_planes), Nodes::Real(workers)) = (options.kubeadm, options.nodes) {
+            drop(step);
+            cluster
+                .start_kubeadm(&options, control_planes.into(), workers)
+                .await?;
+            return Ok(cluster);
+        }
         cluster.start_api_server().await?;
         cluster.start_controllers(&options).await?;
         drop(step);
@@ -68,8 +81,6 @@ impl Cluster {
     }
 
     async fn start_api_server(&self) -> Result<()> {
-        let supervisor = || async { protocol::connect(&self.folder).await.map(|_| true) };
-        self.wait("the supervisor to start", supervisor).await?;
         self.start_storage().await?;
         access::admit_nodes(&self.client(), &self.folder, &self.record).await?;
         if self.record.has_server {
@@ -179,13 +190,17 @@ async fn prepare(options: &Options, folder: &Folder, front_port: u16) -> Result<
         controller_args: options.controller_args.clone(),
         has_server: options.server,
         has_machine_set: options.machine_set,
+        control_planes: options.kubeadm,
         containers: None,
     };
     if let Some(cgroup_mount) = cgroup_mount {
         outside_run(&folder.0)?;
         outside_run(&record.tools)?;
         cgroup::sweep()?;
-        let image = image::build(&cache, &record.tools).await?;
+        let image = match options.kubeadm {
+            Some(_) => kubeadm::image::build(&cache, &record.tools).await?,
+            None => image::build(&cache, &record.tools).await?,
+        };
         let cgroup = format!("{}{}", cgroup::PREFIX, &uuid()?[..8]);
         record.containers = Some(Containers {
             image,

@@ -4,6 +4,7 @@
 //! it dies the kernel removes every process, mount and interface. Its standard input is a socket
 //! that listens on the host's loopback, and its standard output is the cluster's lock file.
 
+mod balancer;
 mod boot_loader;
 mod container;
 mod first_config;
@@ -46,16 +47,19 @@ pub async fn supervise(dir: &Path) -> Result<()> {
         folder,
     });
     let Context { folder, record } = &*context;
-    tokio::spawn(forward(inherited_listener()?, record.api_server()));
+    let api_server = record.api_server();
+    tokio::spawn(forward(inherited_listener()?, move || api_server));
     let cgroup = match &record.containers {
         Some(containers) => Some(container::prepare_namespaces(&context, containers).await?),
         None => None,
     };
 
-    if cgroup.is_some() {
+    if let Some(count) = record.control_planes {
+        balancer::start(record, count).await?;
+    } else if cgroup.is_some() {
         let service = TcpListener::bind(API_SERVICE).await;
         let service = service.at("listen on", API_SERVICE.0.to_string())?;
-        tokio::spawn(forward(service, record.api_server()));
+        tokio::spawn(forward(service, move || api_server));
     }
 
     let owner_lock = File::open(folder.owner_lock()).at("open", folder.owner_lock())?;

@@ -1,6 +1,7 @@
 //! Kubernetes and etcd. Nothing is unpacked unless it has the SHA-256 that is pinned here or, for
 //! a package that has replaced the pinned one, that Debian has signed.
 
+pub(crate) mod kubeadm;
 mod peers;
 
 use std::fs::{self, File};
@@ -129,7 +130,10 @@ impl Package {
             )
             .await?;
         } else {
-            let unpacked = rattler_package_streaming::fs::extract_conda(&file, &tree);
+            let unpacked = match self.path.ends_with(".conda") {
+                true => rattler_package_streaming::fs::extract_conda(&file, &tree),
+                false => rattler_package_streaming::fs::extract_tar_bz2(&file, &tree),
+            };
             unpacked
                 .map_err(std::io::Error::other)
                 .at("unpack", self.path)?;

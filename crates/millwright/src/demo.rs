@@ -38,7 +38,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         args.folder.dir
     };
     interruptible(async {
-        let mut cluster = args.setup.start(dir, WORKERS).await?;
+        let mut cluster = args.setup.start(dir, WORKERS, None).await?;
         let outcome = show(&cluster).await;
         if args.keep {
             keep(&mut cluster).await?;

@@ -29,6 +29,12 @@ enum Command {
         /// How many workers to boot
         #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(..=240))]
         nodes: u8,
+        /// Have kubeadm make the cluster, and then run `millwright install` on it
+        #[arg(long, conflicts_with = "light")]
+        kubeadm: bool,
+        /// How many control plane nodes kubeadm sets up [default: 1]
+        #[arg(long, value_name = "N", requires = "kubeadm", value_parser = clap::value_parser!(u8).range(1..=7))]
+        control_planes: Option<u8>,
         #[command(flatten)]
         setup: Setup,
     },
@@ -85,6 +91,7 @@ impl Setup {
         &self,
         dir: Option<PathBuf>,
         nodes: usize,
+        kubeadm: Option<u8>,
     ) -> anyhow::Result<Cluster> {
         let binary = std::env::current_exe().context("cannot find this program's own file")?;
         let light = Options {
@@ -92,6 +99,7 @@ impl Setup {
             progress: true,
             ask: !self.yes,
             machine_set: true,
+            kubeadm,
             ..Options::new(binary, Nodes::Light(nodes))
         };
         if !self.light {
@@ -101,7 +109,7 @@ impl Setup {
             })
             .await
             {
-                Err(why @ Error::NoContainers(_)) => eprintln!(
+                Err(why @ Error::NoContainers(_)) if kubeadm.is_none() => eprintln!(
                     "Using light nodes, because {why}.\n\
                      Each is the real agent on a folder, with a stand-in for the kubelet."
                 ),
@@ -115,8 +123,14 @@ impl Setup {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let dir = args.folder.resolve()?;
     match args.command {
-        Command::Up { nodes, setup } => {
-            let mut cluster = interruptible(setup.start(Some(dir), nodes.into())).await?;
+        Command::Up {
+            nodes,
+            kubeadm,
+            control_planes,
+            setup,
+        } => {
+            let kubeadm = kubeadm.then(|| control_planes.unwrap_or(1));
+            let mut cluster = interruptible(setup.start(Some(dir), nodes.into(), kubeadm)).await?;
             keep(&mut cluster).await?;
         }
         Command::Down if millwright_local::down(&dir)? => eprintln!("The local cluster is gone."),

@@ -1,4 +1,4 @@
-//! Which ostree deployment a real node boots. A container has no boot loader to choose one.
+//! What a real node boots. A container has no boot loader to choose that.
 
 use std::path::{Path, PathBuf};
 
@@ -22,6 +22,15 @@ pub(super) fn default_deployment(sysroot: &Path) -> Result<PathBuf> {
         })?;
     let link = sysroot.join(link.trim_start_matches('/'));
     link.canonicalize().at("follow", &link)
+}
+
+/// The kernel's command line, from the first entry of GRUB's menu.
+pub(super) fn command_line(root: &Path) -> Result<String> {
+    let menu = read(&root.join("boot/grub/grub.cfg"))?;
+    let mut lines = menu.lines().map(str::split_whitespace);
+    let words = lines.find_map(|mut words| (words.next() == Some("linux")).then_some(words));
+    let words = words.ok_or_else(|| Error::Refused("GRUB's menu boots no kernel".into()))?;
+    Ok(format!("BOOT_IMAGE={}\n", Vec::from_iter(words).join(" ")))
 }
 
 fn version_and_root(entry: &str) -> Option<(u32, &str)> {

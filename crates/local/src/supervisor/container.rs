@@ -10,11 +10,12 @@ use indicatif::ProgressBar;
 use serde_json::json;
 use tokio::process::Command;
 
-use super::boot_loader::default_deployment;
+use super::boot_loader::{command_line, default_deployment};
 use super::{Context, Stop, part_of};
 use crate::control_plane::API_SERVICE;
 use crate::error::At;
 use crate::folder::{Containers, Record, names_in, read, write};
+use crate::kubeadm::IGNORED_CHECKS;
 use crate::process::{self, CONFINED};
 use crate::{Error, Result, cgroup};
 
@@ -27,6 +28,9 @@ const CGROUPS: &str = "/sys/fs/cgroup";
 /// How systemd-nspawn ends when the container asks for a reboot.
 const REBOOT: i32 = 133;
 
+/// The last byte of the first machine's address.
+pub(super) const FIRST_SLOT: u8 = 10;
+
 /// Prepares the supervisor's namespaces, and returns its hold on the cluster's cgroup.
 pub(super) async fn prepare_namespaces(context: &Context, containers: &Containers) -> Result<File> {
     // The script would otherwise change the host's own network and mounts.
@@ -38,7 +42,7 @@ pub(super) async fn prepare_namespaces(context: &Context, containers: &Container
     let mut script = process::command("sh");
     script
         .args(["-c", HUB, "hub.sh"])
-        .args([&containers.image.debian, &containers.image.ostree]);
+        .args([&containers.image.debian, &containers.image.system]);
     script
         .arg(context.folder.node_binary())
         .arg(&containers.cgroup_mount)
@@ -114,7 +118,13 @@ impl Machine<'_> {
             format!("-netns {name} address add {address}/24 dev eth0"),
             format!("-netns {name} link set eth0 up"),
             format!("-netns {name} link set lo up"),
-            format!("-netns {name} route add {} dev eth0", API_SERVICE.0),
+            match self.is_for_kubeadm() {
+                true => format!(
+                    "-netns {name} route add default via {}",
+                    self.context.record.address
+                ),
+                false => format!("-netns {name} route add {} dev eth0", API_SERVICE.0),
+            },
             // For the API server's calls to a webhook, and its answers to pods.
             format!("route replace {} via {address}", self.pod_network()),
         ] {
@@ -128,6 +138,10 @@ impl Machine<'_> {
         // with the namespace, but perhaps too late for the slot's next user.
         let _ = ip(&format!("link delete v{}", self.slot)).await;
         let _ = ip(&format!("netns delete {}", self.name)).await;
+    }
+
+    fn is_for_kubeadm(&self) -> bool {
+        self.context.record.control_planes.is_some()
     }
 
     fn pod_network(&self) -> String {
@@ -156,6 +170,10 @@ impl Machine<'_> {
     /// What the generated kubelet unit lets a machine say of itself.
     fn environment(&self) -> String {
         let provider_id = self.context.folder.provider_id(self.name);
+        if self.is_for_kubeadm() {
+            let id = provider_id.unwrap_or_default();
+            return format!("KUBELET_PROVIDERID={id}\nKUBEADM_JOIN_ARGS={IGNORED_CHECKS}\n");
+        }
         // Only the node of a Machine can be granted a serving certificate.
         let own_certificate = match provider_id {
             Some(_) => "",
@@ -170,21 +188,23 @@ impl Machine<'_> {
     }
 
     async fn install(&self, user_data: &str) -> Result<()> {
-        let network = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [{
-            "type": "bridge",
-            "isDefaultGateway": true,
-            "ipam": {"type": "host-local", "subnet": self.pod_network(), "dataDir": "/run/pod-addresses"},
-        }]});
+        let ipam = json!({"type": "host-local", "subnet": self.pod_network(), "dataDir": "/run/pod-addresses"});
+        let mut plugin = json!({"type": "bridge", "isDefaultGateway": true, "ipam": ipam});
+        if self.is_for_kubeadm() {
+            // On a bridge, the answer of a Service's pod would pass by the node's firewall.
+            plugin = json!({"type": "ptp", "ipam": ipam});
+            plugin["ipam"]["routes"] = json!([{"dst": "0.0.0.0/0"}]);
+        } else {
+            let authority = read(&self.context.folder.ca_certificate())?;
+            write(&self.dir.join("etc/kubernetes/kubelet-ca.crt"), authority)?;
+        }
+        let network = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [plugin]});
         for (path, contents) in [
             ("user-data", user_data.into()),
             ("ostree-booted", String::new()),
             ("etc/hostname", format!("{}\n", self.name)),
             ("etc/cni/net.d/10-pods.conflist", format!("{network:#}\n")),
             ("etc/kubernetes/node.env", self.environment()),
-            (
-                "etc/kubernetes/kubelet-ca.crt",
-                read(&self.context.folder.ca_certificate())?,
-            ),
         ] {
             write(&self.dir.join(path), contents)?;
         }
@@ -204,10 +224,33 @@ impl Machine<'_> {
         process::run(&what, &mut script, &self.log(), &ProgressBar::hidden()).await
     }
 
+    fn root_and_mounts(&self) -> Result<(PathBuf, Vec<String>)> {
+        let dir = self.dir.display();
+        if self.is_for_kubeadm() {
+            let root = self.dir.join("root");
+            write(&self.dir.join("cmdline"), command_line(&root)?)?;
+            let mounts = vec![
+                format!("--bind-ro={dir}/cmdline:/run/machine/cmdline"),
+                "--bind-ro=/run/millwright.tar:/run/machine/millwright.tar".into(),
+                "--bind-ro=/run/kubernetes:/opt/kubernetes".into(),
+            ];
+            return Ok((root, mounts));
+        }
+        let root = default_deployment(&self.dir.join("sysroot"))?;
+        let mounts = vec![
+            format!("--bind={dir}/sysroot:/sysroot:norbind"),
+            format!("--bind={dir}/sysroot/boot:/boot"),
+            format!("--bind={dir}/sysroot/ostree/deploy/node/var:/var"),
+            format!("--bind-ro={}/usr:/usr", root.display()),
+            format!("--bind-ro={dir}/ostree-booted:/run/ostree-booted"),
+            "--bind-ro=/run/millwright:/usr/bin/millwright".into(),
+        ];
+        Ok((root, mounts))
+    }
+
     /// Runs the machine until it goes down, and says whether it is to come up again.
     async fn boot(&self) -> Result<bool> {
-        let sysroot = self.dir.join("sysroot");
-        let root = default_deployment(&sysroot)?;
+        let (root, mounts) = self.root_and_mounts()?;
         let mut nspawn = self.command("systemd-nspawn")?;
         nspawn
             .env("SYSTEMD_NSPAWN_UNIFIED_HIERARCHY", "1")
@@ -227,16 +270,7 @@ impl Machine<'_> {
             "--capability=CAP_NET_ADMIN",
             "--system-call-filter=@keyring bpf",
         ]);
-        let (dir, sysroot, root) = (self.dir.display(), sysroot.display(), root.display());
-        nspawn.args([
-            format!("--bind={sysroot}:/sysroot:norbind"),
-            format!("--bind={sysroot}/boot:/boot"),
-            format!("--bind={sysroot}/ostree/deploy/node/var:/var"),
-            format!("--bind-ro={root}/usr:/usr"),
-            format!("--bind-ro={dir}/ostree-booted:/run/ostree-booted"),
-            "--bind-ro=/run/millwright:/usr/bin/millwright".into(),
-            "--bind-ro=/dev/null:/dev/kmsg".into(),
-        ]);
+        nspawn.args(mounts).arg("--bind-ro=/dev/null:/dev/kmsg");
         let mut child = nspawn.spawn().at("run", "systemd-nspawn")?;
         let status = child.wait().await.at("wait for", "systemd-nspawn")?;
         // A crash and a failure to start end alike, but only after a crash is there a cgroup of systemd's.

@@ -75,7 +75,8 @@ impl Supervisor {
     }
 
     fn free_slot(&self) -> Option<u8> {
-        (10..250).find(|slot| self.tasks.values().all(|task| task.slot != Some(*slot)))
+        (container::FIRST_SLOT..250)
+            .find(|slot| self.tasks.values().all(|task| task.slot != Some(*slot)))
     }
 
     fn power_on(&mut self, name: String, slot: u8, user_data: String) -> Result<()> {

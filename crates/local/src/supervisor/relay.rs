@@ -21,12 +21,13 @@ pub(super) fn inherited_listener() -> Result<TcpListener> {
 }
 
 /// Carries connections from the host, or from pods, to the API server.
-pub(super) async fn forward(listener: TcpListener, to: SocketAddr) {
+pub(super) async fn forward(listener: TcpListener, to: impl Fn() -> SocketAddr) {
     loop {
         let Ok((mut outside, _)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
+        let to = to();
         tokio::spawn(async move {
             let mut inside = TcpStream::connect(to).await?;
             inside.set_nodelay(true)?;
