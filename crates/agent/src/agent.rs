@@ -13,6 +13,7 @@ use millwright_controllers::agent::digest::Desired;
 use millwright_controllers::agent::{self, Action, Failure, Outcome, Snapshot};
 use millwright_host::Error;
 use millwright_reconcile::{self as reconcile, RequestError, WatchEvent};
+use millwright_render::Job;
 use millwright_runtime::client::woken;
 use millwright_runtime::health::Check;
 use millwright_runtime::metrics;
@@ -23,7 +24,7 @@ use crate::history::History;
 use crate::reporter::Reporter;
 use crate::session::{self, Session, SessionEvent};
 use crate::watcher::Watcher;
-use crate::{Options, clock, health, routes, static_pods, values};
+use crate::{Options, clock, health, kubelet, routes, static_pods, values};
 
 /// How often a machine whose state cannot be read is tried again.
 const REOPEN_DELAY: Duration = Duration::from_secs(5);
@@ -40,6 +41,7 @@ pub(crate) struct Agent<'a> {
     cluster: Option<(Session, Reporter)>,
     checker: Checker,
     history: History,
+    prober: static_pods::Prober,
     /// What was last logged as wrong with a step, so that a retry is not logged again.
     logged_failure: Option<String>,
     /// The plan's last warning, and when it was last in one.
@@ -58,6 +60,7 @@ impl<'a> Agent<'a> {
             cluster: None,
             checker: Checker::default(),
             history: History::default(),
+            prober: Default::default(),
             logged_failure: None,
             warning: None,
             node_check: Check::new("own-node"),
@@ -77,6 +80,7 @@ impl<'a> Agent<'a> {
             // An agent that came with the machine's image runs before these are written.
             self.snapshot.has_control_plane_pods =
                 static_pods::include_api_server(&self.options.root);
+            self.snapshot.control_plane_unready = self.prober.verdict(&self.options.root).await;
             let plan = agent::plan(&self.snapshot, clock::now());
             metrics::show(agent::gauges(&self.snapshot, plan.report.as_ref()));
             let retry = match &mut self.cluster {
@@ -104,10 +108,17 @@ impl<'a> Agent<'a> {
             let (asked, due) = connected.map(|(_, node)| self.checker.next(node)).unzip();
             if due.is_some_and(|time| time <= clock::now()) {
                 checking = asked;
+                self.blocking(|executor| executor.as_mut().map(HostExecutor::refresh_info))
+                    .await;
                 self.observe_host().await?;
                 continue;
             }
-            let wakes = [plan.wake, due, connected.and(self.history.retry())];
+            let wakes = [
+                plan.wake,
+                due,
+                self.prober.due(),
+                connected.and(self.history.retry()),
+            ];
             tokio::select! {
                 Some(event) = events.next() => self.handle_event(event),
                 () = self.watcher.changed() => self.observe_host().await?,
@@ -135,6 +146,9 @@ impl<'a> Agent<'a> {
             check
         };
         let mut check = self.blocking(complete).await;
+        if self.snapshot.host().record.verification.is_none() {
+            check.os.extend(self.kubelet_difference().await);
+        }
         let filled = self.read(|executor| Ok(executor.values())).await;
         if let Some((session, _)) = &self.cluster {
             check
@@ -142,6 +156,11 @@ impl<'a> Agent<'a> {
                 .extend(values::outdated(filled.unwrap_or_default(), session).await);
             self.checker.answer(session, asked, check).await;
         }
+    }
+
+    async fn kubelet_difference(&self) -> Option<String> {
+        let wanted = self.read(|executor| Ok(executor.kubelet_settings())).await;
+        kubelet::difference(self.options, &wanted.ok()?).await
     }
 
     fn handle_event(&mut self, event: SessionEvent) {
@@ -205,6 +224,8 @@ impl<'a> Agent<'a> {
     /// State that cannot be read is reported to the cluster, and no reason to exit.
     async fn observe_host(&mut self) -> Result<(), Error> {
         let paths = self.read(|executor| executor.host.watched()).await;
+        self.blocking(|executor| executor.as_mut().map(HostExecutor::await_info))
+            .await;
         self.watcher
             .watch(paths.as_ref().unwrap_or(&Default::default()));
         let state = match paths {
@@ -303,13 +324,21 @@ impl<'a> Agent<'a> {
         let (boot_id, since) = verification.watched.clone().unwrap_or_default();
         let node = health::of_node(self.options, &boot_id, &verification, clock::wall(since)).await;
         let probes = health::of_probes(&checks).await;
-        let routes = match node {
-            Ok(None) => routes::present(self.options).await,
-            _ => Vec::new(),
-        };
+        let (mut routes, mut control_plane, mut difference) = (Vec::new(), None, None);
+        if matches!(node, Ok(None)) {
+            routes = routes::present(self.options).await;
+            control_plane = static_pods::unready(&self.options.root).await;
+            if verification.undo.jobs.contains(&Job::RestartKubelet) {
+                difference = self.kubelet_difference().await;
+            }
+        }
         self.step(move |executor| {
             let mut health = health::of_host(&executor.host, &verification, &checks, node);
             (health.vitals.routes, health.vitals.checks) = (routes, checks);
+            let unready = control_plane.map(|name| format!("the static pod {name} is not ready"));
+            health.unready = health.unready.or(unready.map(Failure::from));
+            // It has started since the change, and reads its settings only then.
+            health.fatal = health.fatal.or(difference.map(Failure::from));
             health.failures.extend(probes);
             Outcome::Probed(health)
         })

@@ -10,13 +10,16 @@ use std::path::{Path, PathBuf};
 use kube::ResourceExt;
 use millwright_api::change::{self, Change, ChangeType};
 use millwright_api::check::Check;
+use millwright_api::node_info::NodeInfo;
 use millwright_api::paths::NO_REPAIR;
+use millwright_api::stored;
 use millwright_api::text::{printable, shortened};
 use millwright_api::{DisruptionPolicies, DriftPolicy, MachineConfig};
 use millwright_controllers::agent::{self, Cost, Drift, Failure, Outcome, Record, digest};
 use millwright_host::{Error, Host, Refusal};
 use millwright_render::deferred::{self, effect_on_node};
 use millwright_render::effect::{Effect, Os};
+use millwright_render::node_settings;
 
 use crate::{Options, clock, health};
 
@@ -36,6 +39,8 @@ pub(crate) struct HostExecutor {
     checked: Option<MachineConfig>,
     /// What the way to that config is, for the history.
     pub(crate) change: Change,
+    /// What the machine ran when its kubelet was last seen.
+    info: Option<NodeInfo>,
 }
 
 impl HostExecutor {
@@ -70,6 +75,7 @@ impl HostExecutor {
             first_os,
             checked: None,
             change: Change::default(),
+            info: None,
         };
         let repairs = executor.record.policy.drift != Some(DriftPolicy::Report)
             && !executor.host.forbids_repair();
@@ -122,6 +128,11 @@ impl HostExecutor {
             },
             forbids_repair: self.host.forbids_repair(),
             unreadable: None,
+            info: self
+                .info
+                .as_ref()
+                .filter(|info| !info.kubelet.unit.is_empty())
+                .map(stored::encode),
         })
     }
 
@@ -169,9 +180,14 @@ impl HostExecutor {
 
     pub(crate) fn check(
         &mut self,
-        config: MachineConfig,
+        mut config: MachineConfig,
         policies: &DisruptionPolicies,
     ) -> Outcome {
+        node_settings::set_node_info(&mut config, || {
+            let partial = self.refresh_info();
+            let earlier = || node_settings::node_info(self.current.as_ref()?);
+            self.info.clone().or_else(earlier).unwrap_or(partial)
+        });
         let (from, to) = self.effects(&config);
         let results = [
             self.host.check_files(&config),
@@ -207,6 +223,29 @@ impl HostExecutor {
         }
         self.checked = Some(config);
         Outcome::Checked(Cost::of(&from, &to, policies, is_complete))
+    }
+
+    /// Looks at the machine anew. Returns what it has found, which counts only if it is whole.
+    pub(crate) fn refresh_info(&mut self) -> NodeInfo {
+        let (info, is_whole) = self.host.node_info();
+        if is_whole {
+            self.info = Some(info.clone());
+        }
+        info
+    }
+
+    /// The same, until the kubelet has been seen.
+    pub(crate) fn await_info(&mut self) {
+        if self.info.is_none() {
+            self.refresh_info();
+        }
+    }
+
+    pub(crate) fn kubelet_settings(&self) -> serde_json::Map<String, serde_json::Value> {
+        self.current
+            .as_ref()
+            .map(crate::kubelet::wanted)
+            .unwrap_or_default()
     }
 
     /// The configs whose files need not be filled in anew. The force file has all of them be.

@@ -15,6 +15,8 @@ use crate::session::{Session, SessionError};
 use crate::{Options, routes};
 
 const KUBELET: &str = "kubelet.service";
+/// A kubelet that systemd has had to start again so often will not run on its new settings.
+const CRASHES: u32 = 2;
 const HTTP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Why the cluster does not see the node as Ready.
@@ -36,9 +38,13 @@ pub(crate) fn of_host(
     let mut health = Health::default();
     let mut has_kubelet_log = false;
     if let Some((_, wanted)) = &verification.deployments {
-        match host.deployment() {
-            Ok(running) if running == *wanted => {}
-            Ok(_) => {
+        match host.runs(wanted) {
+            Ok(true) => {}
+            Ok(false) if !host.has_deployments() => {
+                health.fatal =
+                    Some("the kernel's command line does not have the new arguments".into());
+            }
+            Ok(false) => {
                 let reason = "the new OS deployment did not start";
                 health.fatal = Some(match host.finalization_error() {
                     Some(cause) => Failure::from(format!("{reason}: its finalization failed"))
@@ -50,18 +56,24 @@ pub(crate) fn of_host(
             Err(error) => health.failures.push(failure(&error)),
         }
     }
-    let mut units = [&verification.units[..], &[KUBELET.into()]].concat();
+    let kubelet = host.kubelet_unit().unwrap_or(KUBELET);
+    // The node serves meanwhile, so it is not left without a kubelet until the deadline.
+    if verification.undo.jobs.contains(&Job::RestartKubelet) && host.restarts(kubelet) >= CRASHES {
+        let failure = format!("unit {kubelet} keeps stopping").into();
+        health.fatal = Some(with_unit_details(host, kubelet, failure));
+    }
+    let mut units = [&verification.units[..], &[kubelet.into()]].concat();
     units.sort();
     units.dedup();
     match host.units(&units) {
         Ok(units) => {
             let is_running =
-                |unit: &UnitStatus| unit.name == KUBELET && unit.state == UnitState::Active;
+                |unit: &UnitStatus| unit.name == kubelet && unit.state == UnitState::Active;
             health.vitals.kubelet = units.iter().any(is_running);
             health.starting = units.iter().any(|unit| unit.state == UnitState::Starting);
             let failed = units.iter().filter(|unit| unit.state == UnitState::Failed);
             for UnitStatus { name, .. } in failed {
-                has_kubelet_log |= name == KUBELET;
+                has_kubelet_log |= name == kubelet;
                 health.failures.push(with_unit_details(
                     host,
                     name,
@@ -73,14 +85,14 @@ pub(crate) fn of_host(
     }
     for check in checks {
         if let Some(failure) = run_check(host, check) {
-            has_kubelet_log |= matches!(check, HealthCheck::Unit(name) if name == KUBELET);
+            has_kubelet_log |= matches!(check, HealthCheck::Unit(name) if name == kubelet);
             health.failures.push(failure);
         }
     }
     health.unready = match node {
         Ok(None) => None,
         Ok(Some(unready)) if has_kubelet_log => Some(unready.to_string().into()),
-        Ok(Some(unready)) => Some(with_unit_details(host, KUBELET, unready.to_string().into())),
+        Ok(Some(unready)) => Some(with_unit_details(host, kubelet, unready.to_string().into())),
         // The error can quote the kubeconfig, or a program that it names.
         Err(error) => {
             let failure = Failure::from("the node cannot reach the cluster");
@@ -93,10 +105,15 @@ pub(crate) fn of_host(
 /// Which of the things that worked after an update have stopped. What cannot be told is no evidence.
 pub(crate) fn of_watched(host: &Host, vitals: &Vitals, checks: &[HealthCheck]) -> Health {
     let mut health = Health::default();
-    let state = vitals.kubelet.then(|| host.unit_state(KUBELET));
+    let kubelet = vitals
+        .kubelet
+        .then(|| host.kubelet_unit())
+        .flatten()
+        .unwrap_or(KUBELET);
+    let state = vitals.kubelet.then(|| host.unit_state(kubelet));
     if let Some(Ok(UnitState::Failed | UnitState::Inactive | UnitState::Missing)) = state {
-        let failure = format!("unit {KUBELET} has stopped").into();
-        health.unready = Some(with_unit_details(host, KUBELET, failure));
+        let failure = format!("unit {kubelet} has stopped").into();
+        health.unready = Some(with_unit_details(host, kubelet, failure));
     }
     for address in vitals
         .routes
@@ -159,10 +176,10 @@ pub(crate) async fn of_node(
     }
     // A Node stays Ready for most of a minute after its kubelet has fallen silent.
 
-    let is_silent = verification
-        .undo
-        .jobs
-        .contains(&Job::Restart(KUBELET.into()))
+    let restarts = [Job::Restart(KUBELET.into()), Job::RestartKubelet];
+    let is_silent = restarts
+        .iter()
+        .any(|job| verification.undo.jobs.contains(job))
         && session
             .heartbeat()
             .await?

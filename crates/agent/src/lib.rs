@@ -10,6 +10,7 @@ mod clock;
 mod executor;
 mod health;
 mod history;
+mod kubelet;
 mod reporter;
 mod routes;
 mod session;

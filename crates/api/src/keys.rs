@@ -79,6 +79,18 @@ pub const NODE_DELETED: &str = "millwright.dev/node-deleted";
 /// Node annotation: the machine has the API server's static pod. The agent writes it with its first
 /// report.
 pub const CONTROL_PLANE_PODS: &str = "millwright.dev/control-plane-pods";
+/// Node annotation: which of those pods is not ready, and since when. The agent writes it.
+pub const CONTROL_PLANE_UNREADY: &str = "millwright.dev/control-plane-unready";
+/// Node annotation: its [`NodeInfo`](crate::node_info::NodeInfo). The agent writes it, and keeps it
+/// with its own copy of a config.
+pub const NODE_INFO: &str = "millwright.dev/node-info";
+/// The Node annotations that keep the cluster autoscaler and Karpenter from removing it.
+pub const NO_SCALE_DOWN: [&str; 2] = [
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    "karpenter.sh/do-not-disrupt",
+];
+/// Node annotation: which of those the controller has set, and will remove, with commas between.
+pub const SCALE_DOWN_HELD: &str = "millwright.dev/scale-down-held";
 /// Annotation on a Node with no Machine: the names and addresses, with commas between, that its
 /// serving certificate may have. The controller writes it once, and an administrator may.
 pub const SERVING_NAMES: &str = "millwright.dev/serving-names";

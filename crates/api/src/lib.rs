@@ -21,6 +21,7 @@ mod machine_configuration;
 mod mirror_set;
 mod node_certificates;
 pub mod node_config;
+pub mod node_info;
 mod node_policy;
 pub mod paths;
 mod pool;

@@ -6,6 +6,8 @@ pub const PULL_SECRET: &str = "/var/lib/kubelet/config.json";
 /// The certificates that a machine trusts beside its own.
 pub const TRUST_BUNDLE: &str =
     "/etc/pki/ca-trust/source/anchors/openshift-config-user-ca-bundle.crt";
+/// The proxy's variables.
+pub const PROXY: &str = "/etc/mco/proxy.env";
 /// The CA of the kubelet's clients.
 pub const KUBELET_CA: &str = "/etc/kubernetes/kubelet-ca.crt";
 /// The directory with each registry's CA, at `<host>/ca.crt`.

@@ -84,6 +84,9 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     if planner.plan.action.is_none() {
         planner.remember_policy();
     }
+    if planner.plan.action.is_none() && !snapshot.host.reboot_owed {
+        planner.report_machine();
+    }
     planner.plan.report = snapshot.node().zip(phase).and_then(|(node, phase)| {
         Report::of(node, phase, planner.plan.warning.clone(), planner.log)
     });
@@ -133,6 +136,9 @@ impl Planner<'_> {
             if let Some(inputs) = &host.inputs {
                 edit.set(keys::INPUTS, inputs);
             }
+            if let Some(info) = &host.info {
+                edit.set(keys::NODE_INFO, info);
+            }
             // A node is told no config before this report, so the controller learns it in time.
             if self.snapshot.has_control_plane_pods {
                 edit.set(keys::CONTROL_PLANE_PODS, "true");
@@ -167,6 +173,34 @@ impl Planner<'_> {
             Some(node) => self.edit(node, &state(NodeState::Degraded, truncate_reason(reason))),
             None => {}
         }
+    }
+
+    /// Says what the machine runs, and whether its part of the control plane is ready. During an
+    /// update, the verification sees to that.
+    fn report_machine(&mut self) {
+        let Some(node) = self
+            .snapshot
+            .node()
+            .filter(|node| !node.desired().is_empty())
+        else {
+            return;
+        };
+        let (mut edit, key) = (NodeEdit::default(), keys::CONTROL_PLANE_UNREADY);
+        if let Some(info) = &self.snapshot.host.info {
+            edit.set(keys::NODE_INFO, info);
+        }
+        match (
+            self.snapshot.control_plane_unready.as_deref(),
+            node.get(key),
+        ) {
+            (None, _) | (Some(""), "") => {}
+            (Some(""), _) => _ = edit.unset(key),
+            (Some(value), "") if self.snapshot.host.record.verification.is_none() => {
+                edit.set(key, value);
+            }
+            _ => {}
+        }
+        self.edit(node, &edit);
     }
 
     /// The next start may find no cluster. A failure here is not worth degrading the node for.

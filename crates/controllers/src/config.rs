@@ -9,7 +9,9 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use millwright_api::MachineConfig;
 use millwright_reconcile::Cached;
-use millwright_render::{Effect, Subject, credentials, irreconcilable, overlay, with_urgent};
+use millwright_render::{
+    Effect, Subject, credentials, irreconcilable, node_settings, overlay, with_urgent,
+};
 use serde_json::Value;
 
 /// Where an Ignition config has the lists that make it large.
@@ -41,6 +43,7 @@ struct Summary {
     /// As much of the effect as [`irreconcilable`] reads.
     fixed: Effect,
     credentials: Effect,
+    node_settings: Effect,
     /// The digest of all but its credentials.
     rest: String,
 }
@@ -48,6 +51,16 @@ struct Summary {
 impl Summary {
     fn of(mut effect: Effect) -> Self {
         let (digest, credentials) = (effect.digest(), credentials::of(&effect));
+        let settings = effect
+            .paths
+            .iter()
+            .filter(|(path, _)| path.starts_with(node_settings::FOLDER));
+        let node_settings = Effect {
+            paths: settings
+                .map(|(path, entry)| (path.clone(), entry.clone()))
+                .collect(),
+            ..Effect::default()
+        };
         effect.users.clear();
         let mut held = BTreeMap::new();
         for path in credentials.paths.keys() {
@@ -72,6 +85,7 @@ impl Summary {
             digest,
             fixed,
             credentials,
+            node_settings,
             rest,
         }
     }
@@ -125,6 +139,11 @@ impl Config {
     /// The MachineConfig. A rendered one lacks its files and units here: see [`Self::whole`].
     pub fn object(&self) -> &MachineConfig {
         &self.0.object
+    }
+
+    /// As much of its effect as is [node settings](node_settings).
+    pub(crate) fn node_settings(&self) -> Option<&Effect> {
+        Some(&self.summary()?.node_settings)
     }
 
     /// A copy of the MachineConfig with all of its content.

@@ -65,6 +65,7 @@ pub struct Node {
     pub unhealthy_since: Option<Timestamp>,
     /// The boot that its kubelet last reported from.
     pub boot_id: String,
+    is_being_removed: bool,
     pub(crate) provider_id: Option<String>,
     pub(crate) internal_ip: Option<String>,
     /// While it is cordoned, the volumes that are attached, and whether its kubelet uses each.
@@ -114,17 +115,25 @@ impl From<core::Node> for Node {
             )
         });
         let conditions = conditions.collect();
-        let (unhealthy, unhealthy_since) = unhealthy(&conditions).unzip();
+        let annotations = relevant(meta.annotations.unwrap_or_default());
+        let taints = spec.taints.unwrap_or_default();
+        let removal = removal(&taints, meta.deletion_timestamp.map(|time| time.0));
+        let (unhealthy, unhealthy_since) = unhealthy(&conditions)
+            .or_else(|| unready_control_plane(&annotations))
+            .map(|(trouble, since)| (trouble, Some(since)))
+            .or(removal)
+            .unzip();
         Self {
             version,
             created,
             labels: meta.labels.unwrap_or_default(),
-            annotations: relevant(meta.annotations.unwrap_or_default()),
+            annotations,
             unschedulable,
             volumes: volumes.unwrap_or_default(),
-            taints: spec.taints.unwrap_or_default(),
+            taints,
+            is_being_removed: removal.is_some(),
             unhealthy,
-            unhealthy_since,
+            unhealthy_since: unhealthy_since.flatten(),
             boot_id: status
                 .node_info
                 .map(|info| info.boot_id)
@@ -151,6 +160,7 @@ fn relevant(mut annotations: BTreeMap<String, String>) -> BTreeMap<String, Strin
     let given = link["annotations"].as_array();
     annotations.retain(|key, _| {
         OUR_APIS.iter().any(|api| key.starts_with(api))
+            || keys::NO_SCALE_DOWN.contains(&key.as_str())
             || given.is_some_and(|keys| keys.iter().any(|given| given == key))
     });
     annotations
@@ -170,6 +180,40 @@ fn unhealthy(
         let (status, since) = conditions.get(type_)?;
         (status != good).then_some((trouble, *since))
     })
+}
+
+fn unready_control_plane(
+    annotations: &BTreeMap<String, String>,
+) -> Option<(&'static str, Timestamp)> {
+    let (pod, since) = annotations
+        .get(keys::CONTROL_PLANE_UNREADY)?
+        .split_once(' ')?;
+    let trouble = match pod {
+        "etcd" => "has an etcd that is not ready",
+        _ => "has an API server that is not ready",
+    };
+    Some((trouble, since.parse().ok()?))
+}
+
+/// Who is taking the node away, and since when if that is known.
+fn removal(
+    taints: &[core::Taint],
+    deleted: Option<Timestamp>,
+) -> Option<(&'static str, Option<Timestamp>)> {
+    let by_taint = taints.iter().find_map(|taint| match &*taint.key {
+        // <https://github.com/kubernetes/autoscaler/blob/cluster-autoscaler-1.34.0/cluster-autoscaler/utils/taints/taints.go>
+        "ToBeDeletedByClusterAutoscaler" => {
+            let since = taint
+                .value
+                .as_ref()
+                .and_then(|seconds| Timestamp::from_second(seconds.parse().ok()?).ok());
+            Some(("is being removed by the cluster autoscaler", since))
+        }
+        // <https://github.com/kubernetes-sigs/karpenter/blob/v1.8.0/pkg/apis/v1/taints.go>
+        "karpenter.sh/disrupted" => Some(("is being removed by Karpenter", deleted)),
+        _ => None,
+    });
+    by_taint.or(deleted.map(|since| ("is being deleted", Some(since))))
 }
 
 pub(crate) fn internal_ip(addresses: &[core::NodeAddress]) -> Option<&str> {
@@ -299,6 +343,11 @@ impl Node {
     pub(crate) fn request_open(&self) -> bool {
         let request = self.get(keys::DESIRED_DRAIN);
         !request.is_empty() && request != self.get(keys::LAST_APPLIED_DRAIN)
+    }
+
+    /// Whether an autoscaler, or whoever has deleted it, is taking it away.
+    pub fn is_being_removed(&self) -> bool {
+        self.is_being_removed
     }
 
     /// Whether its Machine's deletion has it.

@@ -16,10 +16,13 @@ mod edit;
 mod failures;
 mod gauges;
 mod history;
+mod ineffective;
 mod inheritance;
 mod inputs;
+mod kured;
 mod maintenance;
 mod membership;
+mod neighbours;
 mod node_edits;
 mod overtake;
 mod pin;
@@ -52,7 +55,10 @@ use self::builder::Builder;
 pub use self::checks::{AGENT_OVERDUE, CONFIG_DRIFT, LastCheck, UNDONE, UNVERIFIED, Unverified};
 use self::edit::PoolEdit;
 pub use self::failures::describe as describe_failures;
+pub(crate) use self::ineffective::HAS_NO_EFFECT;
+pub use self::ineffective::{SETTINGS_WITHOUT_EFFECT, reported_without_effect, without_effect};
 pub use self::inputs::RenderError;
+pub use self::kured::{DaemonSet, WAITING_FOR_KURED};
 pub(crate) use self::membership::pool_for;
 use self::membership::{Members, Membership};
 pub use self::pin::REVOCATION_UNDONE;
@@ -93,6 +99,7 @@ fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     }
     // They cannot be selected by node, so one lasting watch costs less than a list for each drain.
     builder.watch(Kind::VolumeAttachment, Scope::All);
+    builder.kured = kured::plan(&mut builder);
     checks::plan(&mut builder);
     records::store(&mut builder);
     status::of_unreadable_pools(&mut builder);

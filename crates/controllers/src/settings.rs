@@ -115,11 +115,7 @@ impl Controller for SettingsController {
             whole(UserData::NAMESPACE),
             whole(NodeConfig::NAMESPACE),
         ];
-        let no_settings = Inputs::default();
-        let config_maps = no_settings
-            .wanted_config_maps()
-            .into_iter()
-            .map(reader::scope);
+        let config_maps = Inputs::fixed_config_maps().map(reader::scope);
         // The Proxy and the Image may each name any ConfigMap beside the pull secret.
         let config_maps =
             config_maps.chain([PULL_SECRET.namespace, NodeConfig::NAMESPACE].map(whole));

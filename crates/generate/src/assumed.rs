@@ -4,9 +4,9 @@
 //! both refuse would be refused on any.
 
 use kube::ResourceExt;
+use millwright_api::kinds::Kind;
 use millwright_api::{Infrastructure, config, keys};
 
-use crate::kubelet::gates;
 use crate::{Inputs, Problem, generate};
 
 /// The errors that no cluster could mend. A Network or a ConfigMap that is not among the inputs is
@@ -16,10 +16,11 @@ pub(crate) fn problems(inputs: &Inputs) -> Vec<Problem> {
     inputs.infrastructure = Some(infrastructure("crio"));
     let mut problems = generate(&inputs).problems;
     inputs.infrastructure = Some(infrastructure("containerd"));
-    inputs.feature_gate.get_or_insert_with(gates::all_enabled);
     let others = generate(&inputs).problems;
     problems.retain(|problem| {
+        // A plain cluster has been asked already, and takes more fields than any other.
         others.contains(problem)
+            && problem.object.kind != Kind::KubeletConfig
             && ![Problem::NO_NETWORK, Problem::MISSING].contains(&problem.error.code)
     });
     problems

@@ -79,11 +79,12 @@ fn pull_secret(inputs: &Inputs, builder: &mut Builder) -> Private {
 
 fn proxy_environment(cluster: &Cluster, builder: &mut Builder) -> Private {
     let stored = cluster.config.spec.proxy.clone().unwrap_or_default();
+    let proxy = builder.check(proxy::canonical(&stored))?;
     let ProxyStatus {
         http_proxy,
         https_proxy,
         no_proxy,
-    } = builder.check(proxy::canonical(&stored))?;
+    } = &proxy;
     if http_proxy.is_some() || https_proxy.is_some() {
         // The other entries are in the digests of the inputs that they follow from.
         let chosen = no_proxy
@@ -95,15 +96,7 @@ fn proxy_environment(cluster: &Cluster, builder: &mut Builder) -> Private {
             (&http_proxy, &https_proxy, Vec::from_iter(chosen)),
         );
     }
-    let variables = [
-        ("HTTP_PROXY", &http_proxy),
-        ("HTTPS_PROXY", &https_proxy),
-        ("NO_PROXY", &no_proxy),
-    ];
-    let set = variables
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value.as_deref()?)));
-    Some(Some(("/etc/mco/proxy.env", environment::file(set).into())))
+    Some(Some((paths::PROXY, proxy::environment(&proxy).into())))
 }
 
 fn trust_bundle(cluster: &Cluster, builder: &mut Builder) -> Private {

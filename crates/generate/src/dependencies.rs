@@ -69,21 +69,8 @@ fn present(
         ),
         (setting(Kind::Network), only_if(inputs.network.is_some())),
         (
-            pull_secret::name().to_string(),
-            only_if(inputs.pull_secret.is_some()),
-        ),
-        (
-            setting(Kind::Proxy),
-            inputs.proxy.as_ref().map(|_| has_proxy),
-        ),
-        (map(USER_CA), only_if(has_map(USER_CA))),
-        (
             map(INSTALL_CONFIG),
             has_map(INSTALL_CONFIG).then_some(has_proxy),
-        ),
-        (
-            format!("the ConfigMap that {} names", setting(Kind::Proxy)),
-            named_map(inputs.proxy_ca()),
         ),
         (
             setting(Kind::APIServer),
@@ -132,6 +119,19 @@ fn present(
     let of_base = of_base.map(|(name, state)| (name, cluster.map_or(Some(false), |_| state)));
     let has_infrastructure = inputs.infrastructure.is_some();
     let others = [
+        (
+            pull_secret::name().to_string(),
+            only_if(inputs.pull_secret.is_some()),
+        ),
+        (
+            setting(Kind::Proxy),
+            inputs.proxy.as_ref().map(|_| has_proxy),
+        ),
+        (map(USER_CA), only_if(has_map(USER_CA))),
+        (
+            format!("the ConfigMap that {} names", setting(Kind::Proxy)),
+            named_map(inputs.proxy_ca()),
+        ),
         (setting(Kind::Infrastructure), only_if(has_infrastructure)),
         (
             ObjectName::controller_config().to_string(),

@@ -97,6 +97,8 @@ pub(crate) const FIRST_KUBELET_CA: Location =
 pub(crate) const CLOUD: Location = Location::new(MANAGED, "kube-cloud-config");
 pub(crate) const REGISTRY_CAS: Location = Location::new(MANAGED, "image-registry-ca");
 pub(crate) const INSTALL_CONFIG: Location = Location::new("kube-system", "cluster-config-v1");
+pub(crate) const KUBEADM_CONFIG: Location = Location::new("kube-system", "kubeadm-config");
+pub(crate) const CLUSTER_INFO: Location = Location::new("kube-public", "cluster-info");
 
 impl<'a> Location<'a> {
     const fn new(namespace: &'static str, name: &'a str) -> Self {
@@ -142,6 +144,8 @@ impl Inputs {
             infrastructure: source.one(),
             controller_config: source.one(),
             image: source.one(),
+            proxy: source.one(),
+            pull_secret: source.at(PULL_SECRET),
             node_configs: source.all(),
             kubelet_configs: source.all(),
             runtime_configs: source.all(),
@@ -154,16 +158,12 @@ impl Inputs {
         if inputs.has_base() || S::IS_PARTIAL {
             inputs.network = source.one();
             inputs.dns = source.one();
-            inputs.proxy = source.one();
             inputs.api_server = source.one();
             inputs.node = source.one();
             inputs.feature_gate = source.one();
         }
-        if inputs.has_base() {
-            inputs.pull_secret = source.at(PULL_SECRET);
-            let wanted = inputs.wanted_config_maps().into_iter();
-            inputs.config_maps = wanted.filter_map(|location| source.at(location)).collect();
-        }
+        let wanted = inputs.wanted_config_maps().into_iter();
+        inputs.config_maps = wanted.filter_map(|location| source.at(location)).collect();
         inputs.read_contents(source);
         // An object that is not among some files has not thereby been deleted.
         if let Some(stored) = inputs.controller_config.as_mut().filter(|_| S::IS_PARTIAL) {
@@ -199,23 +199,36 @@ impl Inputs {
     }
 
     /// The namespaces that wanted ConfigMaps can be in.
-    pub const NAMESPACES: [&str; 3] = ["kube-system", CONFIG, MANAGED];
+    pub const NAMESPACES: [&str; 4] = ["kube-public", "kube-system", CONFIG, MANAGED];
+
+    const OF_BASE: [Location<'static>; 5] = [
+        KUBELET_CA,
+        FIRST_KUBELET_CA,
+        CLOUD,
+        REGISTRY_CAS,
+        INSTALL_CONFIG,
+    ];
+    const OF_PLAIN: [Location<'static>; 2] = [KUBEADM_CONFIG, CLUSTER_INFO];
+
+    /// The ConfigMaps with a fixed name that any cluster's controller may read.
+    pub fn fixed_config_maps<'a>() -> impl Iterator<Item = Location<'a>> {
+        [&[USER_CA, ROOT_CA][..], &Self::OF_BASE, &Self::OF_PLAIN]
+            .concat()
+            .into_iter()
+    }
 
     /// The ConfigMaps that are read. The Proxy and the Image may each name one.
     pub fn wanted_config_maps(&self) -> BTreeSet<Location<'_>> {
-        [
-            USER_CA,
-            ROOT_CA,
-            KUBELET_CA,
-            FIRST_KUBELET_CA,
-            CLOUD,
-            REGISTRY_CAS,
-            INSTALL_CONFIG,
-        ]
-        .into_iter()
-        .chain(self.proxy_ca())
-        .chain(self.image_cas())
-        .collect()
+        let unread = if self.has_base() {
+            &Self::OF_PLAIN[..]
+        } else {
+            &Self::OF_BASE
+        };
+        Self::fixed_config_maps()
+            .filter(|location| !unread.contains(location))
+            .chain(self.proxy_ca())
+            .chain(self.image_cas())
+            .collect()
     }
 
     /// Takes note of a MachineConfig that exists already.

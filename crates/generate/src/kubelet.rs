@@ -1,4 +1,5 @@
 //! The kubelet's config file: the base one, and for each pool with KubeletConfigs one that replaces it.
+//! With no base configs, a pool's file holds only what is to be added to each node's own settings.
 //!
 //! Settings are merged as untyped data, so a field is in the file only if somebody chose its value.
 
@@ -19,7 +20,8 @@ use std::collections::BTreeMap;
 use kube::ResourceExt;
 use millwright_api::MachineConfigPool;
 use millwright_api::paths::KUBELET_CONFIG;
-use serde_json::Value;
+use millwright_render::node_settings;
+use serde_json::{Value, json};
 
 use self::defaults::Defaults;
 use self::layer::Layer;
@@ -35,9 +37,35 @@ const API_VERSION: &str = "kubelet.config.k8s.io/v1beta1";
 const KIND: &str = "KubeletConfiguration";
 
 pub(crate) fn add(inputs: &Inputs, cluster: Option<&Cluster>, builder: &mut Builder) {
-    let Some(cluster) = cluster else {
-        return layer::refuse_all(inputs, builder);
-    };
+    let defaults = cluster.map(|cluster| add_base(inputs, cluster, builder));
+    let defaults = defaults.as_ref();
+    let (mut layers, mut unplaced) = (Vec::new(), Vec::new());
+    for config in by_name(&inputs.kubelet_configs) {
+        match Layer::read(config, inputs, cluster, builder) {
+            Some(layer) if !layer.pools.is_empty() => layers.push(layer),
+            Some(layer) if inputs.is_partial => {
+                unplaced.push((&config.spec.machine_config_pool_selector, layer))
+            }
+            _ => {}
+        }
+    }
+    // Their pools may be elsewhere. Those with the same selector are sure to be merged there.
+    while let Some(&(selector, _)) = unplaced.first() {
+        let group = Vec::from_iter(unplaced.extract_if(.., |(other, _)| *other == selector));
+        let group = group.iter().map(|(_, layer)| layer).collect();
+        merge_valid(group, &start(defaults, true), inputs, builder);
+    }
+    let mut by_role = Vec::new();
+    for pool in by_name(&inputs.pools) {
+        let merged = add_pool(pool, &layers, defaults, inputs, builder);
+        by_role.extend(merged.map(|merged| (pool.name_any(), merged)));
+    }
+    for pool in by_name(&inputs.pools) {
+        overrides::between(pool, &by_role, builder);
+    }
+}
+
+fn add_base(inputs: &Inputs, cluster: &Cluster, builder: &mut Builder) -> Defaults {
     let defaults = Defaults::of(inputs, cluster, builder);
     for role in MachineConfigPool::BUILT_IN {
         if !defaults.is_valid {
@@ -53,37 +81,19 @@ pub(crate) fn add(inputs: &Inputs, cluster: Option<&Cluster>, builder: &mut Buil
     }
     gates::warn_of_retired(inputs, builder);
     cgroups::add(inputs, builder);
-    let (mut layers, mut unplaced) = (Vec::new(), Vec::new());
-    for config in by_name(&inputs.kubelet_configs) {
-        match Layer::read(config, inputs, cluster, builder) {
-            Some(layer) if !layer.pools.is_empty() => layers.push(layer),
-            Some(layer) if inputs.is_partial => {
-                unplaced.push((&config.spec.machine_config_pool_selector, layer))
-            }
-            _ => {}
-        }
-    }
-    // Their pools may be elsewhere. Those with the same selector are sure to be merged there.
-    while let Some(&(selector, _)) = unplaced.first() {
-        let group = Vec::from_iter(unplaced.extract_if(.., |(other, _)| *other == selector));
-        let group = group.iter().map(|(_, layer)| layer).collect();
-        merge_valid(group, &defaults.config(true), inputs, builder);
-    }
-    let mut by_role = Vec::new();
-    for pool in by_name(&inputs.pools) {
-        let merged = add_pool(pool, &layers, &defaults, inputs, builder);
-        by_role.extend(merged.map(|merged| (pool.name_any(), merged)));
-    }
-    for pool in by_name(&inputs.pools) {
-        overrides::between(pool, &by_role, builder);
-    }
+    defaults
+}
+
+/// What KubeletConfigs are merged onto.
+fn start(defaults: Option<&Defaults>, is_worker: bool) -> Value {
+    defaults.map_or_else(|| json!({}), |defaults| defaults.config(is_worker))
 }
 
 /// Adds the pool's own config, if it has one.
 fn add_pool<'a>(
     pool: &MachineConfigPool,
     all: &'a [Layer],
-    defaults: &Defaults,
+    defaults: Option<&Defaults>,
     inputs: &Inputs,
     builder: &mut Builder,
 ) -> Option<Merged<'a>> {
@@ -95,13 +105,17 @@ fn add_pool<'a>(
         .iter()
         .filter(|layer| is_worker && layer.pools.contains("worker") && !is_own(layer));
     let layers = inherited.chain(all.iter().filter(is_own)).collect();
-    let merged = merge_valid(layers, &defaults.config(is_worker), inputs, builder);
-    if !defaults.is_valid {
+    let merged = merge_valid(layers, &start(defaults, is_worker), inputs, builder);
+    if defaults.is_some_and(|defaults| !defaults.is_valid) {
         builder.keep(pools::config_name(&name, "kubelet"));
     }
     overrides::within(&merged.layers, &name, builder);
     let sources = Vec::from_iter(merged.layers.iter().map(|layer| &layer.object));
     let output = pools::config_from(&sources, (&name, "kubelet"), inputs, builder)?;
+    if defaults.is_none() {
+        write_additions(&merged, output);
+        return Some(merged);
+    }
     write_arguments(&merged.layers, &merged.settings, output);
     let gates = gates::arguments(inputs, pools::role_of(&name, inputs));
     write_config(merged.settings.clone(), &gates, output);
@@ -178,6 +192,22 @@ fn write_config(mut config: Value, arguments: &BTreeMap<&str, bool>, output: &mu
         .map(|fields| fields.remove("systemReserved"));
     config.sort_all_objects();
     output.file(KUBELET_CONFIG, format!("{config:#}\n"), 0o644);
+}
+
+fn write_additions(merged: &Merged, output: &mut ConfigBuilder) {
+    let mut settings = merged.settings.clone();
+    if let Some(level) = merged.layers.iter().rev().find_map(|layer| layer.log_level) {
+        settings["logging"]["verbosity"] = level.into();
+    }
+    // kubeadm has kubelets pull one image at a time, which rules out a higher limit.
+    if settings["maxParallelImagePulls"].as_u64() > Some(1) {
+        settings["serializeImagePulls"] = false.into();
+    }
+    output.file(
+        node_settings::KUBELET,
+        node_settings::encode(&settings),
+        0o644,
+    );
 }
 
 fn write_arguments(layers: &[&Layer], config: &Value, output: &mut ConfigBuilder) {

@@ -17,6 +17,7 @@ mod kubelet;
 mod markers;
 mod node_config;
 mod origin;
+mod plain;
 mod pools;
 mod problem;
 mod pull_secret;
@@ -97,11 +98,11 @@ pub struct GeneratedConfig {
 pub fn generate(inputs: &Inputs) -> Generated {
     let mut builder = Builder::default();
     let cluster = settings::derive(inputs, &mut builder);
-    let mut user_data = BTreeMap::new();
-    if let Some(cluster) = &cluster {
-        base::add(inputs, cluster, &mut builder);
-        user_data = user_data::of_pools(inputs, cluster, &mut builder);
+    match &cluster {
+        Some(cluster) => base::add(inputs, cluster, &mut builder),
+        None => plain::add(inputs, &mut builder),
     }
+    let user_data = user_data::of_pools(inputs, cluster.as_ref(), &mut builder);
     kubelet::add(inputs, cluster.as_ref(), &mut builder);
     runtime::add(inputs, cluster.as_ref(), &mut builder);
     node_config::add(inputs, &mut builder);

@@ -83,7 +83,7 @@ pub(crate) fn of(inputs: &Inputs) -> BTreeMap<String, Markers> {
     if let Some(proxy) = &inputs.proxy {
         let urls = [&proxy.spec.http_proxy, &proxy.spec.https_proxy];
         let markers = Markers {
-            path: "/etc/mco/proxy.env",
+            path: millwright_api::paths::PROXY,
             signature: "",
             texts: urls.into_iter().flatten().cloned().collect(),
         };

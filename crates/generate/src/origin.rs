@@ -24,7 +24,7 @@ pub(crate) fn has_our_name(config: &MachineConfig) -> bool {
                 "97" | "99",
                 ..,
                 "generated",
-                "kubelet" | "containerruntime" | "registries"
+                "kubelet" | "containerruntime" | "registries" | "settings"
             ]
     )
 }

@@ -82,7 +82,7 @@ pub(crate) fn role_of(pool: &str, inputs: &Inputs) -> &'static str {
     }
 }
 
-/// The name of the pool's config for `kubelet`, `containerruntime` or `registries`.
+/// The name of the pool's config for `kubelet`, `containerruntime`, `registries` or `settings`.
 pub(crate) fn config_name(pool: &str, what: &str) -> String {
     format!("99-{pool}-generated-{what}")
 }

@@ -17,6 +17,7 @@ mod upgrade;
 use std::collections::BTreeMap;
 
 use millwright_api::MachineConfigPool;
+use millwright_render::node_settings;
 
 use self::registries::Registries;
 use self::upgrade::Upgrade;
@@ -25,8 +26,6 @@ use crate::builder::{Base, Builder};
 use crate::pools::config_from;
 use crate::settings::{Cluster, Runtime};
 
-const ASSUMES_CRIO: &str =
-    "takes effect only on machines that run CRI-O, as no Infrastructure names the runtime";
 const NO_EQUIVALENT: &str = "has no equivalent in containerd";
 
 /// Paths and their contents.
@@ -36,11 +35,14 @@ pub(crate) fn add(inputs: &Inputs, cluster: Option<&Cluster>, builder: &mut Buil
     let registries = Registries::read(inputs, cluster, builder);
     let none = Registries::default();
     let (base, mut own) = match cluster {
-        None => (Files::new(), containers::dropin(&registries)),
+        None => (Files::new(), for_any_runtime(&registries)),
         Some(cluster) if cluster.runtime == Runtime::Containerd => {
-            let mut base = containerd::hosts(&none, cluster);
+            let mut base = containerd::hosts(&none, &cluster.config.registry_cas());
             base.extend([containerd::config(cluster, None)]);
-            (base, containerd::hosts(&registries, cluster))
+            (
+                base,
+                containerd::hosts(&registries, &cluster.config.registry_cas()),
+            )
         }
         Some(cluster) => {
             let mut base = containers::files(&none);
@@ -63,6 +65,23 @@ pub(crate) fn add(inputs: &Inputs, cluster: Option<&Cluster>, builder: &mut Buil
         }
     }
     runtime_config::add(inputs, cluster, &mut upgrade, builder);
+}
+
+/// CRI-O's drop-ins, and what an agent makes containerd's files of.
+fn for_any_runtime(registries: &Registries) -> Files {
+    let mut files = containers::dropin(registries);
+    let settings = containerd::settings(registries);
+    files.insert(
+        node_settings::REGISTRIES.into(),
+        node_settings::encode(&settings),
+    );
+    for (host, pem) in &registries.cas {
+        files.insert(
+            containerd::own_ca(host),
+            String::from_utf8_lossy(pem).into(),
+        );
+    }
+    files
 }
 
 /// The image that holds each pod's namespaces, if the cluster names one.

@@ -8,7 +8,7 @@
 mod network;
 mod platform;
 pub(crate) mod proxy;
-mod trust;
+pub(crate) mod trust;
 
 use std::collections::BTreeSet;
 

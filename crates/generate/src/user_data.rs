@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use crate::builder::Builder;
 use crate::certificates::Bundle;
-use crate::settings::Cluster;
-use crate::{Inputs, ObjectName, Tokens};
+use crate::inputs::ROOT_CA;
+use crate::settings::{Cluster, trust};
+use crate::{Inputs, ObjectName, Tokens, plain};
 
 /// The Secret that a pool's MachineSets name as their user data.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,26 +49,45 @@ impl UserData {
 
 pub(crate) fn of_pools(
     inputs: &Inputs,
-    cluster: &Cluster,
+    cluster: Option<&Cluster>,
     builder: &mut Builder,
 ) -> BTreeMap<String, UserData> {
-    let ca = Bundle::read(
-        &cluster.config.spec.root_ca_data.0,
-        &ObjectName::controller_config(),
-        "spec.rootCAData",
-    );
-    let ca = ca.map_err(|problem| builder.warnings.push(problem)).ok();
-    let (Some(ca), Some(host)) = (ca.and_then(|bundle| bundle.to_pem()), server_host(cluster))
-    else {
+    let (ca, host) = match cluster {
+        Some(cluster) => {
+            let (ca, object) = (
+                &cluster.config.spec.root_ca_data.0,
+                ObjectName::controller_config(),
+            );
+            (
+                Bundle::read(ca, &object, "spec.rootCAData").map(Some),
+                server_host(cluster),
+            )
+        }
+        None => match plain::kubeadm_host(inputs) {
+            Some(host) => (
+                trust::bundle(inputs, ROOT_CA, "ca.crt"),
+                Some(host.to_string()),
+            ),
+            None => return BTreeMap::new(),
+        },
+    };
+    let ca = ca
+        .map_err(|problem| builder.warnings.push(problem))
+        .ok()
+        .flatten();
+    let (Some(ca), Some(host)) = (ca.and_then(|bundle| bundle.to_pem()), host) else {
         return BTreeMap::new();
     };
     let of_pool = |pool: String| {
         // Every Ignition since 2020 reads spec 3.2, and boot images are often years old.
-        let pointer = json!({"ignition": {
+        let mut pointer = json!({"ignition": {
             "version": "3.2.0",
             "config": {"merge": [{"source": format!("https://{host}:{}/config/{pool}", UserData::PORT)}]},
             "security": {"tls": {"certificateAuthorities": [{"source": data_url::encode(&ca.0)}]}},
         }});
+        if cluster.is_none() {
+            add_join(&mut pointer);
+        }
         let data = [
             ("disableTemplating".into(), "true\n".into()),
             (UserData::KEY.into(), pointer.to_string()),
@@ -86,8 +106,28 @@ pub(crate) fn of_pools(
         .pools
         .iter()
         .map(ResourceExt::name_any)
+        // A control plane node needs the cluster's keys, which no user data may hold.
+        .filter(|pool| cluster.is_some() || pool != "master")
         .map(of_pool)
         .collect()
+}
+
+/// Only a new machine is to join, so this is in no pool's config.
+fn add_join(pointer: &mut Value) {
+    let script = |name: &str, text: &str| {
+        let source = data_url::encode(text.as_bytes());
+        json!({"path": format!("/etc/kubernetes/scripts/{name}"), "contents": {"source": source}})
+    };
+    pointer["storage"]["files"] = json!([
+        script("join.sh", include_str!("../templates/join.sh")),
+        script(
+            "aws-identity.sh",
+            include_str!("../templates/aws-identity.sh")
+        ),
+    ]);
+    let unit = include_str!("../templates/millwright-join.service");
+    pointer["systemd"]["units"] =
+        json!([{"name": "millwright-join.service", "enabled": true, "contents": unit}]);
 }
 
 /// On premises, the cluster serves its own DNS, which a machine cannot use before it has booted.

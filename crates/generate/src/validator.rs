@@ -45,12 +45,6 @@ impl Validator {
         self.fail(field, Problem::NO_BASE, message);
     }
 
-    /// Warns of what follows only from there being no base configs.
-    pub(crate) fn warn_of_no_base(&mut self, message: &str) {
-        self.warnings
-            .push(self.object.problem("spec", Problem::NO_BASE, message));
-    }
-
     pub(crate) fn warn(&mut self, field: impl Into<String>, message: impl Into<String>) {
         self.warnings
             .push(self.object.problem(field, "doubtful", message));

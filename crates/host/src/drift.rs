@@ -47,7 +47,12 @@ impl Host {
         let ledger = self.stored()?.ledger.unwrap_or_default();
         let shadow = (!ledger.passwords.is_empty()).then(|| "/etc/shadow".into());
         let keys = ledger.keys.into_values().map(|added| added.file);
-        let paths = ledger.paths.into_keys().chain(keys).chain(shadow);
+        let paths = ledger
+            .paths
+            .into_keys()
+            .chain(keys)
+            .chain(shadow)
+            .chain(ledger.edited.into_keys());
         Ok(paths.chain([FORCE_FILE.into(), NO_REPAIR.into()]).collect())
     }
 

@@ -19,6 +19,9 @@ pub(crate) struct Ledger {
     pub(crate) keys: BTreeMap<String, AddedKeys>,
     /// The hashes that we replaced, by user; `None` where we added the line.
     pub(crate) passwords: BTreeMap<String, Option<String>>,
+    /// The files of others in which we have set keys.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) edited: BTreeMap<PathBuf, Subject>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 //! it until it is released. The deployment that was running stays, to go back to.
 
 mod arguments;
+mod boot_loader;
 mod bootc;
 mod first_boot;
 mod image;
@@ -18,6 +19,7 @@ use std::time::Duration;
 use millwright_render::effect::{Effect, Os, OsField};
 use serde::{Deserialize, Serialize};
 
+use self::boot_loader::CommandLine;
 pub use self::first_boot::FirstBoot;
 use crate::disk::Disk;
 use crate::error::{Error, Result, refuse_all};
@@ -117,7 +119,7 @@ impl Host {
     pub fn check_os(&self, from: &Os, to: &Os) -> Result<()> {
         let reason = |field| match (to.check(field), self.backend()) {
             (Err(rule), _) => Some(rule.into()),
-            (Ok(()), Err(_)) => Some(Reason::NotImageBased),
+            (Ok(()), Err(_)) => self.plain_refusal(field, to),
             (Ok(()), Ok((backend, tools))) => backend
                 .refusal(field, to)
                 .or_else(|| ostree::version_refusal(tools)),
@@ -136,6 +138,9 @@ impl Host {
     /// or nothing if the machine already runs what is asked for.
     pub fn stage(&self, config: &str, from: &Os, to: &Os) -> Result<Option<(String, String)>> {
         self.check_os(from, to)?;
+        if self.plain_boot_loader().is_some() {
+            return self.stage_command_line(from, to).map(Some);
+        }
         let (backend, tools) = self.backend()?;
         let deployments = backend.deployments(tools)?;
         let (booted, mut os_state) = (booted(&deployments)?, self.os_state()?);
@@ -177,6 +182,9 @@ impl Host {
     /// What the running deployment lacks of the image, the kernel arguments and the extensions.
     pub fn os_drift(&self, wanted: &Os) -> Result<Vec<String>> {
         let asks = Os::default().changes(wanted).next().is_some();
+        if self.plain_boot_loader().is_some() {
+            return Ok(missing_arguments(wanted, &self.command_line()).collect());
+        }
         let Some((backend, tools)) = self.backend().ok().filter(|_| asks) else {
             return Ok(Vec::new());
         };
@@ -186,15 +194,7 @@ impl Host {
             found.push("the running OS is not that of osImageURL".into());
         }
         if !wanted.kernel_arguments.is_empty() {
-            let present = self.arguments(booted)?;
-            // A value may be a secret.
-            let missing = wanted
-                .kernel_arguments
-                .iter()
-                .filter(|word| !present.contains(word));
-            let names = missing.filter_map(|word| word.split('=').next());
-            found
-                .extend(names.map(|name| format!("the kernel argument {name} is not as declared")));
+            found.extend(missing_arguments(wanted, &self.arguments(booted)?));
         }
         let missing = (wanted.extension_packages())
             .filter(|name| booted.packages.iter().all(|own| own != name));
@@ -225,17 +225,28 @@ impl Host {
         self.put_shared(OS_STATE_FILE, &os_state)
     }
 
-    /// Lets the next reboot start the staged deployment.
-    pub fn release(&self) -> Result<()> {
+    /// Lets the next reboot start the staged deployment, which has this ID.
+    pub fn release(&self, id: &str) -> Result<()> {
+        if let Some(line) = CommandLine::of(id) {
+            return line.write(self);
+        }
         let unlock = ["ostree", "admin", "lock-finalization", "--unlock"];
         self.backend()?.1.run(&unlock, SHORT_TIMEOUT)?;
         self.disk.remove(Path::new(OLD_LOCK))
     }
 
-    /// The ID of the running deployment.
-    pub fn deployment(&self) -> Result<String> {
+    /// Whether the deployment with this ID is running.
+    pub fn runs(&self, id: &str) -> Result<bool> {
+        if let Some(line) = CommandLine::of(id) {
+            return Ok(line.is_running(self));
+        }
         let (backend, tools) = self.backend()?;
-        Ok(booted(&backend.deployments(tools)?)?.id.clone())
+        Ok(booted(&backend.deployments(tools)?)?.id == id)
+    }
+
+    /// Whether the machine boots from ostree.
+    pub fn has_deployments(&self) -> bool {
+        self.backend().is_ok()
     }
 
     /// What ostree said, if it could not finish a deployment at the last shutdown.
@@ -249,6 +260,9 @@ impl Host {
 
     /// Makes this earlier deployment the next to boot.
     pub fn boot_next(&self, id: &str) -> Result<()> {
+        if let Some(line) = CommandLine::of(id) {
+            return line.write(self);
+        }
         let (backend, tools) = self.backend()?;
         let index = || -> Result<_> {
             Ok(backend
@@ -266,6 +280,16 @@ impl Host {
         }
         Ok(())
     }
+}
+
+fn missing_arguments(wanted: &Os, present: &[String]) -> impl Iterator<Item = String> {
+    let missing = wanted
+        .kernel_arguments
+        .iter()
+        .filter(|word| !present.contains(word));
+    // A value may be a secret.
+    let names = missing.filter_map(|word| word.split('=').next());
+    names.map(|name| format!("the kernel argument {name} is not as declared"))
 }
 
 pub(crate) fn is_in_fips_mode(disk: &Disk) -> bool {

@@ -9,13 +9,13 @@ use millwright_api::text::without_bom;
 
 use crate::error::{During, Result};
 
-const FILE: &str = "/etc/mco/proxy.env";
+const NAMES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
 /// rpm-ostree is not among them: its daemon pulls, and has the file in its unit.
 const PULLERS: [&str; 3] = ["bootc", "ostree", "podman"];
 
 /// The variables to run this program with.
 pub(crate) fn environment(program: &str) -> Result<Vec<(String, String)>> {
-    environment_from(FILE.as_ref(), program)
+    environment_from(millwright_api::paths::PROXY.as_ref(), program)
 }
 
 fn environment_from(file: &Path, program: &str) -> Result<Vec<(String, String)>> {
@@ -30,7 +30,7 @@ fn environment_from(file: &Path, program: &str) -> Result<Vec<(String, String)>>
         ]
     };
     match std::fs::read_to_string(file) {
-        Ok(text) => Ok(variables(&text)
+        Ok(text) => Ok(variables(&text, &NAMES)
             .into_iter()
             .flat_map(in_both_cases)
             .collect()),
@@ -39,13 +39,13 @@ fn environment_from(file: &Path, program: &str) -> Result<Vec<(String, String)>>
     }
 }
 
-/// Reads an environment file as we write it, in quotes, and as OpenShift does, without.
-fn variables(text: &str) -> Vec<(String, String)> {
+/// These variables of an environment file, as we write one, in quotes, and as OpenShift does, without.
+pub(crate) fn variables(text: &str, names: &[&str]) -> Vec<(String, String)> {
     let variable = |line: &str| {
         let (name, value) = line.split_once('=')?;
         let name = name.trim();
-        let is_proxy = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"].contains(&&*name.to_uppercase());
-        is_proxy.then(|| (name.into(), unquoted(value.trim())))
+        let is_wanted = names.contains(&&*name.to_uppercase());
+        is_wanted.then(|| (name.into(), unquoted(value.trim())))
     };
     without_bom(text).lines().filter_map(variable).collect()
 }
@@ -112,7 +112,7 @@ mod tests {
                 ("NO_PROXY", ".svc,10.0.0.0/8"),
             ];
             assert_eq!(
-                variables(text),
+                variables(text, &NAMES),
                 expected.map(|(name, value)| (name.into(), value.into()))
             );
         }

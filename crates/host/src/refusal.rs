@@ -100,6 +100,10 @@ pub enum Reason {
     #[error("selabel_lookup gave no SELinux label: {stderr}")]
     NoLabel { stderr: String },
 
+    #[error("{0:?} is not in a form that the setting can be added to")]
+    NotEditable(PathBuf),
+    #[error("the machine has no program {0:?}")]
+    NoProgram(String),
     // Units and users.
     #[error("it is masked on the machine; set `mask: false` to enable it")]
     Masked,
@@ -117,6 +121,14 @@ pub enum Reason {
     NeedsAgent,
     #[error("this machine did not boot from ostree, rpm-ostree or bootc")]
     NotImageBased,
+    #[error(
+        "this machine has {0}, and only ostree, Debian's GRUB and grubby can be given kernel arguments"
+    )]
+    OtherBootLoader(millwright_api::node_info::BootLoader),
+    #[error(
+        "GRUB is given only names of letters, digits and ._- and values that may also have ,:=/@+%^!"
+    )]
+    GrubArgument,
     #[error("this machine has ostree {0}, and this needs 2023.8 or later")]
     OldOstree(String),
     #[error("this machine has plain ostree, which takes {OSTREE_SCHEME}[REMOTE:]REF and not {0:?}")]

@@ -30,8 +30,14 @@ const LINK: &str = "/etc/systemd/system/multi-user.target.wants/millwright-agent
 const GUARD: &str = "/etc/systemd/system/millwright-guard.timer";
 /// Exists from before the first change until the agent runs on it. A reboot does as well.
 const RESTART_OWED: &str = "/run/millwright-agent.restart";
-/// OpenShift's and EKS's, then kubeadm's. On OpenShift the second is the kubelet's settings.
-const KUBECONFIGS: [&str; 2] = [KUBELET_KUBECONFIG, KUBELET_CONFIG];
+/// That of OpenShift and the managed clusters, then kubeadm's, k3s's and RKE2's. On OpenShift the
+/// second is the kubelet's settings.
+const KUBECONFIGS: [&str; 4] = [
+    KUBELET_KUBECONFIG,
+    KUBELET_CONFIG,
+    "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
+    "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
+];
 
 const MARK: &str = "# Written by `millwright install`.\n";
 const UNIT_TEXT: &str = "[Unit]\nDescription=millwright node agent\nStartLimitIntervalSec=0\n\n\

@@ -10,6 +10,7 @@ use millwright_api::MachineConfig;
 use millwright_api::paths::FIRST_CONFIG;
 use millwright_render::Effect;
 use millwright_render::deferred;
+use millwright_render::node_settings::node_info;
 
 use crate::disk::Disk;
 use crate::error::{Damage, Error, Result};
@@ -143,6 +144,7 @@ impl Decoded {
     fn is(&self, other: &MachineConfig) -> bool {
         (name(&self.object), &self.object.spec) == (name(other), &other.spec)
             && deferred::values(&self.object) == deferred::values(other)
+            && node_info(&self.object) == node_info(other)
     }
 
     fn is_empty(&self) -> bool {

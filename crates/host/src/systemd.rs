@@ -14,16 +14,18 @@ use crate::tools::{SHORT_TIMEOUT, Tools, output_tail};
 
 const LEFT_OUT: &str = "its output is left out, as it could quote a Secret";
 const HEALTH_COMMANDS: &str = "/etc/millwright/health.d";
-const CRIO: &str = "crio.service";
-const CONTAINERD: &str = "containerd.service";
+pub(crate) const CRIO: &str = "crio.service";
+pub(crate) const CONTAINERD: &str = "containerd.service";
 /// What adds CAs to the trust store, in the order of preference. CoreOS's own unit is never used,
 /// since it runs only in a first boot:
 /// <https://github.com/coreos/fedora-coreos-config/blob/f5ab1839bdaa/overlay.d/05core/usr/lib/systemd/system/coreos-update-ca-trust.service>.
 const TRUST_UNIT: &str = "millwright-trust.service";
-const TRUST_UPDATERS: [&str; 2] = [
-    "/usr/bin/update-ca-trust",
-    "/usr/sbin/update-ca-certificates",
+/// Without its flag, Debian's leaves a broken link for each CA that has gone.
+const TRUST_UPDATERS: [&[&str]; 2] = [
+    &["/usr/bin/update-ca-trust"],
+    &["/usr/sbin/update-ca-certificates", "--fresh"],
 ];
+const SYSCTL: &str = "/usr/lib/systemd/systemd-sysctl";
 
 /// How one unit is doing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,15 +80,38 @@ impl Host {
             Job::Stop(unit) if is(unit, UnitState::Missing)? => Ok(()),
             Job::Stop(unit) => systemctl("stop", unit),
             Job::ReloadRuntime if is(CRIO, UnitState::Active)? => systemctl("reload", CRIO),
-            Job::RestartRuntime if is(CRIO, UnitState::Active)? => systemctl("restart", CRIO),
+            Job::ReloadRuntime => Ok(()),
             // containerd reads the trust store once, and none of the files that CRI-O reloads.
-            Job::RestartRuntime if is(CONTAINERD, UnitState::Active)? => {
-                systemctl("restart", CONTAINERD)
+            Job::RestartRuntime => {
+                for state in [UnitState::Active, UnitState::Failed] {
+                    for unit in [CRIO, CONTAINERD] {
+                        if is(unit, state)? {
+                            return activate("restart", unit);
+                        }
+                    }
+                }
+                let with_runtime = self
+                    .kubelet_unit()
+                    .filter(|unit| *unit != "kubelet.service");
+                with_runtime.map_or(Ok(()), |unit| activate("restart", unit))
             }
-            Job::ReloadRuntime | Job::RestartRuntime => Ok(()),
+            Job::RestartKubelet => {
+                run(&["systemctl", "daemon-reload"])?;
+                self.kubelet_unit()
+                    .map_or(Ok(()), |unit| activate("restart", unit))
+            }
+            // To set all of them again would undo what kube-proxy and network plugins have set since.
+            Job::SetSysctls(keys) => {
+                let prefixes = Vec::from_iter(keys.iter().map(|key| format!("--prefix={key}")));
+                run(&Vec::from_iter(
+                    [SYSCTL]
+                        .into_iter()
+                        .chain(prefixes.iter().map(String::as_str)),
+                ))
+            }
             Job::UpdateTrust if is(TRUST_UNIT, UnitState::Missing)? => {
-                let updater = TRUST_UPDATERS.iter().find(|program| self.has(program));
-                updater.map_or(Ok(()), |program| run(&[program]))
+                let updater = TRUST_UPDATERS.iter().find(|argv| self.has(argv[0]));
+                updater.map_or(Ok(()), |argv| run(argv))
             }
             Job::UpdateTrust => activate("restart", TRUST_UNIT),
         }

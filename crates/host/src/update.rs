@@ -10,7 +10,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use millwright_api::MachineConfig;
+use millwright_api::node_info::NodeInfo;
 use millwright_render::effect::{Effect, Os};
+use millwright_render::node_settings::node_info;
 
 use crate::builder::{Builder, subject_at};
 use crate::change::{Action, Change};
@@ -27,7 +29,7 @@ use millwright_render::deferred::effect_on_node;
 use crate::state::{self, Reboot, SavedConfig, State};
 use crate::stored::{Stored, name};
 use crate::users::Accounts;
-use crate::{paths, units, users};
+use crate::{paths, settings, units, users};
 
 #[derive(Default)]
 pub(crate) struct Update {
@@ -74,6 +76,9 @@ impl Update {
             Error::Refused(problems.into_iter().map(refusal).collect())
         })?;
         let stored = Stored::read(disk, state)?;
+        // The last of the settings is withdrawn from the machine that it was applied to.
+        let earlier = || node_info(&stored.config.as_ref()?.object);
+        let node = node_info(config).or_else(earlier);
         let (is_stored, is_lost) = (stored.holds(config), stored.lost.is_some());
         let mut old = match stored.config {
             Some(config) => config.effect,
@@ -104,7 +109,7 @@ impl Update {
         if !options.revokes_nothing {
             users::revoke(&mut builder, &old.users, &new.users)?;
         }
-        add(&mut builder, &old, &new)?;
+        add(&mut builder, &old, &new, node.as_ref())?;
         builder.store_ledger(name(config).into())?;
         if !is_stored {
             let (current, backup) = (state.current_config(), state.backup());
@@ -230,11 +235,17 @@ fn refuse_changes(builder: &mut Builder<'_>, old: &Effect, new: &Effect, options
 /// Takes away the config that a ledger describes.
 fn withdraw(builder: &mut Builder<'_>, ledger: Ledger) -> Result<()> {
     users::withdraw(builder, &ledger)?;
+    settings::withdraw(builder, &ledger)?;
     builder.withdraw(ledger)
 }
 
 /// Adds the new config to what is left, but for the parts that no machine can apply.
-fn add(builder: &mut Builder<'_>, old: &Effect, new: &Effect) -> Result<()> {
+fn add(
+    builder: &mut Builder<'_>,
+    old: &Effect,
+    new: &Effect,
+    node: Option<&NodeInfo>,
+) -> Result<()> {
     for refusal in new.refusals() {
         builder
             .refusals
@@ -246,6 +257,7 @@ fn add(builder: &mut Builder<'_>, old: &Effect, new: &Effect) -> Result<()> {
     paths::add(builder, new, &accounts)?;
     units::add(builder, &new.units, old.os != new.os)?;
     users::add(builder, &new.users, &accounts)?;
+    node.map_or(Ok(()), |node| settings::add(builder, old, new, node))?;
     paths::add_hard_links(builder, new)?;
     // A state file is still planned, though a part of the config that was refused has its name.
     builder.skipped.clear();

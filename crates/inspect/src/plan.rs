@@ -13,7 +13,7 @@ use millwright_api::selector::Selector;
 use millwright_api::targets::Targets;
 use millwright_api::{DisruptionPolicies, MachineConfig, MachineConfiguration, keys};
 use millwright_controllers::Node;
-use millwright_controllers::pool::{PoolView, pool_views};
+use millwright_controllers::pool::{PoolView, pool_views, without_effect};
 use millwright_generate::Inputs;
 use millwright_render::disruption::causes;
 use millwright_render::{Effect, Subject, irreconcilable};
@@ -121,6 +121,10 @@ impl Comparison<'_> {
         match pool.target().map_err(|error| error.to_string()) {
             Ok(target) => {
                 self.roll_out(pool, target.effect, &mut plan);
+                if !plan.changes.is_empty() {
+                    plan.notes
+                        .extend(without_effect(target.effect, &pool.nodes));
+                }
                 plan.notes
                     .extend(has_failed(pool, target.effect).filter(|_| !target.pinned));
                 plan.notes.extend(

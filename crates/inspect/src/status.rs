@@ -11,7 +11,7 @@ use millwright_api::{Condition, MachineConfigPool};
 use millwright_controllers::Node;
 use millwright_controllers::pool::{
     AGENT_OVERDUE, OVERTAKING, PoolView, REVOCATION_UNDONE, UNDONE, UNVERIFIED, URGENT_WAITS, Wait,
-    describe_failures, pool_views,
+    describe_failures, pool_views, reported_without_effect,
 };
 use serde::Serialize;
 
@@ -187,6 +187,7 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
             notes.push(note);
         }
     }
+    notes.extend(reported_without_effect(pool).map(String::from));
     if pool.is_pinned() {
         notes.push(format!(
             "{PINNED}; `millwright rollout undo --cancel {}` ends that",

@@ -30,6 +30,7 @@ const MANAGED: &str = "openshift-config-managed";
 pub(crate) const SETTINGS_NAMESPACES: [&str; 3] = [CONFIG, MANAGED, NodeConfig::NAMESPACE];
 pub(crate) const BOOTSTRAPPER: &str = "node-bootstrapper";
 
+const JOIN: &str = "millwright-kubeadm-join";
 const CORE: &str = "";
 const CONFIGURATION: &str = "machineconfiguration.openshift.io";
 const MACHINE: &str = "machine.openshift.io";
@@ -79,6 +80,8 @@ pub fn agent_rules() -> Vec<Value> {
         rule(CONFIGURATION, "machineconfignodes/status", "patch", ""),
         rule(OURS, "nodehistories", "create patch", ""),
         rule(OPERATOR, "machineconfigurations", "get", MachineConfiguration::NAME),
+        // To confirm its kubelet's settings. Unlike `nodes/proxy`, this runs nothing.
+        rule(CORE, "nodes/configz", "get", ""),
     ]
 }
 
@@ -148,6 +151,8 @@ fn controller() -> Vec<Value> {
         rule(SETTINGS, "clusteroperators", "create", ""),
         rule(SETTINGS, "clusteroperators/status", "update", operators),
         rule(CORE, "nodes", "patch", ""),
+        // For kured's lock. An admission policy keeps it to that.
+        rule("apps", "daemonsets", "patch", ""),
         rule(CORE, "pods", "delete", ""),
         rule(CORE, "pods/eviction", "create", ""),
         rule(CORE, "persistentvolumeclaims", "get", ""),
@@ -220,6 +225,9 @@ fn server(facts: &Facts) -> Vec<Value> {
         vec![component.account(), bootstrapper.account(), joining, staying],
         component.grant(None, cluster),
         component.grant(Some(NAMESPACE), own),
+        // What `kubeadm join` reads, and what kubeadm gives its own tokens.
+        bootstrapper.grant_as(JOIN, None, vec![rule(CORE, "nodes", "get", "")]),
+        bootstrapper.grant_as(JOIN, Some("kube-system"), vec![rule(CORE, "configmaps", "get", "kubeadm-config kubelet-config")]),
     ]
     .concat()
 }
@@ -329,10 +337,14 @@ impl Component {
     }
 
     fn grant(&self, namespace: Option<&str>, rules: Vec<Value>) -> Vec<Value> {
+        self.grant_as(self.0, namespace, rules)
+    }
+
+    fn grant_as(&self, name: &str, namespace: Option<&str>, rules: Vec<Value>) -> Vec<Value> {
         let kind = namespace.map_or(Kind::ClusterRole, |_| Kind::Role);
         vec![
-            named(kind, namespace, self.0, json!({"rules": rules})),
-            binding(namespace, self.0, self.0, self.subject()),
+            named(kind, namespace, name, json!({"rules": rules})),
+            binding(namespace, name, name, self.subject()),
         ]
     }
 

@@ -71,12 +71,19 @@ pub fn cleanup_patch(node: &Node, is_terminating: bool) -> Option<Value> {
         keys::CANARY,
         keys::CONTROL_PLANE_SIZE,
         keys::VERIFY,
+        keys::SCALE_DOWN_HELD,
+        keys::CONTROL_PLANE_UNREADY,
         machine::keys::RETIREMENT_REQUESTED,
         machine::keys::RETIREMENT_WAIT,
     ];
     let notes = notes
         .into_iter()
-        .chain((!is_terminating).then_some(retiring));
+        .chain((!is_terminating).then_some(retiring))
+        .chain(
+            annotation(node, keys::SCALE_DOWN_HELD)
+                .split(',')
+                .filter(|key| keys::NO_SCALE_DOWN.contains(key)),
+        );
     let notes = notes.filter(|key| !annotation(node, key).is_empty());
     let untouched = patch(node, json!({}));
     let mut patch = patch(node, notes.map(|key| (key, Value::Null)).collect());

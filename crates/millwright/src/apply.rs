@@ -31,7 +31,9 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let Rendered {
-        config, sources, ..
+        mut config,
+        sources,
+        ..
     } = crate::input::render_pool(
         args.pool.as_deref(),
         &args.paths,
@@ -39,6 +41,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         Destination::Machine,
     )?;
     let host = Host::open(&args.root)?;
+    millwright_render::node_settings::set_node_info(&mut config, || host.node_info().0);
     // A wrong folder or pool must not strip the machine.
     if sources.is_empty() && !host.check(&config).map_err(listed)?.is_empty() {
         anyhow::bail!(

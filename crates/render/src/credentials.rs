@@ -7,8 +7,14 @@ use millwright_api::paths::{PULL_SECRET, TRUST_BUNDLE};
 use serde_json::Value;
 
 use crate::effect::{Effect, Kind, Subject, User};
+use crate::node_settings;
 
-const FILES: [&str; 2] = [PULL_SECRET, TRUST_BUNDLE];
+const FILES: [&str; 4] = [
+    PULL_SECRET,
+    TRUST_BUNDLE,
+    node_settings::PULL_SECRET,
+    node_settings::TRUST_BUNDLE,
+];
 
 /// Whether this part of a config is one.
 pub fn is_credential(subject: &Subject) -> bool {

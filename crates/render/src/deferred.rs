@@ -4,7 +4,7 @@
 //! changes anything, and keeps them with its own copy of the config. So a rollback restores them,
 //! and they reach no object of the API.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use millwright_api::stored::{self, is_default};
@@ -12,6 +12,7 @@ use millwright_api::{MachineConfig, keys};
 use serde::{Deserialize, Serialize};
 
 use crate::effect::{Contents, Effect, Kind};
+use crate::node_settings;
 use crate::problem::Problems;
 
 const MARK: &[u8] = b"#filled in by millwright ";
@@ -121,18 +122,33 @@ pub fn set_values(config: &mut MachineConfig, values: &Values) {
     }
 }
 
+/// The paths that only the agent can write, and that a first boot leaves out.
+pub fn left_to_agent(config: &MachineConfig) -> BTreeSet<String> {
+    let effect = Effect::of(config).unwrap_or_default();
+    let settings = effect.paths.keys().filter(|path| is_setting(path));
+    Deferred::all(&effect)
+        .into_keys()
+        .chain(settings.cloned())
+        .collect()
+}
+
+fn is_setting(path: &str) -> bool {
+    path.starts_with(node_settings::FOLDER)
+}
+
 /// Whether a node's copy has a file that is yet to be filled in, as after the first boot.
 pub fn lacks_values(config: &MachineConfig) -> bool {
-    let values = values(config);
-    Deferred::of(config)
-        .keys()
-        .any(|path| !values.contains_key(path))
+    let (values, has_info) = (values(config), node_settings::node_info(config).is_some());
+    let is_filled = |path: &String| values.contains_key(path) || (has_info && is_setting(path));
+    !left_to_agent(config).iter().all(is_filled)
 }
 
 /// What a node's copy of a config does to its disk. A file that is not filled in is not written.
 pub fn effect_on_node(config: &MachineConfig) -> Result<Effect, Problems> {
     let (mut effect, values) = (Effect::of(config)?, values(config));
+    let has_info = node_settings::node_info(config).is_some();
     effect.paths.retain(|path, entry| match &mut entry.kind {
+        _ if is_setting(path) => has_info,
         Kind::File { contents, .. } if Deferred::decode(&contents.0).is_some() => {
             let filled = values.get(path);
             filled

@@ -7,6 +7,7 @@
 mod job;
 pub mod on_change;
 mod registries;
+mod sysctl;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -18,6 +19,7 @@ use millwright_api::{DisruptionPolicies, FilePolicy, PolicyAction};
 
 pub use self::job::Job;
 use crate::effect::{Effect, Subject, differing};
+use crate::node_settings;
 
 /// What a machine must do to put a config into effect.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -142,6 +144,18 @@ fn actions_for(
     own: &on_change::Actions,
     policies: &DisruptionPolicies,
 ) -> Vec<Action> {
+    // What a NodeConfig or a policy says of a path wins over what is known of it here.
+    let is_named = |path: &str| {
+        let covers = |policy: &FilePolicy| covers(policy, path);
+        own.contains_key(path) || policies.files.iter().any(covers)
+    };
+    if let Subject::Path(path) = cause
+        && !is_named(path)
+        && let Some(actions) =
+            node_settings::actions(path, from, to).or_else(|| sysctl::actions(path, from, to))
+    {
+        return actions;
+    }
     let mut is_default = false;
     let asked = match cause {
         Subject::Os(_) => None,
@@ -207,15 +221,16 @@ fn file_policy(path: &str, policies: &DisruptionPolicies) -> Option<FilePolicy> 
         path: CONTAINERD_HOSTS.into(),
         actions: vec![PolicyAction::None],
     };
-    let covers = |policy: &&FilePolicy| {
-        policy.path.starts_with('/') && Path::new(path).starts_with(&policy.path)
-    };
     std::iter::once(&containerd)
         .chain(&policies.files)
-        .filter(covers)
+        .filter(|policy| covers(policy, path))
         .max_by_key(|policy| Path::new(&policy.path).components().count())
         .cloned()
         .or_else(|| drop_in_policy(path))
+}
+
+fn covers(policy: &FilePolicy, path: &str) -> bool {
+    policy.path.starts_with('/') && Path::new(path).starts_with(&policy.path)
 }
 
 /// Puts the steps in the order that [`Disruption::steps`] promises.
@@ -239,6 +254,10 @@ fn arrange(mut steps: Vec<Step>) -> Vec<Step> {
     }
     let daemon_reload = gather(&mut steps, &Action::Run(Job::DaemonReload));
     steps.splice(..0, drain.into_iter().chain(daemon_reload));
+    for once in [Job::RestartRuntime, Job::RestartKubelet] {
+        let restart = gather(&mut steps, &Action::Run(once));
+        steps.extend(restart);
+    }
     if steps.is_empty() {
         steps.extend(none);
     }

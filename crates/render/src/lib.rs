@@ -6,6 +6,7 @@ pub mod deferred;
 pub mod disruption;
 pub mod effect;
 mod irreconcilable;
+pub mod node_settings;
 mod overlay;
 mod problem;
 pub mod redact;

@@ -61,6 +61,23 @@ impl Connection {
         self.config().await.ok()?.cluster_url.host().map(Into::into)
     }
 
+    /// A client for the kubelet of this machine, if the credentials are a certificate. Nothing vouches
+    /// for what listens there, so it is sent no token.
+    pub async fn to_own_kubelet(&self, port: u64) -> Option<Client> {
+        let mut config = self.settings().await.ok()?;
+        let own = std::mem::take(&mut config.auth_info);
+        config.auth_info = kube::config::AuthInfo {
+            client_certificate: own.client_certificate,
+            client_certificate_data: own.client_certificate_data,
+            client_key: own.client_key,
+            client_key_data: own.client_key_data,
+            ..Default::default()
+        };
+        config.cluster_url = format!("https://127.0.0.1:{port}").parse().ok()?;
+        (config.accept_invalid_certs, config.proxy_url) = (true, None);
+        Client::try_from(config).ok()
+    }
+
     pub(crate) async fn settings(&self) -> Result<Config, ConnectError> {
         let mut config = self.config().await?;
         // The client would otherwise repeat a refused eviction for minutes, inside one call.

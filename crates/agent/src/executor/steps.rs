@@ -43,6 +43,7 @@ impl HostExecutor {
             (Action::Confirm(record), _) => {
                 self.host.end_first_boot()?;
                 self.first_os = None;
+                self.refresh_info();
                 self.save(record)?;
             }
             (Action::RevertOs { deployment, record }, _) => self.revert_os(deployment, record)?,
@@ -133,9 +134,9 @@ impl HostExecutor {
         let switch = self
             .host
             .boot_next(deployment)
-            .and_then(|()| self.host.deployment());
+            .and_then(|()| self.host.runs(deployment));
         match (switch, self.current.clone()) {
-            (Ok(running), Some(config)) if running != deployment => {
+            (Ok(false), Some(config)) => {
                 return self.commit(config, true, &record);
             }
             (Ok(_), _) => {}
@@ -179,12 +180,9 @@ impl HostExecutor {
 
     pub(crate) fn reboot(&self) -> Result<()> {
         // If this fails, the old deployment boots, and the verification ends for that reason.
-        if self
-            .record
-            .verification
-            .as_ref()
-            .is_some_and(|verification| verification.deployments.is_some())
-            && let Err(error) = self.host.release()
+        let verification = self.record.verification.as_ref();
+        if let Some((_, new)) = verification.and_then(|update| update.deployments.as_ref())
+            && let Err(error) = self.host.release(new)
         {
             tracing::warn!("{}", chain(&error));
         }

@@ -41,6 +41,8 @@ pub struct HostState {
     pub forbids_repair: bool,
     /// Why the machine's state cannot be read, in which case none of the above is known.
     pub unreadable: Option<String>,
+    /// The value of [`keys::NODE_INFO`], once it is known.
+    pub info: Option<String>,
 }
 
 impl HostState {
@@ -105,6 +107,8 @@ pub struct Snapshot {
     pub(super) host: HostState,
     /// Whether the machine has the API server's static pod.
     pub has_control_plane_pods: bool,
+    /// The value of [`keys::CONTROL_PLANE_UNREADY`], if it is known. It is empty while all is well.
+    pub control_plane_unready: Option<String>,
     checked: Option<Checked>,
     pub(super) probed: Option<Probed>,
     pub(super) repairs: Repairs,
@@ -119,6 +123,7 @@ impl Snapshot {
             nodes: Store::default(),
             host,
             has_control_plane_pods: false,
+            control_plane_unready: None,
             checked: None,
             probed: None,
             repairs: Repairs::default(),

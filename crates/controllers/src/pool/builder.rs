@@ -28,6 +28,8 @@ pub(super) struct Builder<'a> {
     pub(super) without_slot: BTreeMap<String, String>,
     /// The rendered configs that this plan has made from others, and needs.
     pub(super) derived: BTreeSet<String>,
+    /// Why no drain may go on, while that is for want of kured's lock.
+    pub(super) kured: Option<String>,
     inner: PlanBuilder<'a>,
     edits: BTreeMap<String, NodeEdit>,
     config_writes: usize,
@@ -60,6 +62,7 @@ impl<'a> Builder<'a> {
             retiring: Vec::from_iter(snapshot.nodes.iter().filter(|node| node.is_retiring())),
             without_slot: BTreeMap::new(),
             derived: BTreeSet::new(),
+            kured: None,
             inner: PlanBuilder::new(&snapshot.retries, now),
             edits: BTreeMap::new(),
         }
@@ -111,6 +114,13 @@ impl<'a> Builder<'a> {
 
     pub(super) fn finish(mut self) -> Plan {
         let nodes = &self.snapshot.nodes;
+        for node in nodes.iter().filter(|_| !self.inner.plan.is_partial) {
+            let mut edit = self.edits.remove(node.name()).unwrap_or_default();
+            super::neighbours::hold_scale_down(node, &mut edit);
+            if edit != NodeEdit::default() {
+                self.edits.insert(node.name().into(), edit);
+            }
+        }
         let edits = self.edits.iter();
         let edits = edits.filter_map(|(name, edit)| Some((nodes.get(name)?, edit)));
         let mut edits = Vec::from_iter(edits.filter(|(node, edit)| edit.changes(node)));

@@ -41,6 +41,7 @@ pub(super) fn answer(
     if !node.wants_drain() {
         release(node, builder);
     } else if node.request_open()
+        && super::kured::wait(node, builder).is_none()
         && cordon(node, slots, builder)
         && empty(node, policy, builder)
         && builder.quorum.take(node, Stage::Down)

@@ -201,6 +201,9 @@ fn symptom(
     if node.rolled_back() {
         return Some(("has rolled back from it", true));
     }
+    if node.is_being_removed() {
+        return None;
+    }
     if is_changing(node) {
         if taken.is_none() || node.is_reclaimed() {
             return None;

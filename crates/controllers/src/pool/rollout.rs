@@ -159,7 +159,7 @@ impl Rollout<'_, '_> {
             });
         }
         for node in all {
-            if node.is_excluded() {
+            if node.is_excluded() || node.is_being_removed() {
                 self.leave_alone(node, is_trusted);
             }
             let config = node.get(keys::CANARY);
@@ -173,7 +173,7 @@ impl Rollout<'_, '_> {
         progress
     }
 
-    /// Takes back the update of a node that is held or in maintenance, unless its disk may have
+    /// Takes back the update of a node that is held, in maintenance or being removed, unless its disk may have
     /// changed. One that has rolled back says so until the pool has that on record.
     fn leave_alone(&mut self, node: &Node, is_trusted: bool) {
         set_taint(node, false, self.builder);
@@ -450,7 +450,8 @@ impl Rollout<'_, '_> {
 /// The members that a rollout is for. One that is held on the target is still evidence for it.
 pub(super) fn following<'a>(members: &[&'a Node], target: &str) -> Vec<&'a Node> {
     let follows = |node: &&Node| {
-        !node.is_excluded() || (!node.is_in_maintenance() && node.desired() == target)
+        let is_left_alone = node.is_excluded() || node.is_being_removed();
+        !is_left_alone || (!node.is_in_maintenance() && node.desired() == target)
     };
     members.iter().copied().filter(follows).collect()
 }

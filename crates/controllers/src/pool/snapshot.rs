@@ -66,6 +66,7 @@ pub struct Snapshot {
     pub(super) infrastructures: Store<Infrastructure>,
     pub(super) policies: Store<RolloutPolicy>,
     pub(super) configurations: Store<MachineConfiguration>,
+    pub(super) daemon_sets: Store<super::DaemonSet>,
     /// The rendered configs that exist, and those in use that did, to restore them from.
     pub(super) rendered: BTreeMap<String, Config>,
     pub(super) gate: Option<Gate>,
@@ -126,6 +127,8 @@ impl Controller for Snapshot {
                 .urgent(),
             Of::new::<MachineConfiguration, _>(|this| &mut this.configurations).optional(),
             Of::new::<Infrastructure, _>(|this| &mut this.infrastructures).optional(),
+            Of::metadata::<k8s_openapi::api::apps::v1::DaemonSet, _>(|this| &mut this.daemon_sets)
+                .best_effort(),
             Of::on_demand::<Lease, _>(|this| &mut this.checks.listing)
                 .within([checks::scope()])
                 .best_effort(),
@@ -159,6 +162,7 @@ impl Controller for Snapshot {
                 });
                 matches!(change.event, WatchEvent::Listed) || self.records.awaits_nodes()
             }
+            Kind::DaemonSet => return matters || self.daemon_sets.error().is_some(),
             Kind::Lease => return self.checks.observe(now),
             Kind::VolumeAttachment => return matters && !self.drains.is_empty(),
             kind => kind == Kind::RolloutPolicy,

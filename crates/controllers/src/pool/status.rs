@@ -13,6 +13,7 @@ use serde_json::json;
 use super::builder::Builder;
 use super::checks::{self, AGENT_OVERDUE, UNVERIFIED};
 use super::failures::{self, TARGET_FAILED};
+use super::ineffective::{self, SETTINGS_WITHOUT_EFFECT};
 use super::membership::Members;
 use super::policy::Policy;
 use super::removal::{self, REMOVAL_NOT_CONFIRMED};
@@ -145,10 +146,15 @@ pub(super) fn plan(
     let further = Vec::from_iter(
         of_excluded(&excluded, members)
             .into_iter()
-            .chain(unverified),
+            .chain(unverified)
+            .chain(ineffective::condition(
+                pool,
+                &members.nodes,
+                builder.snapshot,
+            )),
     );
     status.conditions.retain(|stored| {
-        ![NODES_EXCLUDED, UNVERIFIED].contains(&&*stored.type_)
+        ![NODES_EXCLUDED, UNVERIFIED, SETTINGS_WITHOUT_EFFECT].contains(&&*stored.type_)
             || Condition::find(&further, &stored.type_).is_some()
     });
     for mut condition in [updated, updating, nodes, render, degraded]

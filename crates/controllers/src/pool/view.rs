@@ -81,6 +81,7 @@ pub fn pool_views(snapshot: &Snapshot, now: Timestamp) -> Vec<PoolView<'_>> {
         let (members, policy) = (membership.members(pool), Policy::of(pool, snapshot));
         let policy = policy.for_members(pool, members, builder);
         let slots = Slots::of(pool, members, &policy, builder);
+        builder.kured = super::kured::reported(pool);
         for node in &members.nodes {
             if let Some(why) = (drain::lacks_a_slot(node, &slots))
                 .or_else(|| maintenance::lacks_a_slot(node, &slots))

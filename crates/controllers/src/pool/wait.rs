@@ -8,7 +8,7 @@ use millwright_reconcile::time::later;
 
 use super::builder::Builder;
 use super::policy::Policy;
-use super::{Snapshot, maintenance};
+use super::{Snapshot, kured, maintenance};
 use crate::Node;
 use crate::drain::{self, Purpose};
 use crate::exclusion::state;
@@ -200,6 +200,13 @@ fn step(
     policy: &Policy,
     builder: &mut Builder,
 ) -> (&'static str, String, SignedDuration) {
+    if let Some(why) = kured::wait(node, builder) {
+        return (
+            kured::WAITING_FOR_KURED,
+            format!("{}{why}", kured::WAITS),
+            policy.drain_deadline(),
+        );
+    }
     match (node.wants_drain(), node.request_open()) {
         (true, true) => {
             let (reason, text) = drain(node, policy, builder);

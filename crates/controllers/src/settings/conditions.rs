@@ -2,11 +2,13 @@
 //!
 //! Success is reported only once the configs are stored, so that a script may wait for it.
 
+use crate::pool::{HAS_NO_EFFECT, reported_without_effect};
 use millwright_api::kinds::{Kind, Registered};
-use millwright_api::{Condition, ControllerConfig, SettingStatus};
+use millwright_api::{Condition, ControllerConfig, MachineConfigPool, SettingStatus};
 use millwright_generate::{ObjectName, Problem};
 use millwright_reconcile::{Operation, Request, Subject, Subresource};
 use serde::Serialize;
+use serde_json::Value;
 
 use super::builder::{AS_EXPECTED, Builder, summary};
 use super::desired::{Desired, name_of, with_selectors};
@@ -117,7 +119,11 @@ fn setting<K: Registered + Serialize>(
     let last = stored.and_then(|status| status.conditions.as_ref()?.last());
     let is_observed =
         stored.is_some_and(|status| status.observed_generation == observed_generation);
-    let condition = condition(&name_of(object), builder);
+    let condition = condition(
+        &name_of(object),
+        &serde_json::json!(object)["spec"],
+        builder,
+    );
     // OpenShift's config still says what this generation of the object asked for.
     if is_observed
         && condition.reason == "Superseded"
@@ -144,7 +150,7 @@ fn setting<K: Registered + Serialize>(
     }
 }
 
-fn condition(object: &ObjectName, builder: &Builder) -> Condition {
+fn condition(object: &ObjectName, spec: &Value, builder: &Builder) -> Condition {
     // OpenShift gives a failure the status False, and its users' scripts expect that:
     // <https://github.com/openshift/machine-config-operator/blob/f313997e0ba83edd79b1d0091e85d6e25c793274/pkg/controller/kubelet-config/helpers.go#L396>
     let failure = |reason, message: String| Condition::new("Failure", false, reason, message);
@@ -188,6 +194,8 @@ fn condition(object: &ObjectName, builder: &Builder) -> Condition {
     if names.iter().any(is_unwritten) {
         return failure("NotStored", summary(&builder.failures));
     }
+    let mut warnings = Vec::from_iter(warnings.iter().map(ToString::to_string));
+    warnings.extend(without_effect(spec, &names, builder));
     let reason = if warnings.is_empty() {
         AS_EXPECTED
     } else {
@@ -198,8 +206,36 @@ fn condition(object: &ObjectName, builder: &Builder) -> Condition {
     } else {
         format!("It is in {}", names.join(", "))
     };
-    let lines = [headline]
-        .into_iter()
-        .chain(warnings.iter().map(ToString::to_string));
+    let lines = [headline].into_iter().chain(warnings);
     Condition::new("Success", true, reason, summary(lines))
+}
+
+/// What the pools that take these configs say of the fields that the spec sets.
+fn without_effect(spec: &Value, configs: &[String], builder: &Builder) -> Vec<String> {
+    let takes_one = |pool: &&MachineConfigPool| {
+        let mut sources = pool
+            .spec
+            .configuration
+            .iter()
+            .flat_map(|target| &target.source);
+        sources.any(|source| {
+            source
+                .name
+                .as_ref()
+                .is_some_and(|name| configs.contains(name))
+        })
+    };
+    let is_set = |sentence: &&str| {
+        let field = sentence.split(HAS_NO_EFFECT).next().unwrap_or_default();
+        !field
+            .split('.')
+            .fold(spec, |value, name| &value[name])
+            .is_null()
+    };
+    let pools = builder.controller.pools.iter().filter(takes_one);
+    pools
+        .flat_map(reported_without_effect)
+        .filter(is_set)
+        .map(String::from)
+        .collect()
 }

@@ -13,7 +13,7 @@ use super::SettingsController;
 
 pub(super) struct Reader<'a> {
     controller: &'a SettingsController,
-    /// The Secrets and ConfigMaps that were asked for. A plain cluster has none.
+    /// The Secrets and ConfigMaps that were asked for.
     pub(super) watches: BTreeSet<(Kind, Scope)>,
     /// The inputs that have yet to be listed.
     pub(super) unlisted: Vec<String>,

@@ -5,40 +5,21 @@
 
 use std::collections::BTreeMap;
 
-use millwright_api::config::{self, FeatureGate};
 use millwright_api::kinds::Kind;
 use millwright_api::paths::KUBELET_CONFIG;
+use millwright_render::node_settings::kubelet::gate_history as history;
 use serde_json::{Value, json};
 
 use crate::builder::{Base, Builder, ConfigBuilder};
 use crate::validator::Validator;
 use crate::{Inputs, ObjectName};
 
-/// Each gate that `kubelet --help` lists, and for Kubernetes 1.30 to 1.34 in turn whether it is on
-/// by default (`1`), off (`0`) or not listed (`-`).
-const KNOWN: &str = include_str!("gates.txt");
 const SCRIPT: &str = "/etc/kubernetes/scripts/kubelet-gates.sh";
-
-fn history(gate: &str) -> Option<&'static str> {
-    KNOWN
-        .lines()
-        .find_map(|line| line.strip_prefix(gate)?.strip_prefix(' '))
-}
 
 /// The default in Kubernetes 1.34, if that has the gate.
 pub(super) fn default_of(gate: &str) -> Option<bool> {
     let history = history(gate).filter(|history| !history.ends_with('-'))?;
     Some(history.ends_with('1'))
-}
-
-/// A FeatureGate that turns on every gate of the kubelet.
-pub(crate) fn all_enabled() -> FeatureGate {
-    let names = Vec::from_iter(KNOWN.lines().filter_map(|line| line.split(' ').next()));
-    let spec = json!({"featureSet": "CustomNoUpgrade", "customNoUpgrade": {"enabled": names}});
-    FeatureGate::new(
-        config::NAME,
-        serde_json::from_value(spec).unwrap_or_default(),
-    )
 }
 
 fn is_known_to_all(gate: &str) -> bool {

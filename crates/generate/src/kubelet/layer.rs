@@ -11,10 +11,9 @@ use super::check::{self, ROOT};
 use super::defaults::{CLUSTER_DOMAIN, STATIC_PODS};
 use super::{merge, tls};
 use crate::builder::Builder;
-use crate::inputs::by_name;
 use crate::settings::{Cluster, Runtime};
 use crate::validator::Validator;
-use crate::{Inputs, ObjectName, Problem, pools};
+use crate::{Inputs, ObjectName, pools};
 
 /// What an accepted KubeletConfig asks for, and of which pools.
 pub(super) struct Layer {
@@ -30,7 +29,7 @@ impl Layer {
     pub(super) fn read(
         config: &KubeletConfig,
         inputs: &Inputs,
-        cluster: &Cluster,
+        cluster: Option<&Cluster>,
         builder: &mut Builder,
     ) -> Option<Self> {
         let (object, spec) = (
@@ -50,7 +49,15 @@ impl Layer {
         };
         let fields = spec.kubelet_config.as_ref().unwrap_or_default();
         merge(&mut settings, &check::chosen(fields, &mut validator));
-        check_cluster_wide(&settings, cluster, &mut validator);
+        check_fixed(&settings, &mut validator);
+        match cluster {
+            Some(cluster) => check_cluster_wide(&settings, cluster, &mut validator),
+            None if spec.auto_sizing_reserved == Some(true) => {
+                let message = "needs the base configs; set kubeletConfig.systemReserved";
+                validator.needs_base("spec.autoSizingReserved", message);
+            }
+            None => {}
+        }
         if spec
             .log_level
             .is_some_and(|level| !(0..=10).contains(&level))
@@ -82,21 +89,47 @@ impl Layer {
     }
 }
 
-/// Settings that are decided elsewhere. Repeating the value in effect does no harm.
-fn check_cluster_wide(settings: &Value, cluster: &Cluster, validator: &mut Validator) {
-    let differs = |field: &str, ours: Value| !settings[field].is_null() && settings[field] != ours;
-    let dns = &cluster.config.spec.cluster_dns_ip;
+fn refuse_unless(
+    field: &str,
+    ours: Value,
+    reason: &str,
+    settings: &Value,
+    validator: &mut Validator,
+) {
+    if !settings[field].is_null() && settings[field] != ours {
+        validator.refuse(
+            format!("{ROOT}.{field}"),
+            format!("cannot be changed: it {reason}"),
+        );
+    }
+}
+
+/// Settings that no cluster leaves to a pool. Repeating the usual value does no harm.
+fn check_fixed(settings: &Value, validator: &mut Validator) {
     for (field, ours, reason) in [
         (
             "clusterDomain",
-            json!(CLUSTER_DOMAIN),
+            CLUSTER_DOMAIN,
             "is the same for the whole cluster",
         ),
         (
             "staticPodPath",
-            json!(STATIC_PODS),
+            STATIC_PODS,
             "is where the control plane's pods are put",
         ),
+    ] {
+        refuse_unless(field, ours.into(), reason, settings, validator);
+    }
+}
+
+/// Settings that the base configs decide. Repeating the value in effect does no harm.
+fn check_cluster_wide(settings: &Value, cluster: &Cluster, validator: &mut Validator) {
+    let differs = |field: &str, ours: Value| !settings[field].is_null() && settings[field] != ours;
+    let (dns, endpoint) = (
+        &cluster.config.spec.cluster_dns_ip,
+        cluster.runtime.endpoint(),
+    );
+    for (field, ours, reason) in [
         (
             "featureGates",
             json!({}),
@@ -104,16 +137,11 @@ fn check_cluster_wide(settings: &Value, cluster: &Cluster, validator: &mut Valid
         ),
         (
             "containerRuntimeEndpoint",
-            json!(cluster.runtime.endpoint()),
+            json!(endpoint),
             "follows the cluster's container runtime",
         ),
     ] {
-        if differs(field, ours) {
-            validator.refuse(
-                format!("{ROOT}.{field}"),
-                format!("cannot be changed: it {reason}"),
-            );
-        }
+        refuse_unless(field, ours, reason, settings, validator);
     }
     if !dns.is_empty() && differs("clusterDNS", json!([dns])) {
         validator.refuse(
@@ -141,23 +169,5 @@ fn check_cluster_wide(settings: &Value, cluster: &Cluster, validator: &mut Valid
             format!("{ROOT}.logging.verbosity"),
             "has no effect; set spec.logLevel",
         );
-    }
-}
-
-/// On a plain cluster we do not know which file a kubelet reads, or what else is in it.
-pub(super) fn refuse_all(inputs: &Inputs, builder: &mut Builder) {
-    for config in by_name(&inputs.kubelet_configs) {
-        let mut validator =
-            Validator::new(ObjectName::new(Kind::KubeletConfig, &config.name_any()));
-        check::chosen(
-            config.spec.kubelet_config.as_ref().unwrap_or_default(),
-            &mut validator,
-        );
-        let message = "has no effect without an Infrastructure, as the kubelet's own config is then \
-                       not millwright's; write the kubelet's file with a MachineConfig";
-        builder
-            .problems
-            .push(validator.object.problem("spec", Problem::NO_BASE, message));
-        validator.accept(inputs, builder);
     }
 }

@@ -1,20 +1,20 @@
 //! containerd's `config.toml`, and a `hosts.toml` for each registry that is mirrored, is
 //! insecure or has a CA.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use millwright_api::paths::{CONTAINERD_HOSTS, REGISTRY_CAS};
-use toml::{Table, toml};
+use millwright_render::node_settings;
+use millwright_render::node_settings::registries::{
+    Endpoint, Host, Registries as Settings, hosts_file,
+};
+use toml::toml;
 
-use super::registries::{Pulls, Registries};
+use super::registries::{Cas, Pulls, Registries};
 use super::{Files, sandbox_image, scope};
 use crate::settings::Cluster;
 
 pub(super) const DROPINS: &str = "/etc/containerd/conf.d";
-/// Without it, containerd 1.7 rejects the file and asks the source:
-/// <https://github.com/containerd/containerd/issues/10027>
-pub(super) const NO_HOSTS: &str = "\n[host]\n";
-
 /// Version 2 of the format, which containerd 1.7 and 2 both read.
 pub(super) fn config(cluster: &Cluster, runtime: Option<&str>) -> (String, String) {
     let mut options = toml! { SystemdCgroup = true };
@@ -40,54 +40,86 @@ pub(super) fn config(cluster: &Cluster, runtime: Option<&str>) -> (String, Strin
     ("/etc/containerd/config.toml".into(), config.to_string())
 }
 
-pub(super) fn hosts(registries: &Registries, cluster: &Cluster) -> Files {
-    let cas = cluster.config.registry_cas();
-    let named = registries.mirrored.keys().chain(&registries.insecure);
-    let hosts = BTreeSet::from_iter(named.chain(cas.keys()));
-    let file = |host: &String| {
+/// The files under the base configs, where each agent keeps the registries' `cas`.
+pub(super) fn hosts(registries: &Registries, cas: &Cas) -> Files {
+    let ca = |host: &String| (host.clone(), format!("{REGISTRY_CAS}/{host}/ca.crt"));
+    let hosts = by_host(registries, &cas.keys().map(ca).collect()).into_iter();
+    let file = |(name, host): (String, Host)| {
         (
-            format!("{CONTAINERD_HOSTS}/{host}/hosts.toml"),
-            hosts_file(host, registries, cluster),
+            format!("{CONTAINERD_HOSTS}/{name}/hosts.toml"),
+            hosts_file(host.endpoints),
         )
     };
-    hosts.into_iter().map(file).collect()
+    hosts.map(file).collect()
 }
 
-fn hosts_file(host: &str, registries: &Registries, cluster: &Cluster) -> String {
-    let mirrored = registries.mirrored.get(host);
+/// Where a plain cluster's config has a registry's CA.
+pub(super) fn own_ca(host: &str) -> String {
+    format!("{}{host}.crt", node_settings::REGISTRY_CAS)
+}
+
+/// The settings for a plain cluster, whose nodes may run any runtime.
+pub(super) fn settings(registries: &Registries) -> Settings {
+    let ca = |host: &String| (host.clone(), own_ca(host));
+    let mut hosts = by_host(registries, &registries.cas.keys().map(ca).collect());
+    let is_partial = |name: &&String| scope::is_wildcard(name) || name.contains('/');
+    hosts.retain(|name, _| !is_partial(&name));
+    let mirrored = registries.mirrored.keys().filter(is_partial);
+    let insecure = registries.insecure.iter().filter(is_partial);
+    let partial = (mirrored.map(|name| format!("the mirrors of {name}")))
+        .chain(insecure.map(|name| format!("the insecure registry {name}")))
+        .map(|setting| {
+            (
+                setting,
+                "containerd has settings only for whole hosts".into(),
+            )
+        });
+    let lists = [
+        ("blockedRegistries", registries.blocked.len()),
+        ("containerRuntimeSearchRegistries", registries.search.len()),
+    ];
+    let lists = lists.into_iter().filter(|list| list.1 > 0);
+    let lists = lists.map(|(name, _)| {
+        (
+            format!("the Image's {name}"),
+            "containerd has no such list".into(),
+        )
+    });
+    Settings {
+        hosts,
+        only_for_crio: partial.chain(lists).collect(),
+    }
+}
+
+/// `cas` has the path of each registry's CA.
+fn by_host(registries: &Registries, cas: &Files) -> BTreeMap<String, Host> {
+    let named = registries.mirrored.keys().chain(&registries.insecure);
+    let entry = |name: &String| (name.clone(), host(name, registries, cas));
+    named.chain(cas.keys()).map(entry).collect()
+}
+
+fn host(name: &str, registries: &Registries, cas: &Files) -> Host {
+    let mirrored = registries.mirrored.get(name);
     let mirrors = Vec::from_iter(mirrored.into_iter().flat_map(|mirrored| mirrored.mirrors()));
-    let source = (!mirrored.is_some_and(|mirrored| mirrored.never_contacts_source))
-        .then_some((Pulls::Tag, host));
-    let mut endpoints: Vec<(String, Table)> = Vec::new();
+    let is_never_contacted = mirrored.is_some_and(|mirrored| mirrored.never_contacts_source);
+    let source = (!is_never_contacted).then_some((Pulls::Tag, name));
+    let mut endpoints: Vec<Endpoint> = Vec::new();
     for (by, place) in mirrors.iter().copied().chain(source) {
         let resolves = by == Pulls::Tag || mirrors.contains(&(Pulls::Tag, place));
-        for endpoint in self::endpoints(place, resolves, registries, cluster) {
+        for endpoint in self::endpoints(place, resolves, registries, cas) {
             if !endpoints.iter().any(|known| known.0 == endpoint.0) {
                 endpoints.push(endpoint);
             }
         }
     }
-    // The server is tried last. Left out, it would be the source, even under `NeverContactSource`.
-    let (server, mut settings) = endpoints.pop().unwrap_or_default();
-    settings.insert("server".into(), server.into());
-    if endpoints.is_empty() {
-        return format!("{settings}{NO_HOSTS}");
+    Host {
+        endpoints,
+        is_never_contacted,
     }
-    // Hosts are tried in the file's order, and one table would sort them.
-    let others = endpoints.into_iter().map(|(url, settings)| {
-        let host = Table::from_iter([(url, settings.into())]);
-        format!("\n{}", toml! { host = host })
-    });
-    String::from_iter([settings.to_string()].into_iter().chain(others))
 }
 
 /// The URLs at which to try `host[:port][/path]`, with their settings.
-fn endpoints(
-    place: &str,
-    resolves: bool,
-    registries: &Registries,
-    cluster: &Cluster,
-) -> Vec<(String, Table)> {
+fn endpoints(place: &str, resolves: bool, registries: &Registries, cas: &Files) -> Vec<Endpoint> {
     let (host, path) = (scope::host(place), scope::path(place));
     // Resolving turns a tag into a digest, which a mirror for digests is not trusted to do.
     let capabilities = if resolves {
@@ -110,8 +142,8 @@ fn endpoints(
     let is_insecure = registries.insecure.contains(host);
     if is_insecure {
         settings.insert("skip_verify".into(), true.into());
-    } else if cluster.config.registry_cas().contains_key(host) {
-        settings.insert("ca".into(), format!("{REGISTRY_CAS}/{host}/ca.crt").into());
+    } else if let Some(path) = cas.get(host) {
+        settings.insert("ca".into(), path.as_str().into());
     }
     let secure = (format!("https://{address}"), settings);
     [secure]

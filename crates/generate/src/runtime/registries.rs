@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use kube::ResourceExt;
 use millwright_api::config::RegistrySources;
 use millwright_api::kinds::Kind;
-use millwright_api::{MirrorSourcePolicy, Mirrors};
+use millwright_api::{ControllerConfig, MirrorSourcePolicy, Mirrors};
 
-use super::{ASSUMES_CRIO, NO_EQUIVALENT, order, sandbox_image, scope};
+use super::{NO_EQUIVALENT, order, sandbox_image, scope};
 use crate::builder::Builder;
 use crate::inputs::by_name;
-use crate::settings::{Cluster, Runtime};
+use crate::settings::{Cluster, Runtime, trust};
 use crate::validator::Validator;
 use crate::{Inputs, ObjectName};
 
@@ -30,7 +30,12 @@ pub(super) struct Registries {
     pub(super) blocked: BTreeSet<String>,
     pub(super) allowed: BTreeSet<String>,
     pub(super) search: Vec<String>,
+    /// Only on a plain cluster. Any other keeps them in its ControllerConfig.
+    pub(super) cas: Cas,
 }
+
+/// The CAs of registries in PEM, by `host[:port]`.
+pub(super) type Cas = BTreeMap<String, Vec<u8>>;
 
 #[derive(Default)]
 pub(super) struct Mirrored {
@@ -90,9 +95,28 @@ impl Registries {
                 all.add_image(lists, builder);
             }
         }
+        if cluster.is_none() {
+            all.add_cas(inputs, builder);
+        }
         all.sources
             .sort_by_key(|object| (object.kind.name(), object.name.clone()));
         all
+    }
+
+    fn add_cas(&mut self, inputs: &Inputs, builder: &mut Builder) {
+        let image = ObjectName::setting(Kind::Image);
+        let mut holder = ControllerConfig::new(ControllerConfig::NAME, Default::default());
+        match builder.check(trust::of_image(inputs)) {
+            Some(bundles) => holder.spec.image_registry_bundle_user_data = bundles.flatten(),
+            None => inputs
+                .configs_made_from(&image)
+                .for_each(|name| builder.keep(name)),
+        }
+        self.cas = holder.registry_cas();
+        if !self.cas.is_empty() && !self.sources.contains(&image) {
+            builder.digests.add(&image, &self.cas);
+            self.sources.push(image);
+        }
     }
 
     fn check_set(&self, set: &Set, cluster: Option<&Cluster>, validator: &mut Validator) {
@@ -134,9 +158,6 @@ impl Registries {
                     format!("differs from that of another entry for {source}"),
                 );
             }
-        }
-        if cluster.is_none() && set.entries.iter().any(has_mirrors) {
-            validator.warn_of_no_base(ASSUMES_CRIO);
         }
     }
 
@@ -253,8 +274,6 @@ fn check_image(lists: &RegistrySources, cluster: Option<&Cluster>, validator: &m
         }
         if is_containerd(cluster) && field != "insecureRegistries" && !list.is_empty() {
             validator.unsupported(key(field), NO_EQUIVALENT);
-        } else if cluster.is_none() && !list.is_empty() {
-            validator.warn_of_no_base(ASSUMES_CRIO);
         }
     }
     if !blocked.is_empty() && !allowed.is_empty() {

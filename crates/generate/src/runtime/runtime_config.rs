@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use kube::ResourceExt;
 use millwright_api::RuntimeSettings;
 use millwright_api::kinds::Kind;
+use millwright_render::node_settings;
 use toml::{Value, toml};
 
-use super::{ASSUMES_CRIO, Files, NO_EQUIVALENT, Upgrade, containerd, crio};
+use super::{Files, NO_EQUIVALENT, Upgrade, containerd, crio};
 use crate::builder::Builder;
 use crate::inputs::by_name;
 use crate::quantity::amount;
@@ -18,8 +19,8 @@ use crate::{Inputs, ObjectName, Problem, pools};
 const ROOT: &str = "spec.containerRuntimeConfig";
 const LEVELS: [&str; 7] = ["fatal", "panic", "error", "warn", "info", "debug", "trace"];
 
-/// A file's path and contents, by the field that it is made from.
-type FilesByField = BTreeMap<&'static str, (String, String)>;
+/// Files, by the field that they are made from.
+type FilesByField = BTreeMap<&'static str, Vec<(String, String)>>;
 
 pub(super) fn add(
     inputs: &Inputs,
@@ -44,19 +45,24 @@ pub(super) fn add(
         let files = values.into_iter().filter_map(|(field, value)| {
             let file = match cluster {
                 Some(cluster) if cluster.runtime == Runtime::Containerd => {
-                    of_containerd(field, value, cluster, &mut validator)?
+                    vec![of_containerd(field, value, cluster, &mut validator)?]
                 }
-                _ => crio::setting(field, value),
+                Some(_) => vec![crio::setting(field, value)],
+                None => vec![
+                    (
+                        format!("{}{field}", node_settings::RUNTIME),
+                        node_settings::encode(&value),
+                    ),
+                    crio::setting(field, value),
+                ],
             };
             Some((field, file))
         });
         let files = FilesByField::from_iter(files);
-        if cluster.is_none() {
-            validator.warn_of_no_base(ASSUMES_CRIO);
-        }
         if validator.accept(inputs, builder) && !files.is_empty() {
             for pool in pools {
-                builder.digests.add(&object, &files);
+                let last = files.iter().map(|(field, files)| (field, files.last()));
+                builder.digests.add(&object, BTreeMap::from_iter(last));
                 by_pool
                     .entry(pool)
                     .or_default()
@@ -110,7 +116,7 @@ fn add_pool(
 ) {
     let merged = FilesByField::from_iter(objects.iter().flat_map(|(_, files)| files.clone()));
     let sources = Vec::from_iter(objects.iter().map(|source| &source.0));
-    let files = Files::from_iter(merged.into_values());
+    let files = Files::from_iter(merged.into_values().flatten());
     let files = upgrade.of_runtime_configs(pool, files, &sources, builder);
     if let Some(output) = pools::config_from(&sources, (pool, "containerruntime"), inputs, builder)
     {

@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use millwright_api::paths::{CONTAINERD_HOSTS, IMAGE_POLICY, REGISTRY_CAS, SEARCH_DROP_IN};
+use millwright_render::node_settings::registries::NO_HOSTS;
 
-use super::containerd::NO_HOSTS;
 use super::{Files, crio};
 use crate::builder::{Base, Builder};
 use crate::pools::{config_name, role_of};

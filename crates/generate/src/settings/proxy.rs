@@ -20,8 +20,7 @@ pub(super) fn derive(
     spec: &mut ControllerConfigSpec,
     fields: &mut Fields,
 ) -> BTreeSet<String> {
-    let mut own =
-        BTreeSet::from(["127.0.0.1", "localhost", ".svc", ".cluster.local"].map(String::from));
+    let mut own = local_addresses();
     own.extend(api.map(ApiServer::bare_host));
     own.extend(
         spec.infra
@@ -61,13 +60,29 @@ pub(super) fn derive(
     own
 }
 
+/// What no cluster reaches through a proxy.
+pub(crate) fn local_addresses() -> BTreeSet<String> {
+    BTreeSet::from(["127.0.0.1", "localhost", ".svc", ".cluster.local"].map(String::from))
+}
+
+/// The proxy as an environment file.
+pub(crate) fn environment(proxy: &ProxyStatus) -> String {
+    let variables = [
+        ("HTTP_PROXY", &proxy.http_proxy),
+        ("HTTPS_PROXY", &proxy.https_proxy),
+        ("NO_PROXY", &proxy.no_proxy),
+    ];
+    let set = variables.into_iter();
+    crate::environment::file(set.filter_map(|(name, value)| Some((name, value.as_deref()?))))
+}
+
 pub(crate) fn is_set(proxy: &Proxy) -> bool {
     given(&proxy.spec.http_proxy)
         .or(given(&proxy.spec.https_proxy))
         .is_some()
 }
 
-fn effective(proxy: &Proxy, own: &BTreeSet<String>) -> Result<ProxyStatus, Problem> {
+pub(crate) fn effective(proxy: &Proxy, own: &BTreeSet<String>) -> Result<ProxyStatus, Problem> {
     let object = ObjectName::setting(Kind::Proxy);
     let mut direct = entries(&proxy.spec.no_proxy, &object, "spec.noProxy")?;
     if let Some(status) = &proxy.status {

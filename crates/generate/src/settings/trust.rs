@@ -78,7 +78,7 @@ pub(super) fn derive(inputs: &Inputs, spec: &mut ControllerConfigSpec, fields: &
 }
 
 /// `None` if there is no such ConfigMap.
-fn bundle(inputs: &Inputs, at: Location, key: &str) -> Result<Option<Bundle>, Problem> {
+pub(crate) fn bundle(inputs: &Inputs, at: Location, key: &str) -> Result<Option<Bundle>, Problem> {
     let (object, field) = (ObjectName::at(Kind::ConfigMap, at), format!("data.{key}"));
     let Some(map) = inputs.config_map(at) else {
         return Ok(None);
@@ -96,7 +96,7 @@ fn missing(kind: Kind, key: &str, at: Location) -> Problem {
     ObjectName::setting(kind).problem(key, Problem::MISSING, message)
 }
 
-fn additional(inputs: &Inputs) -> Result<Option<Option<ByteString>>, Problem> {
+pub(crate) fn additional(inputs: &Inputs) -> Result<Option<Option<ByteString>>, Problem> {
     let mut all = bundle(inputs, USER_CA, BUNDLE)?;
     if let Some(at) = inputs.proxy_ca() {
         let named = bundle(inputs, at, BUNDLE)?
@@ -119,7 +119,7 @@ fn cloud_ca(inputs: &Inputs) -> Result<Option<Option<ByteString>>, Problem> {
 
 type Registries = Option<Vec<RegistryBundle>>;
 
-fn of_image(inputs: &Inputs) -> Result<Option<Registries>, Problem> {
+pub(crate) fn of_image(inputs: &Inputs) -> Result<Option<Registries>, Problem> {
     let Some(at) = inputs.image_cas() else {
         return Ok(None);
     };

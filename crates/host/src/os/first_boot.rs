@@ -28,7 +28,11 @@ pub enum FirstBoot {
 impl Host {
     /// Stages the operating system that a new machine is to run, unless it runs it.
     pub fn first_boot(&self) -> Result<FirstBoot> {
-        let Some((from, to)) = self.pending_os()? else {
+        // With no deployment to tell by, the agent gives the arguments by an ordinary update.
+        let pending = self
+            .pending_os()?
+            .filter(|_| self.plain_boot_loader().is_none());
+        let Some((from, to)) = pending else {
             return Ok(FirstBoot::Done);
         };
         if self.os_state()?.first_boot.is_some() && self.staged()?.is_none() {
@@ -39,13 +43,13 @@ impl Host {
             return self.end_first_boot().map(|()| FirstBoot::Done);
         };
         let mut os_state = self.os_state()?;
-        os_state.first_boot = Some(staged);
+        os_state.first_boot = Some(staged.clone());
         self.put_shared(OS_STATE_FILE, &os_state)?;
         // Ignition could not enable the units that only the new deployment has. The agent reports a failure.
         if let Some(config) = self.current()? {
             let _ = self.apply(&config, false);
         }
-        self.release().map(|()| FirstBoot::Reboot)
+        self.release(&staged).map(|()| FirstBoot::Reboot)
     }
 
     /// What the machine runs, if that is less than the config on its disk asks for.

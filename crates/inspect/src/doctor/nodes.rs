@@ -3,7 +3,9 @@
 
 use kube::ResourceExt;
 use millwright_api::text::truncated;
-use millwright_controllers::pool::{AGENT_OVERDUE, CONFIG_DRIFT, PoolView};
+use millwright_controllers::pool::{
+    AGENT_OVERDUE, CONFIG_DRIFT, PoolView, reported_without_effect,
+};
 
 use super::{Finding, word};
 use crate::Severity::{Note, Warning};
@@ -37,6 +39,13 @@ pub(super) fn findings(pool: &PoolView, state: &State) -> Vec<Finding> {
             .because("Something other than millwright writes these paths. That holds up no update, but the nodes do not run what their config says.")
             .fix(&verify)
             .fix("# stop the other writer and put the paths back, or put its change in a MachineConfig")
+    }));
+    let ineffective = Vec::from_iter(reported_without_effect(pool.pool).map(String::from));
+    found.extend((!ineffective.is_empty()).then(|| {
+        Finding::new(Warning, "not-supported-by-node", format!("settings have no effect on nodes of the pool {name}"))
+            .evidence(ineffective)
+            .because("Their kubelet, runtime or distribution cannot take these. The rest of their config is applied.")
+            .fix("# take the setting out, or do as each line says and then change the setting once more")
     }));
     for node in &pool.nodes {
         let Some(how) = node.exclusion() else {

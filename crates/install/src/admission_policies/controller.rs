@@ -13,6 +13,7 @@ pub(super) fn all() -> Vec<Value> {
     [
         policy("millwright-own-grants", &by_it, grants(), json!({})),
         policy("millwright-own-webhooks", &by_it, webhooks(), json!({})),
+        policy("millwright-own-lock", &by_it, lock(), json!({})),
     ]
     .concat()
 }
@@ -64,5 +65,22 @@ fn webhooks() -> Value {
             &same.join(" && "),
             "the controller may not change a webhook's rules or address",
         )],
+    })
+}
+
+/// Whoever can change a DaemonSet's pods can run anything on every node.
+fn lock() -> Value {
+    let mut constraints = matching("apps", &["daemonsets"], &["UPDATE"]);
+    constraints["resourceRules"][0]["scope"] = json!("Namespaced");
+    let same = [
+        "spec",
+        "metadata.?labels",
+        "metadata.?ownerReferences",
+        "metadata.?finalizers",
+    ];
+    let same = same.map(|field| format!("object.{field} == oldObject.{field}"));
+    json!({
+        "matchConstraints": constraints,
+        "validations": [check(&same.join(" && "), "the controller may write only a DaemonSet's annotations")],
     })
 }

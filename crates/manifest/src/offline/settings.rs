@@ -63,8 +63,10 @@ impl Settings {
 
     /// Whether there is anything that configs are generated from.
     pub(super) fn hold_sources(&self) -> bool {
-        let is_source =
-            |kind: Kind| kind == Kind::Image || (kind.is_custom() && kind.singleton().is_none());
+        let is_source = |kind: Kind| {
+            matches!(kind, Kind::Image | Kind::Proxy)
+                || (kind.is_custom() && kind.singleton().is_none())
+        };
         self.describe_a_cluster() || self.kinds().any(is_source)
     }
 
@@ -90,10 +92,6 @@ impl Settings {
             is_cluster: self.describe_a_cluster(),
             found,
         });
-        for proxy in self.of_kind(Kind::Proxy).filter(|_| !inputs.has_base()) {
-            let message = "has no effect, as the input has no Infrastructure or ControllerConfig";
-            found.warn(proxy.error(Problem::NO_BASE, "kind", message));
-        }
         let stored = stored
             .iter()
             .map(|config| (config.object.name_any(), config));
@@ -110,6 +108,7 @@ impl Settings {
                 Problem::NO_BASE | Problem::NO_POOL | Problem::NO_SECRET => {
                     found.warn(self.locate(problem))
                 }
+                Problem::MISSING if !inputs.has_base() => found.warn(self.locate(problem)),
                 _ => found.error(self.locate(problem)),
             }
         }

@@ -63,16 +63,18 @@ fn follow_ups(state: &State, topics: &[Topic]) -> Vec<Query> {
     if topics.contains(&Topic::Drain) {
         queries = vec![Query::of(Kind::Pod, None)];
     }
-    if state.has(Kind::Infrastructure) || state.has(Kind::ControllerConfig) {
-        queries.extend(
-            Inputs::NAMESPACES.map(|namespace| Query::of(Kind::ConfigMap, Some(namespace))),
-        );
-        if topics.contains(&Topic::PullSecret) {
-            queries.push(Query {
-                fields: format!("metadata.name={}", PULL_SECRET.name),
-                ..Query::of(Kind::Secret, Some(PULL_SECRET.namespace))
-            });
-        }
+    // On a plain cluster, these may well be absent, and a reader need not have the right to them.
+    let is_optional = !state.has(Kind::Infrastructure) && !state.has(Kind::ControllerConfig);
+    if !is_optional || topics.contains(&Topic::Setting) {
+        queries.extend(Inputs::NAMESPACES.map(|namespace| Query {
+            is_optional: is_optional || namespace == "kube-public",
+            ..Query::of(Kind::ConfigMap, Some(namespace))
+        }));
+        queries.extend(topics.contains(&Topic::PullSecret).then(|| Query {
+            fields: format!("metadata.name={}", PULL_SECRET.name),
+            is_optional,
+            ..Query::of(Kind::Secret, Some(PULL_SECRET.namespace))
+        }));
     }
     // A plan may bring the first NodeConfig. Who may not read these learns less, and is told so.
     let namespace = Some(NodeConfig::NAMESPACE);

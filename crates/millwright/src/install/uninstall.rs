@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Context;
 use jiff::SignedDuration;
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::core::v1::Node;
@@ -13,7 +14,7 @@ use millwright_api::keys::NAMESPACE;
 use millwright_api::kinds::Kind;
 use millwright_api::lease;
 use millwright_api::machine::{self, Machine};
-use millwright_controllers::pool::PoolRecords;
+use millwright_controllers::pool::{self, PoolRecords};
 use millwright_install::object::{REMOVABLE, is_ours};
 use millwright_install::uninstall::{self, Step};
 use millwright_install::{agent_removal, readiness};
@@ -63,6 +64,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         run.stop_controllers().await?;
         run.remove_agents().await?;
         run.clean_up_nodes().await?;
+        run.release_kureds_lock().await?;
     }
     let mut leftovers = 0;
     for kind in REMOVABLE {
@@ -225,6 +227,20 @@ impl Run {
             Ok(waits)
         })
         .await
+    }
+
+    async fn release_kureds_lock(&self) -> anyhow::Result<()> {
+        let client = &self.cluster.client;
+        let sets = list(Api::<DaemonSet>::all(client.clone()), "", "daemonsets").await?;
+        let releases = sets
+            .into_iter()
+            .filter_map(|set| pool::DaemonSet::from(set.metadata).release());
+        for release in releases {
+            let reply = millwright_runtime::send(client, &release).await;
+            reply
+                .with_context(|| format!("cannot give back kured's lock on {}", release.object))?;
+        }
+        Ok(())
     }
 
     /// Returns whether the Node was still as it had been read.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 /// The units that OpenShift's default policies name. Not every machine has them.
 const CRIO: &str = "crio.service";
 const COREOS_TRUST: &str = "coreos-update-ca-trust.service";
+const KUBELET: &str = "kubelet.service";
 
 /// One thing for the host to do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +28,10 @@ pub enum Job {
     RestartRuntime,
     /// Add the machine's own CAs to its trust store.
     UpdateTrust,
+    /// Restart the kubelet, by whichever unit runs it.
+    RestartKubelet,
+    /// Give these sysctls, and no others, the values that the machine's files now have for them.
+    SetSysctls(Vec<String>),
 }
 
 impl Job {
@@ -36,7 +41,8 @@ impl Job {
             Self::Reload(unit) | Self::Restart(unit) => Some(unit),
             Self::ReloadRuntime | Self::RestartRuntime => Some(CRIO),
             Self::UpdateTrust => Some(COREOS_TRUST),
-            Self::DaemonReload | Self::Stop(_) => None,
+            Self::RestartKubelet => Some(KUBELET),
+            Self::DaemonReload | Self::Stop(_) | Self::SetSysctls(_) => None,
         }
     }
 
@@ -74,6 +80,8 @@ impl fmt::Display for Job {
             Self::ReloadRuntime => f.write_str("reload the container runtime"),
             Self::RestartRuntime => f.write_str("restart the container runtime"),
             Self::UpdateTrust => f.write_str("update the trust store"),
+            Self::RestartKubelet => f.write_str("restart the kubelet"),
+            Self::SetSysctls(_) => f.write_str("set the sysctls"),
         }
     }
 }
@@ -86,6 +94,8 @@ enum StoredJob {
     Reload(String, bool),
     Restart(String, bool),
     Stop(String),
+    RestartKubelet,
+    SetSysctls(Vec<String>),
 }
 
 impl From<Job> for StoredJob {
@@ -98,6 +108,8 @@ impl From<Job> for StoredJob {
             Job::ReloadRuntime => Self::Reload(CRIO.into(), true),
             Job::RestartRuntime => Self::Restart(CRIO.into(), true),
             Job::UpdateTrust => Self::Restart(COREOS_TRUST.into(), true),
+            Job::RestartKubelet => Self::RestartKubelet,
+            Job::SetSysctls(keys) => Self::SetSysctls(keys),
         }
     }
 }
@@ -111,6 +123,8 @@ impl From<StoredJob> for Job {
             StoredJob::Restart(unit, false) => Self::Restart(unit),
             StoredJob::Restart(unit, true) => Self::Restart(unit).on_any_machine(),
             StoredJob::Stop(unit) => Self::Stop(unit),
+            StoredJob::RestartKubelet => Self::RestartKubelet,
+            StoredJob::SetSysctls(keys) => Self::SetSysctls(keys),
         }
     }
 }

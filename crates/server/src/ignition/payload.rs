@@ -13,7 +13,7 @@ use millwright_api::{MachineConfig, keys};
 use millwright_controllers::Config;
 use millwright_ignition::{File, Issues, Version};
 use millwright_reconcile::Cached;
-use millwright_render::deferred::Deferred;
+use millwright_render::deferred;
 use serde_json::{Value, json};
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubeconfig";
@@ -94,11 +94,11 @@ fn build(
     let mut config = parsed?.config;
     overwrite_as_the_agent_does(&mut config);
     // The agent writes these once the machine has joined.
-    let deferred = Deferred::of(rendered);
+    let deferred = deferred::left_to_agent(rendered);
     config
         .storage
         .files
-        .retain(|file| !deferred.contains_key(&file.path));
+        .retain(|file| !deferred.contains(&file.path));
 
     let mut os_only = rendered.clone();
     os_only.spec.config = Some(empty);
