@@ -18,6 +18,7 @@ mod deployed;
 mod election;
 mod exclusion;
 mod inspect;
+mod kubeadm;
 mod kubelet;
 mod local;
 mod machines;
