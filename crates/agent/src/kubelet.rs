@@ -1,7 +1,7 @@
 //! Asks the running kubelet whether it has the settings that its config adds.
 //!
 //! From Kubernetes 1.33 on, a node can be given the right to `/configz` alone. Before that, the right
-//! would also run commands in every pod, so there only the kubelet's command line is looked at.
+//! would also run commands in every pod, so an older kubelet is not asked.
 
 use kube::Client;
 use kube::core::Request;

@@ -188,10 +188,13 @@ impl Cluster {
 }
 
 #[test]
-fn a_plain_cluster_gets_no_write_and_has_no_secret_watched() {
+fn a_plain_cluster_gets_no_write_and_of_its_secrets_only_the_pull_secret_is_watched() {
     let mut cluster = Cluster::new();
     assert_eq!(cluster.settle(), [""; 0]);
-    assert!(cluster.plan().watches.is_empty());
+    let mut watches = cluster.plan().watches;
+    watches.retain(|(kind, _)| *kind == Kind::Secret);
+    assert_eq!(watches.len(), 1, "{watches:?}");
+    assert!(format!("{watches:?}").contains("pull-secret"));
     assert_eq!(cluster.worker(0, &[]), "render");
 }
 

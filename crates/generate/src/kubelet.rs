@@ -148,7 +148,9 @@ fn drop_conflicting(
     builder: &mut Builder,
 ) -> bool {
     let mut refused = Vec::new();
-    for (fields, message) in rules::violations(config) {
+    // Some files may leave out the FeatureGate of their cluster.
+    let assumed = (inputs.is_partial && !inputs.has_base()).then(|| gates::with_all_on(config));
+    for (fields, message) in rules::violations(assumed.as_ref().unwrap_or(config)) {
         let setters = Vec::from_iter(layers.iter().filter_map(|layer| {
             let field = fields
                 .iter()

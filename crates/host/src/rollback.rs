@@ -151,7 +151,12 @@ impl Host {
         }
         tools.run(&["systemctl", "stop", TIMER], SHORT_TIMEOUT)?;
         for target in WANTED_BY {
-            self.disk.remove(&units.join(target).join(TIMER))?;
+            let folder = units.join(target);
+            self.disk.remove(&folder.join(TIMER))?;
+            // As after `systemctl disable`, the folder stays only if it has other links.
+            if self.disk.exists(&folder)? && self.disk.children(&folder)?.is_empty() {
+                self.disk.remove(&folder)?;
+            }
         }
         self.disk.remove(&units.join(SERVICE))?;
         self.disk.remove(&units.join(TIMER))

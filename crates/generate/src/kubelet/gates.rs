@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use millwright_api::kinds::Kind;
 use millwright_api::paths::KUBELET_CONFIG;
-use millwright_render::node_settings::kubelet::gate_history as history;
+use millwright_render::node_settings::kubelet::{GATES, gate_history as history};
 use serde_json::{Value, json};
 
 use crate::builder::{Base, Builder, ConfigBuilder};
@@ -20,6 +20,16 @@ const SCRIPT: &str = "/etc/kubernetes/scripts/kubelet-gates.sh";
 pub(super) fn default_of(gate: &str) -> Option<bool> {
     let history = history(gate).filter(|history| !history.ends_with('-'))?;
     Some(history.ends_with('1'))
+}
+
+/// The settings with every gate on that they do not name.
+pub(super) fn with_all_on(config: &Value) -> Value {
+    let mut config = config.clone();
+    for name in GATES.lines().filter_map(|line| line.split(' ').next()) {
+        let gate = &mut config["featureGates"][name];
+        *gate = gate.as_bool().unwrap_or(true).into();
+    }
+    config
 }
 
 fn is_known_to_all(gate: &str) -> bool {

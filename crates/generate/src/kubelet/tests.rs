@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::KUBELET_CONFIG;
 use crate::base::{KUBELET_LOGGING, NODE_SIZING};
-use crate::fixture::{cluster, file, for_pool, object, places, plain, store};
+use crate::fixture::{cluster, file, for_pool, object, places, store};
 use crate::{Generated, Inputs, Problem, generate};
 
 fn with(settings: Value) -> Inputs {
@@ -409,11 +409,6 @@ fn an_object_that_can_have_no_effect_says_why() {
         )
     };
     let mut inputs = with(json!({"maxPods": 1}));
-    let on_plain = Inputs {
-        kubelet_configs: inputs.kubelet_configs.clone(),
-        ..plain()
-    };
-    assert_eq!(codes(&on_plain), [Problem::NO_BASE]);
     inputs
         .foreign_configs
         .insert("99-worker-generated-kubelet-1".into());

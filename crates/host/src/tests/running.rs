@@ -137,14 +137,18 @@ fn a_default_policy_uses_what_the_machine_has_in_the_place_of_a_missing_unit() {
         (
             "coreos=inactive",
             Job::UpdateTrust,
-            "/usr/sbin/update-ca-certificates",
+            "/usr/sbin/update-ca-certificates --fresh",
         ),
         (
             "millwright-trust=active",
             Job::UpdateTrust,
             "systemctl restart -- millwright-trust.service",
         ),
-        ("", Job::UpdateTrust, "/usr/sbin/update-ca-certificates"),
+        (
+            "",
+            Job::UpdateTrust,
+            "/usr/sbin/update-ca-certificates --fresh",
+        ),
     ] {
         let folder = Folder::new();
         folder

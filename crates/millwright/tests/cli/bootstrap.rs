@@ -358,10 +358,7 @@ fn a_setting_that_has_no_effect_is_warned_of() {
             ),
             "is not cluster, so the object has no effect",
         ),
-        (
-            SETTINGS.rsplit_once("---").unwrap().1.into(),
-            "has no effect, as the input has no Infrastructure",
-        ),
+        (SETTINGS.rsplit_once("---").unwrap().1.into(), ""),
         (
             format!(
                 "{SETTINGS}---\n{{apiVersion: v1, kind: Secret, metadata: {{name: pull-secret}}}}"

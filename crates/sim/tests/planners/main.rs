@@ -10,6 +10,7 @@ mod evidence;
 mod exclusion;
 mod history;
 mod machines;
+mod neighbours;
 mod policy;
 mod pool;
 mod quorum;

@@ -61,11 +61,16 @@ async fn keep_writing(cluster: &Kubeadm, most_attempts: &mut usize) -> Infallibl
 #[ignore = "slow: kubeadm makes a cluster with three control plane nodes"]
 async fn slow_a_reboot_passes_over_three_and_a_client_can_always_write() {
     let cluster = Kubeadm::start(3, 0).await;
+    // Before 1.33, kubeadm points such a kubelet at the load balancer. Its Node then stays Ready
+    // without its etcd, and only the agent's probe keeps the others from going down beside it.
+    let ill = "control-plane-2";
+    let script = r#"cd /etc/kubernetes
+        sed -i "s|.*server: .*|$(grep 'server: ' admin.conf)|" kubelet.conf
+        systemctl restart kubelet"#;
+    cluster.on(ill, script).await;
     cluster.install().await;
     let boots = cluster.boot_ids();
 
-    // Its Node stays Ready, so only the agent's probe keeps the others from going down beside it.
-    let ill = "control-plane-2";
     cluster.on(ill, "pkill -STOP -x etcd").await;
     cluster
         .nodes_when("the agent to report its etcd", |nodes| {
