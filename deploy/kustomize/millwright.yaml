@@ -4243,7 +4243,7 @@ spec:
       name: before
     - expression: "object.metadata.?annotations.orValue({})"
       name: after
-    - expression: "[\"millwright.dev/hold\",\"millwright.dev/maintenance\",\"millwright.dev/maintenance-state\",\"millwright.dev/excluded-since\",\"millwright.dev/verify\",\"millwright.dev/config-digest\",\"machineconfiguration.openshift.io/lastAppliedDrain\",\"millwright.dev/cordon\",\"millwright.dev/step-started\",\"millwright.dev/node-policy\",\"millwright.dev/retry\",\"millwright.dev/skipped\",\"millwright.dev/config-taken\",\"millwright.dev/canary\",\"millwright.dev/serving-names\",\"millwright.dev/control-plane-size\",\"machine.openshift.io/machine\",\"millwright.dev/linked\",\"millwright.dev/retiring\",\"millwright.dev/retirement-requested\",\"millwright.dev/retirement-wait\"].filter(key, variables.after[?key] != variables.before[?key])"
+    - expression: "[\"millwright.dev/scale-down-held\",\"millwright.dev/hold\",\"millwright.dev/maintenance\",\"millwright.dev/maintenance-state\",\"millwright.dev/excluded-since\",\"millwright.dev/verify\",\"millwright.dev/config-digest\",\"machineconfiguration.openshift.io/lastAppliedDrain\",\"millwright.dev/cordon\",\"millwright.dev/step-started\",\"millwright.dev/node-policy\",\"millwright.dev/retry\",\"millwright.dev/skipped\",\"millwright.dev/config-taken\",\"millwright.dev/canary\",\"millwright.dev/serving-names\",\"millwright.dev/control-plane-size\",\"machine.openshift.io/machine\",\"millwright.dev/linked\",\"millwright.dev/retiring\",\"millwright.dev/retirement-requested\",\"millwright.dev/retirement-wait\"].filter(key, variables.after[?key] != variables.before[?key])"
       name: changed
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -4542,6 +4542,48 @@ spec:
   validationActions:
     - Deny
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: millwright
+    millwright.dev/installed: "true"
+  name: millwright-own-lock
+spec:
+  matchConditions:
+    - expression: "request.userInfo.username == 'system:serviceaccount:millwright-system:millwright-controller'"
+      name: applies
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups:
+          - apps
+        apiVersions:
+          - "*"
+        operations:
+          - UPDATE
+        resources:
+          - daemonsets
+        scope: Namespaced
+  validations:
+    - expression: "object.spec == oldObject.spec && object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences && object.metadata.?finalizers == oldObject.metadata.?finalizers"
+      message: "the controller may write only a DaemonSet's annotations"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: millwright
+    millwright.dev/installed: "true"
+  name: millwright-own-lock
+spec:
+  policyName: millwright-own-lock
+  validationActions:
+    - Deny
+---
 apiVersion: v1
 automountServiceAccountToken: false
 kind: ServiceAccount
@@ -4603,6 +4645,14 @@ rules:
       - certificates.k8s.io
     resources:
       - certificatesigningrequests
+    verbs:
+      - list
+      - watch
+      - patch
+  - apiGroups:
+      - apps
+    resources:
+      - daemonsets
     verbs:
       - list
       - watch
@@ -5061,12 +5111,49 @@ metadata:
     app.kubernetes.io/managed-by: millwright
     millwright.dev/installed: "true"
   name: millwright-controller
+  namespace: kube-public
+rules:
+  - apiGroups:
+      - ""
+    resourceNames:
+      - cluster-info
+    resources:
+      - configmaps
+    verbs:
+      - list
+      - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: millwright
+    millwright.dev/installed: "true"
+  name: millwright-controller
+  namespace: kube-public
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: millwright-controller
+subjects:
+  - kind: ServiceAccount
+    name: millwright-controller
+    namespace: millwright-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: millwright
+    millwright.dev/installed: "true"
+  name: millwright-controller
   namespace: kube-system
 rules:
   - apiGroups:
       - ""
     resourceNames:
       - cluster-config-v1
+      - kubeadm-config
       - millwright-pools
       - root-ca
     resources:
@@ -5493,6 +5580,12 @@ rules:
       - machineconfigurations
     verbs:
       - get
+  - apiGroups:
+      - ""
+    resources:
+      - nodes/configz
+    verbs:
+      - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -5688,6 +5781,73 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: millwright-server
+    namespace: millwright-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: millwright
+    millwright.dev/installed: "true"
+  name: millwright-kubeadm-join
+rules:
+  - apiGroups:
+      - ""
+    resources:
+      - nodes
+    verbs:
+      - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: millwright
+    millwright.dev/installed: "true"
+  name: millwright-kubeadm-join
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: millwright-kubeadm-join
+subjects:
+  - kind: ServiceAccount
+    name: node-bootstrapper
+    namespace: millwright-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: millwright
+    millwright.dev/installed: "true"
+  name: millwright-kubeadm-join
+  namespace: kube-system
+rules:
+  - apiGroups:
+      - ""
+    resourceNames:
+      - kubeadm-config
+      - kubelet-config
+    resources:
+      - configmaps
+    verbs:
+      - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: millwright
+    millwright.dev/installed: "true"
+  name: millwright-kubeadm-join
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: millwright-kubeadm-join
+subjects:
+  - kind: ServiceAccount
+    name: node-bootstrapper
     namespace: millwright-system
 ---
 apiVersion: apps/v1

@@ -44,8 +44,8 @@ mod tests {
     fn errors(mut inputs: Inputs) -> Vec<String> {
         inputs.is_partial = true;
         let mut problems = generate(&inputs).problems;
-        problems
-            .retain(|problem| ![Problem::NO_BASE, Problem::NO_POOL].contains(&problem.error.code));
+        let warned_of = [Problem::NO_BASE, Problem::NO_POOL, Problem::MISSING];
+        problems.retain(|problem| !warned_of.contains(&problem.error.code));
         places(&problems)
     }
 
