@@ -87,7 +87,7 @@ async fn objects_with_no_effect_are_named_and_a_refused_setting_fails_a_wait() {
     policy["metadata"]["name"] = json!("workers");
     let mut config = file_config("50-a", "/etc/a", "a");
     config["metadata"]["labels"][keys::ROLE] = json!("wroker");
-    let spec = json!({"kubeletConfig": {"maxPods": 77}});
+    let spec = json!({"autoSizingReserved": true});
     let setting = for_workers("KubeletConfig", "pods", spec);
     for stored in [policy, config, setting] {
         cluster.apply(&stored).await;

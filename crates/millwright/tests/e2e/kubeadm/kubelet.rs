@@ -112,7 +112,8 @@ pub(super) async fn settings_outlast_an_upgrade(cluster: &Kubeadm) {
             dpkg -i kubelet.deb
             systemctl restart kubelet"
         );
-        cluster.on(node, &script).await;
+        // The new kubelet restarts the API server, which the next node's kubeadm may run into.
+        cluster.until(node, &script).await;
     }
     let version =
         format!("wait node/{WORKER} --for=jsonpath={{.status.nodeInfo.kubeletVersion}}=v1.34.3");
