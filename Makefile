@@ -1,5 +1,5 @@
 # demo and test install what they need on first use; docs/local-cluster.md says what that is.
-.PHONY: demo test test-slow lint generate book dist fuzz bench soak
+.PHONY: demo test test-slow test-arm64 lint generate book dist fuzz bench soak
 
 # Pass flags to the demo with ARGS, as in: make demo ARGS=--keep
 demo:
@@ -12,6 +12,13 @@ test:
 test-slow:
 	@test "$$(id -u)" = 0 || { echo 'The slow tests need root.' >&2; exit 1; }
 	MILLWRIGHT_RELEASED=$$(scripts/build-released) scripts/test --ignored $(or $(ARGS),::slow_)
+
+# The parts that run on a node, under user-mode QEMU. docs/packages.md says what this needs.
+test-arm64:
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu' \
+	cargo test --locked --target aarch64-unknown-linux-gnu --lib \
+		--package millwright-agent --package millwright-host --package millwright-render $(ARGS)
 
 lint:
 	cargo fmt --all --check
@@ -37,8 +44,9 @@ soak:
 	cargo run --locked --release --package millwright-sim -- search
 	cargo run --locked --release --package millwright-sim -- flaws
 
+# Name architectures with ARGS, as in: make dist ARGS='x86_64 aarch64'
 dist:
-	scripts/dist
+	scripts/dist $(ARGS)
 
 fuzz:
 	scripts/fuzz $(ARGS)

@@ -1,6 +1,7 @@
 //! Tests through the public interface, on folders. They are here for the disk's fault hook.
 
 mod adoption;
+mod boot_loader;
 mod certificates;
 mod confinement;
 mod coreos;
@@ -8,12 +9,14 @@ mod crashes;
 mod damage;
 mod folder;
 mod locked;
+mod node_info;
 mod os;
 mod paths;
 mod refusals;
 mod revocation;
 mod running;
 mod sequences;
+mod settings;
 mod state;
 mod tools;
 mod units;

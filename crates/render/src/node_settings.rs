@@ -7,6 +7,8 @@
 mod actions;
 pub mod kubelet;
 pub mod registries;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

@@ -36,6 +36,8 @@ pub enum Invariant {
     Revoked,
     /// A node that is held or in maintenance gets no new config, and is not deleted for its health.
     LeftAlone,
+    /// No drain begins under kured's lock or at the autoscaler's mercy, and no update on a node that it removes.
+    Neighbours,
     /// A Machine has one instance at most, and keeps it until it is deleted.
     OneInstance,
     /// No config in use is collected.
@@ -62,6 +64,7 @@ impl fmt::Display for Invariant {
             Self::Contained => "a bad config is not contained",
             Self::Revoked => "a revoked key is valid",
             Self::LeftAlone => "a node that is held or in maintenance is not left alone",
+            Self::Neighbours => "kured or the autoscaler is crossed",
             Self::OneInstance => "a Machine does not have its one instance",
             Self::ConfigKept => "a config in use is collected",
             Self::Drained => "a node goes down undrained",
@@ -176,6 +179,7 @@ impl World {
             Kind::Node => {
                 self.audit_meddling(actor, transition);
                 self.audit_exclusion(actor, transition);
+                self.audit_neighbours(actor, transition);
                 self.audit_node(actor, transition);
                 self.audit_budget(actor, transition);
                 self.audit_node_target(actor, transition);

@@ -83,6 +83,13 @@ impl World {
         if let Err(it) = verdict.and_then(|()| self.check_machines(&mut is_waiting)) {
             return self.violate(it.invariant, it.how);
         }
+        if !is_waiting
+            && self
+                .kured_lock()
+                .is_some_and(|lock| lock.contains("millwright"))
+        {
+            return self.violate(Invariant::NoLeak, "kured's lock is kept");
+        }
         self.counters.count(
             "ends",
             if is_waiting {

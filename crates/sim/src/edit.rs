@@ -76,6 +76,10 @@ pub enum Edit {
     Hold(usize, bool),
     /// `millwright node maintenance start`, or `end`.
     Maintenance(usize, bool),
+    /// The cluster autoscaler sets about removing a node, or thinks better of it.
+    ScaleDown(usize, bool),
+    /// kured, which is installed if need be, takes its lock if that is free, or gives it back.
+    Kured(bool),
     /// Removes an annotation from a node.
     Erase(usize, &'static str),
     /// Moves a node to the pool `infra`, which is created if need be, or back.
@@ -128,6 +132,7 @@ impl Edit {
             }
             Self::Cordon(..) | Self::Infra(..) | Self::ControlPlane | Self::Join(_) => "node",
             Self::Hold(..) | Self::Maintenance(..) => "hold or maintenance",
+            Self::ScaleDown(..) | Self::Kured(_) => "autoscaler or kured",
             Self::Guard(_) | Self::Unguard => "disruption budget",
             Self::MaxPods(_) | Self::NodeConfig(_) | Self::PullSecret(_) => "cluster setting",
             _ => "Machine API",
@@ -193,7 +198,7 @@ impl World {
     }
 
     /// Creates an object or, if it exists, patches it, as `kubectl apply` does.
-    fn upsert(&mut self, kind: Kind, object: Value) -> Option<()> {
+    pub(crate) fn upsert(&mut self, kind: Kind, object: Value) -> Option<()> {
         let name = crate::api::text(&object["metadata"]["name"]).to_owned();
         let answer = match self.api.get(kind, &name) {
             Some(_) => self.patch(kind, &name, object),
@@ -294,6 +299,8 @@ impl World {
                 node,
                 annotations(json!({keys::MAINTENANCE: is.then_some("true")})),
             )?,
+            Edit::ScaleDown(node, is) => self.scale_down(&self.nth(Kind::Node, node)?, is)?,
+            Edit::Kured(is) => self.run_kured(is)?,
             Edit::Erase(node, key) => {
                 self.patch_nth(Kind::Node, node, annotations(json!({key: null})))?
             }

@@ -15,6 +15,7 @@ mod fault;
 mod flaw;
 pub mod host;
 pub mod manifests;
+mod neighbours;
 mod process;
 mod scenario;
 pub mod search;

@@ -23,6 +23,7 @@ struct Generator {
     /// The odds against an edit, a fault and a lost or delayed request at each move, and against the end of a fault.
     odds: [usize; 4],
     edits: usize,
+    has_neighbours: bool,
 }
 
 impl Generator {
@@ -44,6 +45,13 @@ impl Generator {
             () => self.random.pool_edit(sort),
         };
         self.make(Move::Edit(edit));
+        if self.has_neighbours {
+            let (node, is) = (self.random.below(4), self.random.one_in(2));
+            let edit = self
+                .random
+                .pick(&[Edit::Kured(is), Edit::ScaleDown(node, is)]);
+            self.make(Move::Edit(edit));
+        }
     }
 
     fn open(&mut self) {
@@ -137,6 +145,12 @@ impl Generator {
     /// Users mostly remove what they have put in the way. A blocked drain is asked about every few
     /// seconds, which makes it the dearest thing to leave.
     fn close(&mut self) {
+        if self.has_neighbours {
+            self.make(Move::Edit(Edit::Kured(false)));
+            for node in 0..self.world.nodes().count() {
+                self.make(Move::Edit(Edit::ScaleDown(node, false)));
+            }
+        }
         if !self.random.one_in(30) {
             self.make(Move::Edit(Edit::Unguard));
         }
@@ -185,6 +199,7 @@ fn generate(seed: u64, flaw: Option<Flaw>) -> Generator {
         odds: [[10, 30, 60], [8, 25, 80], [4, 12, 50], [10, 30, 100]]
             .map(|odds| random.pick(&odds)),
         edits: random.pick(&[2, 2, 3, 3, 4, 4, 5, 8]),
+        has_neighbours: seed % 7 == 6,
         scenario: Scenario {
             setup,
             flaw,
@@ -196,6 +211,10 @@ fn generate(seed: u64, flaw: Option<Flaw>) -> Generator {
     if seed % 4 == 3 && setup.nodes + setup.machines.unwrap_or_default() > 1 {
         generator.make(Move::Edit(Edit::ControlPlane));
         generator.make(Move::Edit(Edit::Pool(r#"{"maxUnavailable": "100%"}"#)));
+    }
+    if generator.has_neighbours {
+        generator.make(Move::Edit(Edit::Kured(false)));
+        generator.make(Move::Pass(5));
     }
     generator.open();
     while generator.edits > 0

@@ -38,3 +38,34 @@ fn keys(contents: &[u8]) -> Option<BTreeSet<String>> {
     let lines = lines.filter(|line| !line.is_empty() && !line.starts_with(['#', ';']));
     lines.map(key).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const PATH: &str = "/etc/sysctl.d/a.conf";
+
+    fn effect(text: &str) -> Effect {
+        let file = json!({"path": PATH, "contents": {"source": format!("data:,{}", text.replace('|', "%0D%0A"))}});
+        let config = json!({"ignition": {"version": "3.2.0"}, "storage": {"files": [file]}});
+        Effect::of(
+            &serde_json::from_value(json!({"metadata": {}, "spec": {"config": config}})).unwrap(),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn only_keys_that_stay_are_set_without_a_reboot() {
+        let from = effect("a.b=1|");
+        let set = Action::Run(Job::SetSysctls(vec!["a.b".into(), "c/d".into()]));
+        assert_eq!(
+            actions(PATH, &from, &effect(";note|a.b=2||-c/d=1")),
+            Some(vec![set])
+        );
+        for text in ["c.d=1", "a.b=1|c.*=1", "a.b=1|-c.d", ""] {
+            assert_eq!(actions(PATH, &from, &effect(text)), None, "{text}");
+        }
+    }
+}

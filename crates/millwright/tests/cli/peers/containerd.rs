@@ -8,10 +8,11 @@ use std::sync::mpsc::{Sender, channel};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use millwright_local::Peer;
+use millwright_render::node_settings::set_node_info;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{apply, cluster, program};
 use crate::folder::Folder;
@@ -107,6 +108,23 @@ fn registry(name: &'static str, asked: Sender<&'static str>) -> (String, String)
     (host, own.cert.pem())
 }
 
+/// Does as the agent does on a machine whose config is what `containerd config default` prints.
+fn add_to_own_config(folder: &Folder, (peer, version): (Peer, &str), objects: &[Value]) {
+    let path = "/etc/containerd/config.toml";
+    let own = Command::new(program(peer, "containerd"))
+        .args(["config", "default"])
+        .output();
+    folder.write(&format!("root{path}"), own.unwrap().stdout);
+    let run = folder
+        .objects("in.yaml", objects)
+        .run("render --pool worker -o json in.yaml");
+    let mut config = serde_json::from_str(&run.out).expect(&run.err);
+    let info = json!({"runtime": {"name": "containerd", "version": version, "config": path}});
+    set_node_info(&mut config, || serde_json::from_value(info).unwrap());
+    let host = millwright_host::Host::open(&folder.path("root")).unwrap();
+    host.apply(&config, false).unwrap();
+}
+
 #[test]
 fn containerd_asks_the_mirrors_in_order_never_a_shunned_source_and_goes_by_each_ca() {
     let (tell, asked) = channel();
@@ -129,12 +147,38 @@ fn containerd_asks_the_mirrors_in_order_never_a_shunned_source_and_goes_by_each_
     objects.extend([controller.clone(), setting("ImageTagMirrorSet", mirrors)]);
     let controller: millwright_api::ControllerConfig = serde_json::from_value(controller).unwrap();
 
-    for peer in [Peer::Containerd1, Peer::Containerd2] {
+    // A cluster with no base configs has the same from other objects.
+    let data = controller
+        .certificate_files()
+        .into_iter()
+        .map(|(path, pem)| {
+            let host = path.rsplit('/').nth(1).unwrap().replace(':', "..");
+            (host, json!(String::from_utf8_lossy(&pem)))
+        });
+    let plain = [
+        json!({
+            "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "cas", "namespace": "openshift-config"},
+            "data": serde_json::Map::from_iter(data),
+        }),
+        setting("Image", json!({"additionalTrustedCA": {"name": "cas"}})),
+        objects.last().unwrap().clone(),
+    ];
+
+    for (peer, own) in [
+        (Peer::Containerd1, None),
+        (Peer::Containerd2, None),
+        (Peer::Containerd1, Some("1.7.24")),
+        (Peer::Containerd2, Some("2.1.9")),
+    ] {
         let folder = Folder::new();
-        apply(&folder, &objects);
-        // The agent keeps these, outside of any config.
-        for (path, pem) in controller.certificate_files() {
-            folder.write(&format!("root{path}"), pem);
+        if let Some(version) = own {
+            add_to_own_config(&folder, (peer, version), &plain);
+        } else {
+            apply(&folder, &objects);
+            // The agent keeps these, outside of any config.
+            for (path, pem) in controller.certificate_files() {
+                folder.write(&format!("root{path}"), pem);
+            }
         }
         let containerd = Containerd::start(peer, folder);
         for (host, expected, error) in [
