@@ -28,7 +28,7 @@ pub struct Disruption {
     pub drain: bool,
     /// Whether the machine reboots after it.
     pub reboot: bool,
-    /// What the host does after it, in order, if there is no reboot.
+    /// What the host does after it, and after any reboot, in order.
     pub jobs: Vec<Job>,
     /// What the policies ask for, and why. A drain comes first, a reboot stands alone, and equal
     /// effects have no steps.
@@ -91,10 +91,16 @@ pub fn disruption(from: &Effect, to: &Effect, policies: &DisruptionPolicies) -> 
         Action::Run(job) => Some(job.clone()),
         Action::None | Action::Drain | Action::Reboot => None,
     });
+    let mut jobs = Vec::from_iter(jobs);
+    // Only CoreOS and our base configs make the trust store anew at a boot.
+    let bundle = |effect| node_settings::file(effect, node_settings::TRUST_BUNDLE);
+    if has(Action::Reboot) && bundle(from) != bundle(to) {
+        jobs = vec![Job::UpdateTrust, Job::RestartRuntime];
+    }
     Disruption {
         drain: has(Action::Drain) || has(Action::Reboot),
         reboot: has(Action::Reboot),
-        jobs: jobs.collect(),
+        jobs,
         steps,
     }
 }

@@ -157,6 +157,9 @@ fn node_config(name: &str, pool: &str, mut spec: Value) -> Value {
 async fn slow_settings_add_to_the_nodes_own_and_leave_no_trace() {
     let cluster = Kubeadm::start(1, 1).await;
     cluster.on(WORKER, "echo KUBELET_EXTRA_ARGS=--event-qps=7 >/etc/default/kubelet; systemctl restart kubelet").await;
+    // The image's menu was made on another machine.
+    let menu = "cp /boot/grub/grub.cfg /tmp; update-grub 2>/dev/null; diff /tmp/grub.cfg /boot/grub/grub.cfg || true";
+    println!("{}", cluster.on(WORKER, menu).await);
     let registries = registry::start(&cluster).await;
     let files = [
         cluster.own_files(CONTROL).await,

@@ -105,6 +105,14 @@ fn a_change_takes_the_least_that_works() {
 }
 
 #[test]
+fn a_reboot_does_not_stand_in_for_the_update_of_the_trust_store() {
+    let both = effect(&[(TRUST_BUNDLE, json!(1)), ("/etc/a", json!(1))]);
+    let cost = crate::disruption(&both, &Effect::default(), &Default::default());
+    assert!(cost.reboot);
+    assert_eq!(cost.jobs, [Job::UpdateTrust, Job::RestartRuntime]);
+}
+
+#[test]
 fn the_running_kubelet_is_compared_by_meaning() {
     let wanted = json!({"syncFrequency": "2m", "maxPods": 9, "podsPerCore": 0, "clusterDNS": ["a"], "evictionHard": {"a": "1"}});
     let running = json!({"syncFrequency": "2m0s", "maxPods": 110, "podsPerCore": 4, "clusterDNS": ["a", "b"], "evictionHard": {"a": "1", "b": "2"}});
