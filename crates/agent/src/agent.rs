@@ -17,10 +17,12 @@ use millwright_render::Job;
 use millwright_runtime::client::woken;
 use millwright_runtime::health::Check;
 use millwright_runtime::metrics;
+use tokio::sync::watch::Sender;
 
 use crate::checker::{Asked, Checker};
 use crate::executor::{self, HostExecutor};
 use crate::history::History;
+use crate::pinned_images::Order;
 use crate::reporter::Reporter;
 use crate::session::{self, Session, SessionEvent};
 use crate::watcher::Watcher;
@@ -69,7 +71,7 @@ impl<'a> Agent<'a> {
         Ok(agent)
     }
 
-    pub(crate) async fn run(mut self) -> Result<Infallible, Error> {
+    pub(crate) async fn run(mut self, pins: Sender<Option<Order>>) -> Result<Infallible, Error> {
         let mut events = session::events(self.options);
         // The check for which the machine has been looked at. What that calls for is done first.
         let mut checking = None;
@@ -77,6 +79,13 @@ impl<'a> Agent<'a> {
             while let Some(Some(event)) = events.next().now_or_never() {
                 self.handle_event(event);
             }
+            let order = connected(&self.cluster, &self.snapshot)
+                .and_then(|(session, node)| Order::of(session, node));
+            pins.send_if_modified(|last| {
+                let is_new = last.as_ref().map(Order::key) != order.as_ref().map(Order::key);
+                *last = order;
+                is_new
+            });
             // An agent that came with the machine's image runs before these are written.
             self.snapshot.has_control_plane_pods =
                 static_pods::include_api_server(&self.options.root);

@@ -13,7 +13,7 @@ use millwright_api::check::Check;
 use millwright_api::node_info::NodeInfo;
 use millwright_api::paths::NO_REPAIR;
 use millwright_api::stored;
-use millwright_api::text::{printable, shortened};
+use millwright_api::text::{first_few, printable, shortened};
 use millwright_api::{DisruptionPolicies, DriftPolicy, MachineConfig};
 use millwright_controllers::agent::{self, Cost, Drift, Failure, Outcome, Record, digest};
 use millwright_host::{Error, Host, Refusal};
@@ -283,10 +283,27 @@ impl HostExecutor {
         // In the middle of an update, the two are meant to differ.
         if self.record.verification.is_none() {
             check.os = listed("the OS", self.host.os_drift(&effect.os));
+            check.os.extend(self.unapplied_settings(&effect));
         }
         if with_keys {
             check.undeclared_keys = listed("the keys", self.host.undeclared_keys(&effect.users));
         }
+    }
+
+    /// The settings that the machine could take now, and could not when its files were made.
+    fn unapplied_settings(&self, effect: &Effect) -> Vec<String> {
+        let earlier = self.current.as_ref().and_then(node_settings::node_info);
+        let Some((earlier, now)) = earlier.zip(self.info.as_ref()) else {
+            return Vec::new();
+        };
+        let still = node_settings::ineffective(effect, now);
+        let mut found = node_settings::ineffective(effect, &earlier);
+        found.retain(|one| still.iter().all(|other| other.setting != one.setting));
+        let settings = first_few(found.iter().map(|one| &one.setting), 5, ", ");
+        let text = format!(
+            "the node can now take {settings}, and does with its next update or after `touch /run/machine-config-daemon-force`"
+        );
+        Vec::from_iter((!found.is_empty()).then_some(text))
     }
 
     /// The config that the disk is on or, if that is lost, the last that is known to have booted.
@@ -302,7 +319,26 @@ impl HostExecutor {
             .and_then(|config| effect_on_node(&config).ok());
         let mut from = current.unwrap_or_default();
         from.os = self.first_os.clone().unwrap_or(from.os);
-        (from, effect_on_node(config).unwrap_or_default())
+        let to = effect_on_node(config).unwrap_or_default();
+        // The configs of a pool with a built image did not name that, and its extensions are in it.
+        let is_bare = to.os.extensions.is_empty()
+            && to.os.kernel_type.is_none()
+            && from.os.image != to.os.image;
+        if is_bare
+            && self.current.as_ref().is_some_and(MachineConfig::is_foreign)
+            && to
+                .os
+                .image
+                .as_ref()
+                .is_some_and(|image| self.host.runs_image(image))
+        {
+            from.os = Os {
+                kernel_arguments: from.os.kernel_arguments,
+                fips: from.os.fips,
+                ..to.os.clone()
+            };
+        }
+        (from, to)
     }
 
     /// Clears away what a verification needs, once there is nothing left for the guard to finish.

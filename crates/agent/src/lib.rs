@@ -11,6 +11,7 @@ mod executor;
 mod health;
 mod history;
 mod kubelet;
+mod pinned_images;
 mod reporter;
 mod routes;
 mod session;
@@ -55,8 +56,10 @@ impl Options {
 /// any moment, and returns only if there is no such root or another process has it.
 pub async fn run(options: Options) -> Result<Infallible, millwright_host::Error> {
     let agent = agent::Agent::open(&options).await?;
+    let (orders, received) = tokio::sync::watch::channel(None);
     tokio::select! {
-        result = agent.run() => result,
+        result = agent.run(orders) => result,
+        never = pinned_images::follow(&options.root, received) => match never {},
         never = certificates::follow(&options) => match never {},
     }
 }

@@ -51,6 +51,9 @@ pub struct MachineConfigNodeStatus {
     pub config_version: ConfigVersions,
     /// One for each step: `True` when it is done, `Unknown` while it is under way or has failed.
     pub conditions: Vec<Condition>,
+    /// The PinnedImageSets of the node's pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pinned_image_sets: Option<Vec<crate::pinned_images::NodeStatus>>,
 }
 
 /// Where an update starts and ends.

@@ -141,3 +141,14 @@ pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub fn node_role(role: &str) -> String {
     format!("node-role.kubernetes.io/{role}")
 }
+
+/// On a ControllerConfig, a rendered config and a pool: the OpenShift release that it is of.
+pub const RELEASE: &str = "machineconfiguration.openshift.io/release-image-version";
+/// On a MachineConfig of a release that millwright keeps, from that release's templates.
+pub const FROM_TEMPLATES: &str = "millwright.dev/from-templates";
+/// On a MachineSet: its AMI, which was a release's boot image and so may be replaced by the next.
+pub const BOOT_IMAGE: &str = "millwright.dev/boot-image";
+/// On a Node: the PinnedImageSets that it is to have.
+pub const PINNED_SETS: &str = "millwright.dev/pinned-image-sets";
+/// On a Node: what its agent has made of those.
+pub const PINNED_REPORT: &str = "millwright.dev/pinned-images";

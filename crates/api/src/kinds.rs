@@ -15,9 +15,11 @@ use kube::Resource;
 use kube::core::{ApiResource, ClusterResourceScope, NamespaceResourceScope};
 
 use crate::change::NodeHistory;
+use crate::image_policy::{ClusterImagePolicy, ImagePolicy};
 use crate::node_config::NodeConfig;
+use crate::pinned_images::PinnedImageSet;
 use crate::rollout_policy::RolloutPolicy;
-use crate::{config, crd, machine};
+use crate::{config, crd, machine, release};
 
 /// What the offline commands read a kind for. Each command names the topics that it needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,6 +137,12 @@ registry! {
     ImageDigestMirrorSet(crate::ImageDigestMirrorSet, crd: crd::plain::<crate::ImageDigestMirrorSet>; topic: Topic::Setting, short: "idms"),
     ImageTagMirrorSet(crate::ImageTagMirrorSet, crd: crd::plain::<crate::ImageTagMirrorSet>; topic: Topic::Setting, short: "itms"),
     ImageContentSourcePolicy(crate::ImageContentSourcePolicy, crd: crd::source_policies; topic: Topic::Setting, short: "icsp"),
+    ClusterImagePolicy(ClusterImagePolicy, crd: crd::plain::<ClusterImagePolicy>; topic: Topic::Setting),
+    ImagePolicy(ImagePolicy, crd: crd::plain::<ImagePolicy>; topic: Topic::Setting),
+    PinnedImageSet(PinnedImageSet, crd: crd::plain::<PinnedImageSet>; topic: Topic::Config),
+    ClusterVersion(release::ClusterVersion; topic: Topic::Setting, singleton: "version"),
+    OSImageStream(release::OSImageStream; topic: Topic::Setting, singleton: config::NAME),
+    MachineOSConfig(release::MachineOSConfig; topic: Topic::Setting),
     ClusterOperator(crate::ClusterOperator, crd: crd::operators),
 }
 
@@ -243,6 +251,14 @@ impl Kind {
         self.group().contains('.') && !self.group().ends_with(".k8s.io")
     }
 
+    /// Whether only OpenShift brings its CRD.
+    pub fn is_openshifts(self) -> bool {
+        matches!(
+            self,
+            Self::ClusterVersion | Self::OSImageStream | Self::MachineOSConfig
+        )
+    }
+
     /// What the offline commands read it for, if they do.
     pub fn topic(self) -> Option<Topic> {
         self.row().topic
@@ -273,7 +289,11 @@ mod tests {
     fn each_custom_kind_has_its_own_crd() {
         for kind in Kind::all() {
             let crd = kind.crd();
-            assert_eq!(crd.is_some(), kind.is_custom(), "{kind:?}");
+            assert_eq!(
+                crd.is_some(),
+                kind.is_custom() && !kind.is_openshifts(),
+                "{kind:?}"
+            );
             assert_eq!(Kind::find(kind.group(), kind.name()), Some(kind));
             if let Some(crd) = crd {
                 assert_eq!(crd.metadata.name, Some(kind.qualified_plural()));

@@ -40,6 +40,8 @@ pub const MACHINE_API: Work = Work {
         "cluster-api-provider-machineset-leader",
         "cluster-api-provider-healthcheck-leader",
         "cluster-api-provider-nodelink-leader",
+        // On the platforms None and External it runs no controller, and still writes its ClusterOperator.
+        "machine-api-operator",
     ],
 };
 

@@ -80,11 +80,20 @@ impl MachineConfig {
         Self { metadata, spec }
     }
 
+    /// The generator of a config that millwright has rendered from a release's templates. Such a
+    /// config counts as [foreign](Self::is_foreign), so nothing changes it without them.
+    pub const BY_TEMPLATES: &str = "release-by-millwright";
+
     /// Whether another controller, such as OpenShift's, generated or rendered it.
     pub fn is_foreign(&self) -> bool {
         let generator = self.annotations().get(keys::GENERATED_BY);
         generator
             .is_some_and(|generator| !generator.is_empty() && !generator.starts_with("millwright"))
+    }
+
+    /// Whether it is one of a release's, which millwright keeps while it has the templates.
+    pub fn is_from_templates(&self) -> bool {
+        self.is_foreign() && self.annotations().contains_key(keys::FROM_TEMPLATES)
     }
 
     /// Whether its changes wait for no maintenance window.

@@ -32,3 +32,7 @@ pub const FIRST_OS_CONFIG: &str = "/etc/ignition-machine-config-encapsulated.jso
 pub const KUBELET_KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
 /// While an administrator keeps a file here, the agent reports drift and does not repair it.
 pub const NO_REPAIR: &str = "/etc/machine-config-daemon/no-repair";
+/// With a namespace and `.json` after it, the policy by which CRI-O pulls for that namespace's pods.
+pub const NAMESPACE_POLICIES: &str = "/etc/crio/policies/";
+/// The registries whose images have their signatures attached.
+pub const SIGSTORE_REGISTRIES: &str = "/etc/containers/registries.d/sigstore-registries.yaml";

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::selector::Selector;
 use crate::validation::{FieldError, IntOrPercent};
-use crate::{Condition, keys};
+use crate::{Condition, Named, keys, pinned_images};
 
 /// Which configs go to which nodes, and how fast.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -44,6 +44,12 @@ pub struct MachineConfigPoolSpec {
     /// The rendered config that the nodes are to reach. The controller sets it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub configuration: Option<PoolConfiguration>,
+    /// On OpenShift, the stream of the OSImageStream that the nodes run. By default worker's, or the cluster's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub os_image_stream: Option<Named>,
+    /// The PinnedImageSets that the pool selects. The controller sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pinned_image_sets: Option<Vec<Named>>,
 }
 
 /// A rendered config, and what it was made from.
@@ -82,6 +88,9 @@ pub struct MachineConfigPoolStatus {
     /// When the certificates in the pool's config expire.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cert_expirys: Option<Vec<CertExpiry>>,
+    /// How many nodes have the pool's PinnedImageSets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool_synchronizers_status: Option<Vec<pinned_images::PoolStatus>>,
 }
 
 /// When one certificate expires.
@@ -99,6 +108,9 @@ pub struct CertExpiry {
 impl MachineConfigPool {
     /// The pools that every cluster has.
     pub const BUILT_IN: [&str; 2] = ["master", "worker"];
+
+    /// The pool and role of a node that has an etcd, and no other part of the control plane.
+    pub const ARBITER: &str = "arbiter";
 
     /// How the names begin of the ClusterRoles and bindings that let nodes read their pool's configs.
     /// Those with just this name let every node read every config, until an upgrade is over.
@@ -128,7 +140,7 @@ impl MachineConfigPool {
         !Self::UNMANAGEABLE.iter().any(has)
     }
 
-    /// The pool of this name where nobody has defined it. `master` and `worker` take their own
+    /// The pool of this name where nobody has defined it. `master`, `worker` and `arbiter` take their own
     /// role; any other takes `worker` and its own.
     pub fn built_in(name: &str) -> Self {
         let labelled = |key: String, value: &str| LabelSelector {
@@ -137,7 +149,7 @@ impl MachineConfigPool {
         };
         let mut pool = Self::new(name, MachineConfigPoolSpec::default());
         pool.spec.node_selector = Some(labelled(keys::node_role(name), ""));
-        if !Self::BUILT_IN.contains(&name) {
+        if !Self::BUILT_IN.contains(&name) && name != Self::ARBITER {
             pool.spec.machine_config_selector = Some(LabelSelector {
                 match_labels: None,
                 match_expressions: Some(vec![LabelSelectorRequirement {

@@ -226,6 +226,7 @@ pub(crate) fn internal_ip(addresses: &[core::NodeAddress]) -> Option<&str> {
 pub(crate) fn is_control_plane(labels: &BTreeMap<String, String>) -> bool {
     labels.contains_key("node-role.kubernetes.io/control-plane")
         || labels.contains_key("node-role.kubernetes.io/master")
+        || labels.contains_key("node-role.kubernetes.io/arbiter")
 }
 
 impl Cached for Node {

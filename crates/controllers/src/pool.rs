@@ -26,6 +26,7 @@ mod neighbours;
 mod node_edits;
 mod overtake;
 mod pin;
+mod pinned_images;
 mod policy;
 mod preview;
 mod proof;
@@ -62,6 +63,7 @@ pub use self::kured::{DaemonSet, WAITING_FOR_KURED};
 pub(crate) use self::membership::pool_for;
 use self::membership::{Members, Membership};
 pub use self::pin::REVOCATION_UNDONE;
+pub use self::pinned_images::PINNED_IMAGES_DEGRADED;
 use self::policy::Policy;
 pub use self::preview::Objects;
 pub use self::reasons::REASONS;
@@ -99,7 +101,7 @@ fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     }
     // They cannot be selected by node, so one lasting watch costs less than a list for each drain.
     builder.watch(Kind::VolumeAttachment, Scope::All);
-    builder.kured = kured::plan(&mut builder);
+    kured::plan(&mut builder);
     checks::plan(&mut builder);
     records::store(&mut builder);
     status::of_unreadable_pools(&mut builder);
@@ -121,6 +123,7 @@ fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
         builder.edit(node).unset(keys::CANARY);
         maintenance::end(node, &mut builder);
     }
+    kured::release(&mut builder);
     policy::orphans(snapshot).for_each(|finding| builder.report(finding));
     membership
         .findings()
@@ -179,6 +182,7 @@ fn plan_pool<'a>(
     mut slots: Slots<'a>,
     builder: &mut Builder<'a>,
 ) {
+    pinned_images::pass_on(pool, &members.nodes, builder);
     for node in &members.nodes {
         node_edits::pass_on_settings(node, &policy, builder);
         drain::answer(node, &policy, Some(&mut slots), builder);
@@ -190,6 +194,7 @@ fn plan_pool<'a>(
         _ => {}
     }
     let mut edit = PoolEdit::default();
+    pinned_images::list(pool, &mut edit, builder);
     digests::record(pool, &state, &mut edit, builder.snapshot);
     let targets = proof::refresh(pool, &members.nodes, &slots, &policy, &mut edit, builder);
     let rollout = Rollout {

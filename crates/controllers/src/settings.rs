@@ -4,6 +4,7 @@
 //! A write follows from a difference of content, never from an event. Nothing is written or deleted
 //! until every input has been listed, since what is unknown must not pass for absent.
 
+mod boot_images;
 mod builder;
 mod conditions;
 mod configs;
@@ -14,11 +15,13 @@ mod gauges;
 mod operators;
 mod projections;
 mod reader;
+mod registry_cas;
 mod user_data;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
@@ -27,7 +30,9 @@ use millwright_api::kinds::{Kind, Topic};
 use millwright_api::machine::Machine;
 use millwright_api::node_config::NodeConfig;
 use millwright_api::{ClusterOperator, MachineConfig, MachineConfigPool};
-use millwright_generate::{Inputs, PULL_SECRET, Tokens, UserData};
+use millwright_generate::{
+    BOOT_IMAGES, Inputs, MERGED_REGISTRY_CAS, PULL_SECRET, Templates, Tokens, UserData,
+};
 use millwright_reconcile::{
     Controller, JsonObject, Outcome, Plan, Reading, Request, RequestError, RetryTracker, Scope,
     Store, Stores, Watch,
@@ -43,7 +48,7 @@ use self::reader::Reader;
 /// Generates configs from the cluster's settings.
 #[derive(Clone, Default)]
 pub struct SettingsController {
-    /// Each kind that the registry lists as a setting.
+    /// Each kind that the registry lists as a setting, and those of the boot images.
     settings: BTreeMap<Kind, Store<JsonObject>>,
     pools: Store<MachineConfigPool>,
     configs: Store<StoredConfig>,
@@ -62,6 +67,9 @@ pub struct SettingsController {
     desired: Option<Desired>,
     unlisted_since: Option<Timestamp>,
     gate: Gate,
+    templates: Option<Arc<Templates>>,
+    /// The image that those are from.
+    templates_image: Option<String>,
 }
 
 /// It leaves out the stores, which hold the pull secret.
@@ -72,6 +80,16 @@ impl fmt::Debug for SettingsController {
 }
 
 impl SettingsController {
+    /// One that makes a release's configs, if it has templates. Unless their image is given, they are
+    /// taken to be of the release that the cluster names when it is first read.
+    pub fn new(templates: Option<Arc<Templates>>, templates_image: Option<String>) -> Self {
+        Self {
+            templates,
+            templates_image,
+            ..Self::default()
+        }
+    }
+
     /// What the pools are to wait for before they are rendered, as of the last plan.
     pub fn gate(&self) -> &Gate {
         &self.gate
@@ -88,6 +106,8 @@ impl SettingsController {
         if !desired.has_unreadable_singleton {
             configs::plan(&mut builder);
             user_data::plan(&mut builder);
+            registry_cas::plan(&mut builder);
+            boot_images::plan(&mut builder);
         }
         finalizers::plan(&mut builder);
         conditions::plan(&mut builder);
@@ -115,7 +135,9 @@ impl Controller for SettingsController {
             whole(UserData::NAMESPACE),
             whole(NodeConfig::NAMESPACE),
         ];
-        let config_maps = Inputs::fixed_config_maps().map(reader::scope);
+        let config_maps = Inputs::fixed_config_maps()
+            .chain([BOOT_IMAGES, MERGED_REGISTRY_CAS])
+            .map(reader::scope);
         // The Proxy and the Image may each name any ConfigMap beside the pull secret.
         let config_maps =
             config_maps.chain([PULL_SECRET.namespace, NodeConfig::NAMESPACE].map(whole));
@@ -133,6 +155,8 @@ impl Controller for SettingsController {
         ];
         let watch = |kind| Watch::<Self>::json(kind, |this| &mut this.settings).optional();
         watches.extend(setting_kinds().map(watch));
+        watches.push(watch(Kind::MachineConfiguration));
+        watches.push(watch(Kind::MachineSet).when(|this| boot_images::selection(this).is_some()));
         watches
     }
 
@@ -143,7 +167,7 @@ impl Controller for SettingsController {
     fn plan(&mut self, now: Timestamp) -> Plan {
         let earlier = self.desired.take();
         let mut reader = Reader::new(self);
-        let inputs = reader.inputs();
+        let mut inputs = reader.inputs();
         let Reader {
             watches,
             unlisted,
@@ -159,6 +183,11 @@ impl Controller for SettingsController {
                 ..Plan::default()
             };
         }
+        if self.templates.is_some() && self.templates_image.is_none() {
+            self.templates_image = millwright_generate::templates_image(&inputs);
+        }
+        (inputs.templates, inputs.templates_image) =
+            (self.templates.clone(), self.templates_image.clone());
         let desired = Desired::new(inputs, unreadable, has_unreadable_singleton, earlier);
         loop {
             let (mut plan, gate) = self.plan_for(&desired, now);

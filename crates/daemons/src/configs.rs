@@ -12,9 +12,13 @@ use millwright_controllers::settings::{Gate, SettingsController};
 use millwright_runtime::{Executor, leader_election, metrics};
 
 /// Generates, renders, rolls out and drains, for ever. It may be dropped at any moment.
-pub(crate) async fn run(client: Client, settings: Settings) -> Infallible {
+pub(crate) async fn run(
+    client: Client,
+    settings: Settings,
+    generator: SettingsController,
+) -> Infallible {
     let (sender, gate) = tokio::sync::watch::channel(Gate::default());
-    let generating = Executor::new(client.clone(), SettingsController::default())
+    let generating = Executor::new(client.clone(), generator)
         .inputs(
             leader_election::left_to_openshift(lease::MACHINE_API),
             SettingsController::observe_openshift,

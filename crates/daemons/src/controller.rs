@@ -9,6 +9,7 @@ use millwright_controllers::access::AccessController;
 use millwright_controllers::machine_api::{CsrSettings, MachineApiController};
 use millwright_controllers::node_history::NodeHistoryController;
 use millwright_controllers::pool::Settings;
+use millwright_controllers::settings::SettingsController;
 use millwright_install::RenewalController;
 use millwright_runtime::Executor;
 use millwright_runtime::connection;
@@ -34,6 +35,11 @@ pub struct Args {
     #[arg(long, value_name = "GROUP", conflicts_with = "no_client_csr_approval")]
     bootstrap_group: Option<String>,
     #[command(flatten)]
+    templates: crate::templates::Args,
+    /// The image that the templates are from [default: the one that the cluster names at the start]
+    #[arg(long, value_name = "NAME", requires = "templates")]
+    templates_image: Option<String>,
+    #[command(flatten)]
     election: leader_election::Args,
     #[command(flatten)]
     daemon: daemon::Args,
@@ -49,9 +55,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         approve_client_csrs: !args.no_client_csr_approval,
         bootstrap_group: args.bootstrap_group,
     };
+    let generator = SettingsController::new(args.templates.read()?, args.templates_image);
     let controllers = [
         ElectedController::new(lease::CONFIGS, move |client, _| {
-            crate::configs::run(client, settings.clone())
+            crate::configs::run(client, settings.clone(), generator.clone())
         }),
         ElectedController::new(lease::ACCESS, |client, _| async {
             let renewal = RenewalController::new(|| tokens::fresh().ok());

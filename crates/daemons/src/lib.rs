@@ -11,6 +11,7 @@ mod controller;
 pub mod program;
 pub mod provider;
 mod server;
+pub mod templates;
 mod webhook;
 
 use self::program::block_on;

@@ -51,6 +51,9 @@ pub struct Args {
     /// Hand new machines this kubeconfig as it is, instead of a short-lived token
     #[arg(long, value_name = "FILE")]
     bootstrap_kubeconfig: Option<PathBuf>,
+    /// millwright's image, whose agent then gives a new machine its OS in the place of OpenShift's daemon
+    #[arg(long, value_name = "NAME", value_parser = image)]
+    agent_image: Option<String>,
     /// Serve the folder that `millwright bootstrap` wrote, with no cluster
     #[arg(long, value_name = "DIR", conflicts_with = "context")]
     bootstrap_dir: Option<PathBuf>,
@@ -67,6 +70,8 @@ enum FlagError {
     Lifetime,
     #[error("give a URL such as https://api.example.com:6443")]
     Url,
+    #[error("give a reference such as registry.example.com/millwright:1.0")]
+    Image,
 }
 
 fn account(text: &str) -> Result<(String, String), FlagError> {
@@ -84,6 +89,16 @@ fn lifetime(text: &str) -> Result<SignedDuration, FlagError> {
         .ok_or(FlagError::Lifetime)
 }
 
+/// It becomes a word of a unit's command.
+fn image(text: &str) -> Result<String, FlagError> {
+    let is_plain = text
+        .chars()
+        .all(|char| char.is_ascii_alphanumeric() || "/._-:@[]".contains(char));
+    (is_plain && text.starts_with(|char| char != '-'))
+        .then(|| text.into())
+        .ok_or(FlagError::Image)
+}
+
 fn https(text: &str) -> Result<String, FlagError> {
     let url = url::Url::parse(text)
         .ok()
@@ -99,6 +114,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     } = args.listening;
     let mut options = Options::new(listen, tls_cert, tls_key);
     options.allow_anonymous = args.allow_anonymous;
+    options.agent_image = args.agent_image;
     options.max_connections = args.max_connections;
     options.bootstrap_kubeconfig = args.bootstrap_kubeconfig;
     if let (Some((namespace, name)), Some(url)) = (args.bootstrap_account, args.api_server) {

@@ -37,11 +37,7 @@ macro_rules! template {
 }
 
 pub(crate) fn add(inputs: &Inputs, cluster: &Cluster, builder: &mut Builder) {
-    let files = [
-        pull_secret(inputs, builder),
-        proxy_environment(cluster, builder),
-        trust_bundle(cluster, builder),
-    ];
+    let files = private_files(inputs, cluster, builder);
     for role in MachineConfigPool::BUILT_IN {
         if files.iter().any(Option::is_none) {
             builder.keep(Base::Machine.name(role));
@@ -62,6 +58,18 @@ pub(crate) fn add(inputs: &Inputs, cluster: &Cluster, builder: &mut Builder) {
 
 /// A file that may hold secrets, if there is to be one. The outer `None` stands for a problem.
 type Private = Option<Option<(&'static str, Vec<u8>)>>;
+
+pub(crate) fn private_files(
+    inputs: &Inputs,
+    cluster: &Cluster,
+    builder: &mut Builder,
+) -> [Private; 3] {
+    [
+        pull_secret(inputs, builder),
+        proxy_environment(cluster, builder),
+        trust_bundle(cluster, builder),
+    ]
+}
 
 fn pull_secret(inputs: &Inputs, builder: &mut Builder) -> Private {
     let text = builder.check(

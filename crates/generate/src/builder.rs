@@ -75,6 +75,32 @@ impl Builder {
         self.config(&base.name(role), role, ObjectName::controller_config())
     }
 
+    /// A config of a release, made from these objects.
+    pub(crate) fn of_release(
+        &mut self,
+        name: &str,
+        role: &str,
+        sources: &[&ObjectName],
+    ) -> &mut ConfigBuilder {
+        let output = self.config(name, role, ObjectName::controller_config());
+        let sources = Vec::from_iter(sources.iter().map(ToString::to_string)).join(",");
+        let annotations = [
+            (keys::GENERATED_BY, MachineConfig::BY_TEMPLATES),
+            (keys::FROM_TEMPLATES, "true"),
+            (keys::SOURCES, &sources),
+        ];
+        output
+            .config
+            .annotations_mut()
+            .extend(annotations.map(|(key, value)| (key.into(), value.into())));
+        output
+    }
+
+    /// The configs that have been started, by name.
+    pub(crate) fn configs(&mut self) -> impl Iterator<Item = (&String, &mut ConfigBuilder)> {
+        self.configs.iter_mut()
+    }
+
     /// Whether the config of this name has been started.
     pub(crate) fn makes(&self, name: &str) -> bool {
         self.configs.contains_key(name)
@@ -148,6 +174,13 @@ impl ConfigBuilder {
             .storage
             .files
             .push(File::inline(path, contents, mode));
+        self
+    }
+
+    /// Names an object as an owner, by which the Compliance Operator finds a KubeletConfig's config.
+    pub(crate) fn owned_by(&mut self, object: &impl kube::Resource<DynamicType = ()>) -> &mut Self {
+        let owners = object.owner_ref(&()).map(|owner| vec![owner]);
+        self.config.metadata.owner_references = owners;
         self
     }
 

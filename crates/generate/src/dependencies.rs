@@ -3,7 +3,7 @@
 //! The generator has no memory. A pool stores this, and so notices when a setting
 //! vanishes, or changes behind a config that millwright does not write.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
 use millwright_api::kinds::Kind;
@@ -30,8 +30,13 @@ pub struct Dependencies {
     pub markers: BTreeMap<String, Markers>,
 }
 
-pub(crate) fn of(inputs: &Inputs, cluster: Option<&Cluster>, builder: &Builder) -> Dependencies {
-    let by_pool = |pool: &MachineConfigPool| (pool.name_any(), superseded(pool, inputs, builder));
+pub(crate) fn of(
+    inputs: &Inputs,
+    cluster: Option<&Cluster>,
+    foreign: &BTreeSet<String>,
+    builder: &Builder,
+) -> Dependencies {
+    let by_pool = |pool: &MachineConfigPool| (pool.name_any(), superseded(pool, foreign, builder));
     Dependencies {
         present: present(inputs, cluster, builder),
         markers: markers::of(inputs),
@@ -150,11 +155,11 @@ fn present(
 /// What each foreign config of the pool would be made from, if it were ours.
 fn superseded(
     pool: &MachineConfigPool,
-    inputs: &Inputs,
+    foreign: &BTreeSet<String>,
     builder: &Builder,
 ) -> BTreeMap<String, SettingDigests> {
     let mut found = BTreeMap::new();
-    if inputs.foreign_configs.is_empty() {
+    if foreign.is_empty() {
         return found;
     }
     let own = pool.name_any();
@@ -162,8 +167,7 @@ fn superseded(
     let roles = Vec::from_iter(roles.filter(|role| pools::takes(pool, role)));
     // The kubelet's file is made anew for a KubeletConfig, and then replaces the base config's.
     let of_roles = || roles.iter().map(|role| pools::config_name(role, "kubelet"));
-    let last_kubelet =
-        of_roles().rfind(|name| builder.makes(name) || inputs.foreign_configs.contains(name));
+    let last_kubelet = of_roles().rfind(|name| builder.makes(name) || foreign.contains(name));
     let has_own_kubelet = last_kubelet.is_some_and(|name| builder.makes(&name));
     let setting = |kind| ObjectName::setting(kind).to_string();
     let of_kubelet = [
@@ -179,7 +183,7 @@ fn superseded(
         pull_secret::name().to_string(),
         base::TRUST_BUNDLE.into(),
     ];
-    for config in &inputs.foreign_configs {
+    for config in foreign {
         let is_base = |base: Base| roles.iter().any(|role| *config == base.name(role));
         let holds_kubelet = is_base(Base::Kubelet) || config.contains("-generated-kubelet");
         let mut settings = match holds_kubelet {

@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use kube::core::ObjectMeta;
 use millwright_api::config::{APIServer, DNS, FeatureGate, Image, Network, Node, Proxy};
+use millwright_api::image_policy::{ClusterImagePolicy, ImagePolicy};
 use millwright_api::kinds::Registered;
 use millwright_api::node_config::NodeConfig;
+use millwright_api::release::{ClusterVersion, MachineOSConfig, OSImageStream, Update};
 use millwright_api::{
     ContainerRuntimeConfig, ControllerConfig, ImageContentSourcePolicy, ImageDigestMirrorSet,
     ImageTagMirrorSet, Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool,
@@ -17,7 +20,7 @@ use millwright_api::{
 use millwright_render::effect::{self, Effect};
 use serde::de::DeserializeOwned;
 
-use crate::origin;
+use crate::{Templates, origin, release};
 
 /// A cluster's settings. `None` means that the object is known not to exist, never that it could
 /// not be read. Of the kinds in `config.openshift.io`, give the one named `cluster`.
@@ -70,6 +73,22 @@ pub struct Inputs {
     pub tag_mirror_sets: Vec<ImageTagMirrorSet>,
     /// The ImageContentSourcePolicies.
     pub source_policies: Vec<ImageContentSourcePolicy>,
+    /// The ClusterImagePolicies.
+    pub cluster_image_policies: Vec<ClusterImagePolicy>,
+    /// The ImagePolicies.
+    pub image_policies: Vec<ImagePolicy>,
+    /// The release that the ClusterVersion wants, with the `state` of the newest in its history.
+    pub desired_release: Option<Update>,
+    /// The release's operating systems.
+    pub os_streams: Option<OSImageStream>,
+    /// The MachineOSConfigs.
+    pub os_builds: Vec<MachineOSConfig>,
+    /// A release's templates. With them, its base configs take the place of millwright's own.
+    pub templates: Option<Arc<Templates>>,
+    /// The image that those are from, if that is known.
+    pub templates_image: Option<String>,
+    /// The stored MachineConfigs that OpenShift has generated, or that were made from templates, by name.
+    pub release_configs: BTreeMap<String, MachineConfig>,
     /// Whether these are some files, and the rest of their cluster may be elsewhere. A missing
     /// Network then holds back no config, and a setting is checked even if it reaches no node.
     pub is_partial: bool,
@@ -85,12 +104,14 @@ pub struct Location<'a> {
 }
 
 const CONFIG: &str = "openshift-config";
-const MANAGED: &str = "openshift-config-managed";
+pub(crate) const MANAGED: &str = "openshift-config-managed";
+pub(crate) const OPERATOR: &str = millwright_api::lease::CONFIGS.namespace;
 
 /// The Secret with the credentials for registries.
 pub const PULL_SECRET: Location = Location::new(CONFIG, "pull-secret");
 pub(crate) const USER_CA: Location = Location::new(CONFIG, "user-ca-bundle");
 pub(crate) const ROOT_CA: Location = Location::new("kube-system", "root-ca");
+pub(crate) const SERVER_CA: Location = Location::new(OPERATOR, "machine-config-server-ca");
 pub(crate) const KUBELET_CA: Location = Location::new(MANAGED, "kube-apiserver-client-ca");
 pub(crate) const FIRST_KUBELET_CA: Location =
     Location::new(CONFIG, "initial-kube-apiserver-server-ca");
@@ -101,7 +122,7 @@ pub(crate) const KUBEADM_CONFIG: Location = Location::new("kube-system", "kubead
 pub(crate) const CLUSTER_INFO: Location = Location::new("kube-public", "cluster-info");
 
 impl<'a> Location<'a> {
-    const fn new(namespace: &'static str, name: &'a str) -> Self {
+    pub(crate) const fn new(namespace: &'static str, name: &'a str) -> Self {
         Self { namespace, name }
     }
 
@@ -152,6 +173,8 @@ impl Inputs {
             digest_mirror_sets: source.all(),
             tag_mirror_sets: source.all(),
             source_policies: source.all(),
+            cluster_image_policies: source.all(),
+            image_policies: source.all(),
             ..Self::default()
         };
         // A plain cluster's controller needs none of the rest, and so waits for none of it.
@@ -161,6 +184,21 @@ impl Inputs {
             inputs.api_server = source.one();
             inputs.node = source.one();
             inputs.feature_gate = source.one();
+            inputs.os_streams = source.one();
+            inputs.os_builds = source.all();
+            let status = source
+                .one::<ClusterVersion>()
+                .and_then(|version| version.status);
+            inputs.desired_release = status.map(|status| Update {
+                state: status
+                    .history
+                    .iter()
+                    .flatten()
+                    .take(1)
+                    .map(|newest| &*newest.state)
+                    .collect(),
+                ..status.desired
+            });
         }
         let wanted = inputs.wanted_config_maps().into_iter();
         inputs.config_maps = wanted.filter_map(|location| source.at(location)).collect();
@@ -199,9 +237,12 @@ impl Inputs {
     }
 
     /// The namespaces that wanted ConfigMaps can be in.
-    pub const NAMESPACES: [&str; 4] = ["kube-public", "kube-system", CONFIG, MANAGED];
+    pub const NAMESPACES: [&str; 5] = ["kube-public", "kube-system", CONFIG, MANAGED, OPERATOR];
 
-    const OF_BASE: [Location<'static>; 5] = [
+    const OF_BASE: [Location<'static>; 8] = [
+        SERVER_CA,
+        release::IMAGES,
+        release::OS_IMAGES,
         KUBELET_CA,
         FIRST_KUBELET_CA,
         CLOUD,
@@ -240,10 +281,33 @@ impl Inputs {
         let is_in_the_way = origin::has_our_name(config) && !crate::is_generated(config);
         if config.is_foreign() || is_in_the_way {
             self.foreign_configs.insert(config.name_any());
-        } else if let Some(sources) = config.annotations().get(keys::SOURCES) {
+        }
+        if config.is_foreign() && !config.is_rendered() {
+            self.release_configs
+                .insert(config.name_any(), config.clone());
+        }
+        let is_ours =
+            config.is_from_templates() || !self.foreign_configs.contains(&config.name_any());
+        if let Some(sources) = config.annotations().get(keys::SOURCES).filter(|_| is_ours) {
             self.stored_sources
                 .insert(config.name_any(), sources.clone());
         }
+    }
+
+    /// The names that nothing is generated under. With templates, OpenShift's configs are adopted.
+    pub(crate) fn in_the_way(&self) -> BTreeSet<String> {
+        let mut names = self.foreign_configs.clone();
+        names.retain(|name| self.templates.is_none() || !self.release_configs.contains_key(name));
+        names
+    }
+
+    /// The effect of a stored config that a controller has generated.
+    pub(crate) fn stored_effect(&self, config: &str) -> Option<Effect> {
+        let spec = self
+            .stored_specs
+            .get(config)
+            .or_else(|| Some(&self.release_configs.get(config)?.spec))?;
+        effect_of(spec)
     }
 
     /// The names of the stored configs that this object, such as `KubeletConfig a`, went into.
@@ -261,16 +325,8 @@ impl Inputs {
 
     /// The text of each file of a config that we generated and stored, by path.
     pub(crate) fn stored_files(&self, config: &str) -> BTreeMap<String, String> {
-        let spec = self.stored_specs.get(config).cloned();
-        let effect = spec.and_then(|spec| Effect::of(&MachineConfig::new(config, spec)).ok());
-        let paths = effect.unwrap_or_default().paths.into_iter();
-        let files = paths.filter_map(|(path, entry)| match entry.kind {
-            effect::Kind::File { contents, .. } => {
-                Some((path, String::from_utf8(contents.0).ok()?))
-            }
-            _ => None,
-        });
-        files.collect()
+        let effect = self.stored_specs.get(config).and_then(effect_of);
+        texts(effect.unwrap_or_default())
     }
 
     /// Whether some stored config was made from this object.
@@ -297,6 +353,27 @@ impl Inputs {
     pub(crate) fn config_map(&self, at: Location) -> Option<&ConfigMap> {
         self.config_maps.iter().find(|map| at.holds(&map.metadata))
     }
+}
+
+/// The OS image in a generated config is only a copy of its release's.
+pub(crate) fn effect_of(spec: &MachineConfigSpec) -> Option<Effect> {
+    let mut effect = Effect::of(&MachineConfig::new("", spec.clone())).ok()?;
+    (effect.os.image, effect.os.extensions_image) = (None, None);
+    Some(effect)
+}
+
+/// The text of each file, by path.
+pub(crate) fn texts(effect: Effect) -> BTreeMap<String, String> {
+    let files = effect
+        .paths
+        .into_iter()
+        .filter_map(|(path, entry)| match entry.kind {
+            effect::Kind::File { contents, .. } => {
+                Some((path, String::from_utf8(contents.0).ok()?))
+            }
+            _ => None,
+        });
+    files.collect()
 }
 
 /// The keys and values of a ConfigMap, text and binary alike.

@@ -9,6 +9,7 @@ mod defaults;
 mod fields;
 pub(crate) mod gates;
 mod layer;
+pub(crate) mod of_release;
 mod overrides;
 mod rules;
 #[cfg(test)]
@@ -28,10 +29,11 @@ use self::layer::Layer;
 use self::overrides::Merged;
 use crate::base::{KUBELET_LOGGING, NODE_SIZING, node_sizing};
 use crate::builder::{Base, Builder, ConfigBuilder};
-use crate::inputs::by_name;
+use crate::inputs::{by_name, texts};
+use crate::release::meaning;
 use crate::settings::Cluster;
 use crate::validator::Validator;
-use crate::{Inputs, pools};
+use crate::{Inputs, ObjectName, Problem, pools};
 
 const API_VERSION: &str = "kubelet.config.k8s.io/v1beta1";
 const KIND: &str = "KubeletConfiguration";
@@ -105,7 +107,14 @@ fn add_pool<'a>(
         .iter()
         .filter(|layer| is_worker && layer.pools.contains("worker") && !is_own(layer));
     let layers = inherited.chain(all.iter().filter(is_own)).collect();
-    let merged = merge_valid(layers, &start(defaults, is_worker), inputs, builder);
+    let theirs = openshifts_file(&name, inputs, builder).filter(|_| defaults.is_some());
+    let owner = inputs.kubelet_configs.iter().filter(|_| theirs.is_some());
+    let merged = merge_valid(
+        layers,
+        &theirs.clone().unwrap_or_else(|| start(defaults, is_worker)),
+        inputs,
+        builder,
+    );
     if defaults.is_some_and(|defaults| !defaults.is_valid) {
         builder.keep(pools::config_name(&name, "kubelet"));
     }
@@ -116,10 +125,51 @@ fn add_pool<'a>(
         write_additions(&merged, output);
         return Some(merged);
     }
+    if let Some(config) = owner
+        .rev()
+        .find(|config| sources.last() == Some(&&ObjectName::of(*config)))
+    {
+        output.owned_by(config);
+    }
     write_arguments(&merged.layers, &merged.settings, output);
     let gates = gates::arguments(inputs, pools::role_of(&name, inputs));
     write_config(merged.settings.clone(), &gates, output);
     Some(merged)
+}
+
+/// The settings of a pool that has OpenShift's configs. A config that an earlier release has made
+/// from our defaults stays so, or its nodes would reboot.
+fn openshifts_file(pool: &str, inputs: &Inputs, builder: &mut Builder) -> Option<Value> {
+    let file =
+        |name: &str| meaning::kubelet(texts(inputs.stored_effect(name)?).get(KUBELET_CONFIG)?);
+    let (role, own) = (
+        pools::role_of(pool, inputs),
+        pools::config_name(pool, "kubelet"),
+    );
+    let names = [
+        format!("98-{role}-generated-kubelet"),
+        Base::Kubelet.name(role),
+    ];
+    let mut theirs = names
+        .iter()
+        .filter(|name| inputs.release_configs.contains_key(*name));
+    let theirs = theirs.find_map(|name| file(name))?;
+    let lacks =
+        |stored: Value| stored["systemCgroups"].is_null() && !theirs["systemCgroups"].is_null();
+    if inputs.stored_specs.contains_key(&own) && file(&own).is_some_and(lacks) {
+        let message = format!(
+            "lacks the release's own kubelet settings while MachineConfig {own} is as an earlier millwright generated it; delete that to have it generated and rolled out anew"
+        );
+        builder.warn(
+            ObjectName::new(millwright_api::kinds::Kind::MachineConfigPool, pool).problem(
+                "spec",
+                Problem::OUTDATED,
+                message,
+            ),
+        );
+        return None;
+    }
+    Some(theirs)
 }
 
 /// Merges the layers onto the defaults, without those that break a rule.

@@ -22,6 +22,7 @@ mod pools;
 mod problem;
 mod pull_secret;
 mod quantity;
+mod release;
 mod runtime;
 mod settings;
 #[cfg(test)]
@@ -34,13 +35,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
 use millwright_api::{ControllerConfig, MachineConfig};
+use millwright_render::Release;
 
 pub use dependencies::{Dependencies, SettingDigests};
 pub use digests::Digests;
 pub use inputs::{Inputs, Location, PULL_SECRET, Setting, Source};
 pub use markers::Markers;
+pub use millwright_templates::Templates;
 pub use origin::is_generated;
 pub use problem::{ObjectName, Problem};
+pub use release::{BOOT_IMAGES, MERGED_REGISTRY_CAS, templates_image};
 pub use tokens::Tokens;
 pub use user_data::UserData;
 
@@ -52,6 +56,10 @@ pub struct Generated {
     /// The stored ControllerConfig brought up to date, or a new one. `None` on a plain cluster,
     /// which has neither that nor an Infrastructure.
     pub controller_config: Option<ControllerConfig>,
+    /// The OS images that go with the configs.
+    pub release: Release,
+    /// Whether these are of another release than the stored ControllerConfig is.
+    pub is_upgrade: bool,
     /// The generated MachineConfigs, in the order of their names.
     pub configs: Vec<GeneratedConfig>,
     /// The names of configs that cannot be made, as an input is malformed. A stored one stays as it
@@ -97,24 +105,42 @@ pub struct GeneratedConfig {
 /// in the result, and holds back only the configs that are made from it.
 pub fn generate(inputs: &Inputs) -> Generated {
     let mut builder = Builder::default();
-    let cluster = settings::derive(inputs, &mut builder);
-    match &cluster {
-        Some(cluster) => base::add(inputs, cluster, &mut builder),
-        None => plain::add(inputs, &mut builder),
-    }
+    let mut cluster = settings::derive(inputs, &mut builder);
     let user_data = user_data::of_pools(inputs, cluster.as_ref(), &mut builder);
-    kubelet::add(inputs, cluster.as_ref(), &mut builder);
-    runtime::add(inputs, cluster.as_ref(), &mut builder);
+    let mut is_upgrade = false;
+    if let Some((cluster, templates)) = cluster.as_mut().zip(inputs.templates.as_deref()) {
+        is_upgrade = release::add(inputs, templates, cluster, &mut builder);
+    } else {
+        match &cluster {
+            Some(cluster) => base::add(inputs, cluster, &mut builder),
+            None => plain::add(inputs, &mut builder),
+        }
+        kubelet::add(inputs, cluster.as_ref(), &mut builder);
+        runtime::add(inputs, cluster.as_ref(), &mut builder);
+        release::without_templates(inputs, &mut builder);
+    }
     node_config::add(inputs, &mut builder);
     if inputs.is_partial && cluster.is_none() {
         for problem in assumed::problems(inputs) {
             builder.fail(problem);
         }
     }
-    Generated {
-        dependencies: dependencies::of(inputs, cluster.as_ref(), &builder),
-        controller_config: cluster.map(|cluster| cluster.config),
+    let foreign = inputs.in_the_way();
+    let dependencies = dependencies::of(inputs, cluster.as_ref(), &foreign, &builder);
+    let controller_config = cluster.map(|cluster| cluster.config);
+    let mut generated = Generated {
+        release: Release::of(
+            controller_config.as_ref(),
+            inputs.os_streams.as_ref(),
+            &inputs.os_builds,
+            &inputs.pools,
+        ),
+        is_upgrade,
+        dependencies,
+        controller_config,
         user_data,
-        ..builder.finish(&inputs.foreign_configs)
-    }
+        ..builder.finish(&foreign)
+    };
+    release::adopt(inputs, &mut generated);
+    generated
 }

@@ -31,7 +31,7 @@ pub(crate) fn has_our_name(config: &MachineConfig) -> bool {
 
 /// Whether it has millwright's annotation, under whatever name.
 pub(crate) fn is_ours(config: &MachineConfig) -> bool {
-    generator(config).is_some_and(|name| name.starts_with(GENERATOR))
+    config.is_from_templates() || generator(config).is_some_and(|name| name.starts_with(GENERATOR))
 }
 
 /// The objects that went into it, such as `KubeletConfig a`.

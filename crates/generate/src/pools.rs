@@ -105,7 +105,7 @@ pub(crate) fn config_from<'a>(
     {
         let message = format!(
             "changes do not reach the pool {pool} while the MachineConfig {foreign} exists; \
-             delete that for millwright to generate its own"
+             they need the release's templates, which `millwright install` and --templates give"
         );
         let warnings = sources
             .iter()

@@ -39,6 +39,19 @@ impl ObjectName {
         Self::new(Kind::ControllerConfig, ControllerConfig::NAME)
     }
 
+    /// An object of any namespace, which is part of the name.
+    pub fn of<K: millwright_api::kinds::Registered>(object: &K) -> Self {
+        let parts = [&object.meta().namespace, &object.meta().name];
+        let parts = parts
+            .into_iter()
+            .skip(usize::from(!K::KIND.is_namespaced()))
+            .flatten();
+        Self::new(
+            K::KIND,
+            &Vec::from_iter(parts.map(String::as_str)).join("/"),
+        )
+    }
+
     /// A Secret or a ConfigMap.
     pub fn at(kind: Kind, location: Location) -> Self {
         Self {
@@ -96,6 +109,10 @@ impl Problem {
     pub const NO_CONFIG_MAP: &str = "no-config-map";
     /// The code of a key or an object that is named, and absent.
     pub const MISSING: &str = "missing";
+    /// The code of a release's template that cannot be rendered.
+    pub const TEMPLATE: &str = millwright_templates::INVALID;
+    /// The code of what keeps a release's configs from being generated.
+    pub const RELEASE: &str = "release";
     /// The code of the warning that another object's value wins.
     pub const OVERRIDDEN: &str = "overridden";
     /// The code of the warning that a stored config is as an earlier release generated it.

@@ -47,6 +47,13 @@ pub(crate) fn canonical(secret: &Secret) -> Result<String, Problem> {
     })
 }
 
+/// As it was written, less the white space, which is how a release's templates get it.
+pub(crate) fn compact(secret: &Secret) -> Option<String> {
+    let text = decode(secret_entry(secret, KEY)?.1).ok()?;
+    let tokens = regex::Regex::new(r#"("(?:\\.|[^"\\])*")|[ \t\r\n]+"#).ok()?;
+    Some(tokens.replace_all(&text, "$1").into())
+}
+
 fn parse(bytes: &[u8]) -> Result<String, ParseError> {
     let mut value: Value =
         serde_json::from_str(&decode(bytes)?).map_err(|error| ParseError::NotJson {

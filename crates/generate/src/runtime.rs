@@ -6,10 +6,12 @@
 mod containerd;
 mod containers;
 mod crio;
+pub(crate) mod of_release;
 mod order;
 mod registries;
 mod runtime_config;
 mod scope;
+mod signatures;
 #[cfg(test)]
 mod tests;
 mod upgrade;

@@ -173,7 +173,7 @@ impl Host {
     }
 
     fn service(&self, unit: &str) -> Service {
-        let properties = "--property=MainPID,NRestarts,ExecStart,Environment";
+        let properties = "--property=MainPID,NRestarts,ExecStart,Environment,EnvironmentFiles";
         let argv = ["systemctl", "show", properties, "--", unit];
         let tools = self.systemd().filter(|_| !unit.is_empty());
         Service(
@@ -181,6 +181,26 @@ impl Host {
                 .and_then(|tools| tools.run(&argv, SHORT_TIMEOUT).ok())
                 .unwrap_or_default(),
         )
+    }
+
+    /// What the administrator has set. A file wins over the unit, and is shown as `PATH (ignore_errors=…)`.
+    fn no_proxy(&self, service: &Service) -> String {
+        let files = service
+            .0
+            .lines()
+            .filter_map(|line| line.strip_prefix("EnvironmentFiles=")?.rsplit_once(" ("));
+        let files = files.filter(|file| file.0 != millwright_api::paths::PROXY);
+        let last = files
+            .flat_map(|file| proxy::variables(&self.text(file.0), &["NO_PROXY"]))
+            .last();
+        let in_unit = || {
+            service
+                .variable("NO_PROXY")
+                .or(service.variable("no_proxy"))
+        };
+        last.map(|variable| variable.1)
+            .or_else(in_unit)
+            .unwrap_or_default()
     }
 
     /// Only a program of a known name is asked, since a wrapper might start the service.
@@ -268,10 +288,7 @@ impl Host {
             return Runtime {
                 name: RuntimeName::Embedded,
                 unit: kubelet.unit.clone(),
-                no_proxy: self
-                    .service(&kubelet.unit)
-                    .variable("NO_PROXY")
-                    .unwrap_or_default(),
+                no_proxy: self.no_proxy(&self.service(&kubelet.unit)),
                 ..Runtime::default()
             };
         }
@@ -315,10 +332,7 @@ impl Host {
             version: self.version(&service),
             config: config.into(),
             has_inline_registries: false,
-            no_proxy: service
-                .variable("NO_PROXY")
-                .or(service.variable("no_proxy"))
-                .unwrap_or_default(),
+            no_proxy: self.no_proxy(&service),
         };
         runtime.has_inline_registries = name == RuntimeName::Containerd
             && containerd::has_inline_registries(&Overlay::new(&self.disk), &runtime);

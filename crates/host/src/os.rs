@@ -244,6 +244,17 @@ impl Host {
         Ok(booted(&backend.deployments(tools)?)?.id == id)
     }
 
+    /// Whether the machine runs this image with nothing on top, as after a rebase by OpenShift's daemon.
+    pub fn runs_image(&self, image: &str) -> bool {
+        let deployments = self
+            .backend()
+            .and_then(|(backend, tools)| backend.deployments(tools));
+        let is_it = |own: &Deployment| {
+            own.booted && own.image.as_deref() == Some(image) && own.packages.is_empty()
+        };
+        deployments.is_ok_and(|all| all.iter().any(is_it))
+    }
+
     /// Whether the machine boots from ostree.
     pub fn has_deployments(&self) -> bool {
         self.backend().is_ok()

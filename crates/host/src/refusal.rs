@@ -126,7 +126,7 @@ pub enum Reason {
     )]
     OtherBootLoader(millwright_api::node_info::BootLoader),
     #[error(
-        "GRUB is given only names of letters, digits and ._- and values that may also have ,:=/@+%^!"
+        "GRUB is given only names of letters, digits and . _ - and values that may also have , / @ + % ^ ! colons and equals signs"
     )]
     GrubArgument,
     #[error("this machine has ostree {0}, and this needs 2023.8 or later")]

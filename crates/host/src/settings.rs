@@ -3,20 +3,20 @@
 
 pub(crate) mod containerd;
 mod hosts;
+mod logins;
 mod toml_lines;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use millwright_api::node_info::{NodeInfo, RuntimeName};
 use millwright_api::paths::{self, REGISTRY_CAS};
 use millwright_render::node_settings::kubelet::{self, DROP_INS};
-use millwright_render::node_settings::registries::Registries;
 use millwright_render::node_settings::{self as settings, file, files};
 use millwright_render::{Effect, Subject, unit};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use crate::builder::Builder;
-use crate::error::{Result, refuse};
+use crate::error::Result;
 use crate::inode::{Access, FileKind, Inode};
 use crate::ledger::Ledger;
 use crate::proxy;
@@ -47,7 +47,7 @@ pub(crate) fn add(
         (settings::REGISTRIES, add_registries),
         (settings::REGISTRY_CAS, add_registry_cas),
         (settings::TRUST_BUNDLE, add_trust),
-        (settings::PULL_SECRET, add_pull_secret),
+        (settings::PULL_SECRET, logins::add),
         (settings::PROXY, add_proxy),
     ];
     for (path, add) in parts
@@ -86,7 +86,10 @@ pub(crate) fn withdraw(builder: &mut Builder<'_>, ledger: &Ledger) -> Result<()>
     for (path, subject) in &ledger.edited {
         builder.attribute(path, subject);
         builder.attempt(subject, |builder| {
-            rewrite(builder, path, |text| Ok(toml_lines::withdraw(text)))
+            match *subject == Subject::Path(settings::PULL_SECRET.into()) {
+                true => logins::withdraw(builder, path),
+                false => rewrite(builder, path, |text| Ok(toml_lines::withdraw(text))),
+            }
         })?;
     }
     Ok(())
@@ -122,15 +125,21 @@ impl Part<'_, '_> {
         }
     }
 
-    /// Sets one key of a TOML file whose other lines stay the administrator's, to edit at any time.
-    fn set(&mut self, name: &Path, key: &[&str], value: impl Into<toml::Value>) -> Result<()> {
+    /// Makes sure that there is a file for us and the administrator both to edit, and gives its path.
+    fn share(&mut self, name: &Path, access: Access) -> Result<PathBuf> {
         let path = self.builder.overlay.follow(name)?;
-        self.builder.share(&path, Access::PUBLIC_FILE)?;
+        self.builder.share(&path, access)?;
         self.builder.attribute(&path, self.subject);
         self.builder
             .ledger
             .edited
             .insert(path.clone(), self.subject.clone());
+        Ok(path)
+    }
+
+    /// Sets one key of a TOML file whose other lines stay the administrator's, to edit at any time.
+    fn set(&mut self, name: &Path, key: &[&str], value: impl Into<toml::Value>) -> Result<()> {
+        let path = self.share(name, Access::PUBLIC_FILE)?;
         let failure = || Reason::NotEditable(path.clone()).into();
         rewrite(self.builder, &path, |text| {
             toml_lines::set(text, key, value.into()).ok_or_else(failure)
@@ -201,56 +210,12 @@ fn add_trust(part: &mut Part) -> Result<()> {
     Ok(())
 }
 
-/// A kubelet reads only the first file that it finds, so ours takes in the logins of that:
-/// <https://github.com/kubernetes/kubernetes/blob/v1.34.0/pkg/credentialprovider/config.go>
-fn add_pull_secret(part: &mut Part) -> Result<()> {
-    let own = kubelet_logins(part.node);
-    let mut merged = json!({"auths": {}});
-    for name in [&*own, "/root/.docker/config.json", "/.docker/config.json"] {
-        if let Some(theirs) = part.builder.overlay.read(name)? {
-            merged = serde_json::from_slice(&theirs.contents).unwrap_or_default();
-            if !merged.is_object() || !(merged["auths"].is_null() || merged["auths"].is_object()) {
-                return refuse(Reason::NotEditable(name.into()));
-            }
-            break;
-        }
-    }
-    let ours = logins(part.effect);
-    // A kubelet looks for the login of an image's own registry, and containerd shows that to its mirrors.
-    let registries: Registries =
-        settings::value(part.effect, settings::REGISTRIES).unwrap_or_default();
-    for (name, host) in &registries.hosts {
-        if let [(only, _)] = &host.endpoints[..]
-            && host.is_never_contacted
-            && part.node.runtime.name == RuntimeName::Containerd
-            && let Some(login) = ours.get(hosts::host_of(only))
-        {
-            merged["auths"][name] = login.clone();
-        }
-    }
-    for (registry, login) in ours {
-        merged["auths"][registry] = login;
-    }
-    part.write(own, format!("{merged}\n"), Access::PRIVATE_FILE)
-}
-
-fn kubelet_logins(node: &NodeInfo) -> String {
-    format!("{}/config.json", node.kubelet.root_dir)
-}
-
-/// The entries of the pull secret, by registry.
-fn logins(effect: &Effect) -> Map<String, Value> {
-    let text = file(effect, settings::PULL_SECRET).unwrap_or_default();
-    let secret: Value = serde_json::from_slice(text).unwrap_or_default();
-    secret["auths"].as_object().cloned().unwrap_or_default()
-}
-
 /// CRI-O has the mirrors from the config itself, and takes their logins from no kubelet.
 fn add_registries(part: &mut Part) -> Result<()> {
     if part.node.runtime.name != RuntimeName::CriO {
         return containerd::add_registries(part);
     }
-    let text = toml::toml! { crio.image.global_auth_file = (kubelet_logins(part.node)) };
+    let text = toml::toml! { crio.image.global_auth_file = (logins::path(part.node)) };
     // Any other drop-in sorts later, and wins.
     part.write(
         "/etc/crio/crio.conf.d/00-millwright-logins",

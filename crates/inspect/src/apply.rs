@@ -2,6 +2,7 @@
 
 use kube::ResourceExt;
 use millwright_api::{MachineConfig, MachineConfigPool, config, keys};
+use millwright_manifest::offline::Regenerated;
 use millwright_yaml::Document;
 use serde_json::{Value, json};
 
@@ -80,6 +81,34 @@ impl State {
         }
     }
 
+    /// Generates with templates, and puts the result in the place of all that was generated before.
+    pub fn generate_release(&mut self, earlier: &Regenerated) -> Regenerated {
+        let generated = self.generate(earlier);
+        let is_replaced = |config: &MachineConfig| {
+            (millwright_generate::is_generated(config) || config.is_from_templates())
+                && !generated.kept.contains(&config.name_any())
+        };
+        for config in Vec::from_iter(self.all::<MachineConfig>().filter(is_replaced)) {
+            self.delete(Kind::MachineConfig, &config.name_any());
+        }
+        let configs = generated.configs.iter().map(|config| json!(config));
+        for object in configs.chain(
+            generated
+                .controller_config
+                .iter()
+                .map(|config| json!(config)),
+        ) {
+            self.add(Document::new("", object));
+        }
+        generated
+    }
+
+    /// Whether it has base configs of a release, as a cluster does and a folder of manifests does not.
+    pub fn has_release_configs(&self) -> bool {
+        self.all::<MachineConfig>()
+            .any(|config| config.is_foreign() && !config.is_rendered())
+    }
+
     /// Adds a pool for each role, for a folder of configs that says nothing of pools.
     pub fn imply_pools(&mut self) {
         let roles = Vec::from_iter(
@@ -92,7 +121,9 @@ impl State {
 
 fn is_generated(config: &Document) -> bool {
     let config = config.decode::<MachineConfig>();
-    config.is_ok_and(|config| millwright_generate::is_generated(&config.object))
+    config.is_ok_and(|config| {
+        millwright_generate::is_generated(&config.object) || config.object.is_from_templates()
+    })
 }
 
 fn applied(old: &Document, manifest: &Document) -> Value {

@@ -3,8 +3,10 @@
 use kube::ResourceExt;
 use millwright_api::kinds::Kind;
 use millwright_api::machine::MachineHealthCheck;
+use millwright_api::pinned_images::PinnedImageSet;
 use millwright_api::rollout_policy::RolloutPolicy;
 use millwright_api::{MachineConfig, MachineConfigPool};
+use millwright_controllers::pool::PINNED_IMAGES_DEGRADED;
 use millwright_generate::Problem;
 use millwright_yaml::Document;
 use serde::Serialize;
@@ -65,6 +67,7 @@ impl State {
                 });
             }
         }
+        found.extend(self.reported_by_controller());
         for kind in Kind::all() {
             let Some(wanted) = kind.singleton() else {
                 continue;
@@ -75,6 +78,36 @@ impl State {
         }
         if self.has(Kind::MachineConfigPool) && self.has_read(Kind::MachineConfigPool) {
             found.extend(self.without_pool());
+        }
+        found
+    }
+
+    /// What only the controller knows, as it has the templates and hears from the nodes.
+    fn reported_by_controller(&self) -> Vec<NoEffect> {
+        let mut found = Vec::new();
+        for config in self.documents(Kind::ControllerConfig) {
+            let message = config
+                .condition("TemplateControllerFailing", "True")
+                .unwrap_or_default();
+            let own = format!("ControllerConfig {} ", config.name());
+            found.extend(message.split(&own).skip(1).map(|why| NoEffect {
+                object: "The release".into(),
+                why: format!(
+                    "the cluster {}",
+                    redact::message(why.trim_end_matches("; "))
+                ),
+                refused: true,
+            }));
+        }
+        for pool in self.documents_of::<MachineConfigPool>() {
+            found.extend(
+                pool.condition(PINNED_IMAGES_DEGRADED, "True")
+                    .map(|why| NoEffect {
+                        object: format!("A PinnedImageSet of the pool {}", pool.name()),
+                        why: redact::message(why),
+                        refused: false,
+                    }),
+            );
         }
         found
     }
@@ -113,7 +146,13 @@ impl State {
         let policies = policies
             .filter(|policy| self.get(Kind::MachineConfigPool, policy.name()).is_none())
             .map(|policy| NoEffect::of(policy, "no pool has its name"));
-        configs.chain(policies).collect()
+        let is_selected =
+            |set: &PinnedImageSet| selectors.iter().any(|pool| pool.matches(set.labels()));
+        let sets = self
+            .documents_of::<PinnedImageSet>()
+            .filter(|set| set.decode().is_ok_and(|set| !is_selected(&set.object)));
+        let sets = sets.map(|set| NoEffect::of(set, "no pool selects its labels"));
+        configs.chain(policies).chain(sets).collect()
     }
 
     pub(crate) fn idle_health_checks(&self) -> impl Iterator<Item = NoEffect> {

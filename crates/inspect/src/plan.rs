@@ -9,6 +9,7 @@ mod unblocked;
 use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
+use millwright_api::pinned_images::PinnedImageSet;
 use millwright_api::selector::Selector;
 use millwright_api::targets::Targets;
 use millwright_api::{DisruptionPolicies, MachineConfig, MachineConfiguration, keys};
@@ -317,9 +318,10 @@ fn notes(before: &State, after: &State, old: &[PoolView], new: &[PoolView]) -> V
         Vec::from_iter(new.iter().filter_map(|pool| {
             Selector::new(pool.pool.spec.machine_config_selector.as_ref()).ok()
         }));
-    let has_foreign = before
-        .all::<MachineConfig>()
-        .any(|config| config.is_foreign());
+    let has_foreign = after.templates.is_none()
+        && before
+            .all::<MachineConfig>()
+            .any(|config| config.is_foreign());
     for key in BTreeSet::from_iter(before.objects.keys().chain(after.objects.keys())) {
         let (was, is) = (before.objects.get(key), after.objects.get(key));
         let Some(changed) = is.or(was).filter(|_| was != is) else {
@@ -345,18 +347,24 @@ fn notes(before: &State, after: &State, old: &[PoolView], new: &[PoolView]) -> V
             notes.push(format!("no pool takes {name}, so it has no effect"));
         } else if document.is::<MachineConfig>()
             && is.is_some()
+            && after.templates.is_none()
             && was.is_some_and(|stored| is_foreign(stored.document()))
         {
             notes.push(format!(
                 "another controller generates {name}, and may put it back"
             ));
+        } else if document.is::<PinnedImageSet>() {
+            notes.push(match is {
+                Some(_) => format!("the nodes of each pool that selects {name} pull its images at once, with no drain"),
+                None => format!("the images of {name} stay on the nodes until their kubelets collect them"),
+            });
         } else if topic == Some(Topic::Machine) {
             notes.push(format!("what {name} does to machines is not predicted"));
         } else if has_foreign
             && (topic == Some(Topic::Setting) || Inputs::NAMESPACES.contains(&document.namespace()))
         {
             notes.push(format!(
-                "{name} changes; what OpenShift's own templates make of that is not predicted"
+                "{name} changes; give --templates to see what the release's templates make of that"
             ));
         }
     }

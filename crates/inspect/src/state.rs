@@ -5,6 +5,7 @@
 mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -16,7 +17,7 @@ use millwright_api::{
     ControllerConfig, MachineConfig, MachineConfigPool, check, keys, rendered_for,
 };
 use millwright_controllers::pool::{Objects, PoolRecords, Snapshot};
-use millwright_generate::{Dependencies, Problem};
+use millwright_generate::{Dependencies, Problem, Templates};
 use millwright_manifest::offline::{self, Regenerated};
 use millwright_reconcile::{Cached, Store, Unreadable, WatchEvent};
 use millwright_render::Release;
@@ -45,6 +46,8 @@ pub struct State {
     pub secrets_listed: BTreeSet<String>,
     /// The logs of OpenShift's controllers, by the name of their file.
     pub logs: BTreeMap<String, String>,
+    /// A release's templates to generate with.
+    pub templates: Option<Arc<Templates>>,
     /// Which settings the nodes depend on, once somebody has generated from them.
     pub dependencies: Option<Dependencies>,
     /// Likewise, a sentence on each setting that an earlier release's config keeps from its effect.
@@ -148,7 +151,8 @@ impl State {
 
     /// Generates from its settings as the controller would, and learns what the nodes depend on.
     pub fn generate(&mut self, earlier: &Regenerated) -> Regenerated {
-        let generated = offline::regenerate(&self.inputs_of_rendering(), earlier);
+        let generated =
+            offline::regenerate(&self.inputs_of_rendering(), self.templates.clone(), earlier);
         self.dependencies = Some(generated.dependencies.clone());
         self.outdated = generated.outdated.clone();
         self.unused = generated.unused.clone();
@@ -257,7 +261,9 @@ impl State {
         let config = self
             .all::<ControllerConfig>()
             .find(|config| config.metadata.name.as_deref() == Some(ControllerConfig::NAME));
-        Release::of(config.as_ref())
+        let streams = self.all().next();
+        let (builds, pools) = (Vec::from_iter(self.all()), Vec::from_iter(self.all()));
+        Release::of(config.as_ref(), streams.as_ref(), &builds, &pools)
     }
 
     /// The objects as the controller would see them, once they had settled.

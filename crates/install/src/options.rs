@@ -58,6 +58,8 @@ pub struct Facts {
     /// Whether OpenShift's account for new kubelets exists. Its approver accepts no other, and ours
     /// accepts it too.
     pub openshifts_bootstrapper: bool,
+    /// On OpenShift, the image that has its release's templates.
+    pub templates_image: Option<String>,
 }
 
 impl Facts {

@@ -16,7 +16,7 @@ use millwright_controllers::machine_api::MachineApiController;
 use millwright_controllers::node_history::NodeHistoryController;
 use millwright_controllers::pool;
 use millwright_controllers::settings::SettingsController;
-use millwright_generate::Tokens;
+use millwright_generate::{MERGED_REGISTRY_CAS, Tokens};
 use millwright_provider::Registration;
 use millwright_reconcile::Declaration;
 use serde_json::{Value, json};
@@ -80,6 +80,7 @@ pub fn agent_rules() -> Vec<Value> {
         rule(CONFIGURATION, "machineconfignodes/status", "patch", ""),
         rule(OURS, "nodehistories", "create patch", ""),
         rule(OPERATOR, "machineconfigurations", "get", MachineConfiguration::NAME),
+        rule(CONFIGURATION, "pinnedimagesets", "get", ""),
         // To confirm its kubelet's settings. Unlike `nodes/proxy`, this runs nothing.
         rule(CORE, "nodes/configz", "get", ""),
     ]
@@ -148,6 +149,7 @@ fn controller() -> Vec<Value> {
         // For the commit that a MachineConfig came from.
         rule("argoproj.io", "applications", "get", ""),
         rule("kustomize.toolkit.fluxcd.io", "kustomizations", "get", ""),
+        rule(SETTINGS, "clusterimagepolicies/status imagepolicies/status", "update", ""),
         rule(SETTINGS, "clusteroperators", "create", ""),
         rule(SETTINGS, "clusteroperators/status", "update", operators),
         rule(CORE, "nodes", "patch", ""),
@@ -181,6 +183,7 @@ fn controller() -> Vec<Value> {
         (None, cluster),
         (Some("kube-system"), system),
         (Some(NodeConfig::NAMESPACE), contents),
+        (Some(MANAGED), vec![rule(CORE, "configmaps", "create", ""), rule(CORE, "configmaps", "update", MERGED_REGISTRY_CAS.name)]),
         // Each pool has a Secret of user data, and pools may have any name.
         (Some(MACHINE_NAMESPACE), vec![rule(CORE, "secrets", "create update", "")]),
         (Some(NAMESPACE), vec![rule(CORE, "secrets", "update", &renewed)]),

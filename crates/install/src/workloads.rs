@@ -15,6 +15,7 @@ use crate::{Facts, Options};
 /// The port of the webhook's Service.
 pub const WEBHOOK_PORT: u16 = 443;
 const TLS: &str = "/etc/millwright/tls";
+const TEMPLATES: &str = "/templates";
 const INSTALLER: &str = "service";
 pub(crate) const REMOVAL: [&str; 3] = ["agent-service", "remove", "--root=/host"];
 
@@ -51,8 +52,17 @@ struct Workloads<'a> {
 
 impl Workloads<'_> {
     fn controller(&self) -> Vec<Value> {
-        let args = ["controller".into(), "--every-node".into()];
-        let mut pod = self.pod("controller", self.daemon(args.into(), 8797));
+        let mut args = vec!["controller".into(), "--every-node".into()];
+        if let Some(image) = &self.facts.templates_image {
+            args.extend([
+                format!("--templates={TEMPLATES}"),
+                format!("--templates-image={image}"),
+            ]);
+        }
+        let mut pod = self.pod("controller", self.daemon(args, 8797));
+        if let Some(image) = &self.facts.templates_image {
+            self.add_templates(image, &mut pod);
+        }
         self.place_centrally("controller", &mut pod);
         // A drain leaves these pods. If the only node is cordoned, a new one must start there too.
         let cordon = toleration("node.kubernetes.io/unschedulable");
@@ -66,6 +76,23 @@ impl Workloads<'_> {
             deployment("controller", pod),
             object(Kind::PodDisruptionBudget, "controller", budget),
         ]
+    }
+
+    /// The kubelet pulls the release's image, with the cluster's own mirrors, proxy and pull secret.
+    fn add_templates(&self, image: &str, pod: &mut Value) {
+        let mounts = json!([{"name": "templates", "mountPath": TEMPLATES}]);
+        let mut copier = self.container(
+            ["-RL", "/etc/mcc/templates/.", TEMPLATES]
+                .map(String::from)
+                .into(),
+            "8Mi",
+        );
+        (copier["name"], copier["image"], copier["command"]) =
+            (json!("templates"), json!(image), json!(["cp"]));
+        copier["volumeMounts"] = mounts.clone();
+        pod["initContainers"] = json!([copier]);
+        pod["containers"][0]["volumeMounts"] = mounts;
+        pod["volumes"] = json!([{"name": "templates", "emptyDir": {}}]);
     }
 
     fn webhook(&self) -> Vec<Value> {
@@ -94,6 +121,9 @@ impl Workloads<'_> {
                 .allow_anonymous
                 .then(|| "--allow-anonymous".into()),
         );
+        if self.facts.templates_image.is_some() {
+            args.push(format!("--agent-image={}", self.options.image()));
+        }
         let mut pod = self.serving(
             "server",
             args,

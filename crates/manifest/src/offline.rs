@@ -9,10 +9,11 @@ pub(crate) mod settings;
 mod state;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use kube::ResourceExt;
 use millwright_api::{MachineConfigPool, keys, rendered_for};
-use millwright_generate::Generated;
+use millwright_generate::{Generated, Templates};
 use millwright_render::Rendered;
 use millwright_render::deferred::Deferred;
 use millwright_yaml::{Document, Error};
@@ -41,9 +42,13 @@ pub fn render_pool(
     documents: &[Document],
     name: Option<&str>,
     destination: Destination,
+    templates: Option<Arc<Templates>>,
     found: &mut Diagnostics,
 ) -> Option<Rendered> {
-    let (mut configs, settings) = (configs::decode(documents, found), Settings::new(documents));
+    let (mut configs, settings) = (
+        configs::decode(documents, found),
+        Settings::new(documents).with(templates),
+    );
     let stored = Vec::from_iter(configs.extract_if(.., |config| config.object.is_rendered()));
     let has_sources = !configs.is_empty() || settings.hold_sources();
     if !has_sources && found.has_errors() {
@@ -68,10 +73,12 @@ pub fn render_pool(
     let pools = Pools::read(documents, |other| other == name, found);
     let objects = Objects::new(documents, &configs, &pools, Some(&name));
     lints::run(lints::on_render(), &objects, found);
-    let (_, generated) = settings.generate(pools.all(Some(&name)), &configs, found);
+    let (inputs, generated) = settings.generate(pools.all(Some(&name)), &configs, found);
+    configs::drop_replaced(&mut configs, &inputs, &generated);
     let pool = pools.get(&name);
     let is_known = pools.is_defined(&name)
         || MachineConfigPool::BUILT_IN.contains(&name.as_str())
+        || name == MachineConfigPool::ARBITER
         || configs.iter().any(|config| role(config) == Some(&name));
     let (rendered, mut used) = render(&pool, &configs, &generated, found)?;
     if !is_known && !rendered.sources.is_empty() {
@@ -196,7 +203,8 @@ mod tests {
         };
         let documents = Vec::from_iter(roles.iter().enumerate().map(document));
         let found = &mut Diagnostics::default();
-        let Some(rendered) = render_pool(&documents, None, Destination::Machine, found) else {
+        let Some(rendered) = render_pool(&documents, None, Destination::Machine, None, found)
+        else {
             return found[0].to_string();
         };
         let name = rendered.config.name_any();

@@ -38,6 +38,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         args.pool.as_deref(),
         &args.paths,
         &args.butane,
+        &Default::default(),
         Destination::Machine,
     )?;
     let host = Host::open(&args.root)?;

@@ -30,6 +30,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     pull_secret: Option<PathBuf>,
     #[command(flatten)]
+    templates: crate::input::Templates,
+    #[command(flatten)]
     butane: crate::input::Butane,
 }
 
@@ -46,6 +48,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let install = input::render_install(
         &args.manifest_dir,
         &args.butane,
+        &args.templates,
         args.pull_secret.as_deref(),
         earlier_output.as_deref(),
     )?;

@@ -19,6 +19,8 @@ use millwright_manifest::{Diagnostic, Severity};
 use millwright_render::Rendered;
 use millwright_yaml::{self as yaml, Document, Error, UNREADABLE};
 
+pub(crate) use millwright_daemons::templates::Args as Templates;
+
 use self::files::File;
 pub(crate) use self::sources::Butane;
 pub(crate) use self::state::{read_state, read_state_with, require_pools};
@@ -62,11 +64,18 @@ pub(crate) fn render_pool(
     pool: Option<&str>,
     paths: &[PathBuf],
     butane: &Butane,
+    templates: &Templates,
     destination: Destination,
 ) -> anyhow::Result<Rendered> {
     let manifests = load(paths, &butane.for_pool(pool));
     let mut found = manifests.diagnostics;
-    let rendered = offline::render_pool(&manifests.documents, pool, destination, &mut found);
+    let rendered = offline::render_pool(
+        &manifests.documents,
+        pool,
+        destination,
+        templates.read()?,
+        &mut found,
+    );
     finish(&found, rendered)
 }
 
@@ -75,6 +84,7 @@ pub(crate) fn render_pool(
 pub(crate) fn render_install(
     folder: &Path,
     butane: &Butane,
+    templates: &Templates,
     pull_secret: Option<&Path>,
     output: Option<&Path>,
 ) -> anyhow::Result<Install> {
@@ -100,6 +110,7 @@ pub(crate) fn render_install(
         &name,
         &manifests.documents,
         pull_secret.as_ref(),
+        templates.read()?,
         &mut found,
     );
     finish(&found, Some(install))

@@ -40,6 +40,9 @@ pub(crate) struct Args {
     /// With --dry-run: the pods' first addresses are IPv6
     #[arg(long, requires = "dry_run")]
     ipv6: bool,
+    /// With --dry-run: the image that has the templates of the cluster's OpenShift release
+    #[arg(long, value_name = "NAME", requires = "dry_run", value_parser = flags::image)]
+    templates_image: Option<String>,
     /// How long to wait for the parts to be ready
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
     timeout: SignedDuration,
@@ -60,6 +63,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             api_server: options.api_server.clone(),
             hidden_control_plane: args.hidden_control_plane,
             ipv6: args.ipv6,
+            templates_image: args.templates_image,
             ..Facts::default()
         };
         return print(&options, &facts);

@@ -19,6 +19,8 @@ pub(crate) struct Args {
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     #[command(flatten)]
+    templates: crate::input::Templates,
+    #[command(flatten)]
     butane: crate::input::Butane,
 }
 
@@ -33,6 +35,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         Some(&args.pool),
         &args.paths,
         &args.butane,
+        &args.templates,
         Destination::Cluster,
     )?;
     // A machine with no cluster can still take it.

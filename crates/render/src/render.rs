@@ -62,7 +62,9 @@ pub fn render_on<'a>(
         config: Some(document),
         ..merge_os(&sources)
     };
-    release.complete(&mut spec, &sources);
+    found
+        .warnings
+        .extend(release.complete(pool_name, &mut spec, &sources)?);
     let effect = Effect::build(&spec, &ignition).map_err(|issue| blame.problem(&issue))?;
     Problems::check(blame.refusals(&effect))?;
     Ok(Rendered {

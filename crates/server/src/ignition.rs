@@ -37,6 +37,8 @@ pub struct Options {
     pub bootstrap_kubeconfig: Option<PathBuf>,
     /// The account to make such kubeconfigs for, instead of that one. It needs a cluster.
     pub bootstrapper: Option<Bootstrapper>,
+    /// millwright's image, for the first boot of a machine with OpenShift's base configs.
+    pub agent_image: Option<String>,
     /// Whether to serve clients with no good token.
     pub allow_anonymous: bool,
     /// How many connections are served at once. Others wait.
@@ -55,6 +57,7 @@ impl Options {
             key,
             bootstrap_kubeconfig: None,
             bootstrapper: None,
+            agent_image: None,
             allow_anonymous: false,
             max_connections: Self::MAX_CONNECTIONS,
         }
@@ -104,6 +107,11 @@ async fn serve(source: Source, credentials: Credentials, options: Options) -> Re
         // Enough for a few megabytes at a megabit a second.
         total: Duration::from_secs(120),
     };
-    let routes = routes::routes(source, credentials, options.allow_anonymous);
+    let routes = routes::routes(
+        source,
+        credentials,
+        options.allow_anonymous,
+        options.agent_image.map(Into::into),
+    );
     match listener.serve(routes, limits).await {}
 }

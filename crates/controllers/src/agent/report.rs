@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use jiff::Timestamp;
+use millwright_api::pinned_images::NodeStatus;
 use millwright_api::{
     Condition, ConfigVersions, DesiredVersion, MachineConfigNodeSpec, MachineConfigNodeStatus,
     Named, keys, rendered_for,
@@ -70,6 +71,7 @@ pub struct Report {
     /// What the programs that failed had printed.
     log: String,
     current: String,
+    pinned_sets: Vec<NodeStatus>,
 }
 
 impl Report {
@@ -97,6 +99,7 @@ impl Report {
             failure: warning.or(node.failed().then(|| node.get(keys::REASON).into())),
             log,
             current: node.current().into(),
+            pinned_sets: pinned_sets(node),
         })
     }
 
@@ -143,7 +146,26 @@ impl Report {
             None => Condition::new(DEGRADED, false, "AsExpected", ""),
         };
         degraded.set_in(&mut conditions, now);
+        let had_sets = stored.is_some_and(|status| status.pinned_image_sets.is_some());
+        let sets = Some(&self.pinned_sets).filter(|sets| had_sets || !sets.is_empty());
+        if let Some(sets) = sets {
+            let error = sets
+                .iter()
+                .find_map(|set| set.last_failed_generation_error.clone());
+            let is_pulling = sets
+                .iter()
+                .any(|set| set.current_generation != Some(set.desired_generation));
+            for (type_, holds, reason) in [
+                ("PinnedImageSetsProgressing", is_pulling, "Pulling"),
+                ("PinnedImageSetsDegraded", error.is_some(), "PullFailed"),
+            ] {
+                let reason = if holds { reason } else { "AsExpected" };
+                Condition::new(type_, holds, reason, error.clone().unwrap_or_default())
+                    .set_in(&mut conditions, now);
+            }
+        }
         MachineConfigNodeStatus {
+            pinned_image_sets: sets.cloned(),
             observed_generation: generation,
             config_version: ConfigVersions {
                 current: self.current.clone(),
@@ -152,4 +174,20 @@ impl Report {
             conditions,
         }
     }
+}
+
+fn pinned_sets(node: &Node) -> Vec<NodeStatus> {
+    let (report, error) = (node.pinned_report(), node.pinning_error());
+    let status = |(name, (uid, generation)): (String, (String, i64))| NodeStatus {
+        current_generation: report
+            .sets
+            .get(&name)
+            .filter(|done| done.0 == uid && report.error.is_none())
+            .map(|done| done.1),
+        last_failed_generation: error.as_ref().map(|_| generation),
+        last_failed_generation_error: error.clone(),
+        desired_generation: generation,
+        name,
+    };
+    node.pinned_sets().into_iter().map(status).collect()
 }

@@ -30,6 +30,12 @@ pub(super) struct Builder<'a> {
     pub(super) derived: BTreeSet<String>,
     /// Why no drain may go on, while that is for want of kured's lock.
     pub(super) kured: Option<String>,
+    /// Whether this plan needs that lock.
+    pub(super) needs_kured: bool,
+    /// The nodes that are not started for want of it.
+    pub(super) without_lock: BTreeSet<String>,
+    /// The nodes that this plan tells of other PinnedImageSets.
+    pub(super) pinning: BTreeSet<String>,
     inner: PlanBuilder<'a>,
     edits: BTreeMap<String, NodeEdit>,
     config_writes: usize,
@@ -63,6 +69,9 @@ impl<'a> Builder<'a> {
             without_slot: BTreeMap::new(),
             derived: BTreeSet::new(),
             kured: None,
+            needs_kured: false,
+            without_lock: BTreeSet::new(),
+            pinning: BTreeSet::new(),
             inner: PlanBuilder::new(&snapshot.retries, now),
             edits: BTreeMap::new(),
         }

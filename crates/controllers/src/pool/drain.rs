@@ -42,6 +42,7 @@ pub(super) fn answer(
         release(node, builder);
     } else if node.request_open()
         && super::kured::wait(node, builder).is_none()
+        && super::pinned_images::wait(node, policy, builder).is_none()
         && cordon(node, slots, builder)
         && empty(node, policy, builder)
         && builder.quorum.take(node, Stage::Down)

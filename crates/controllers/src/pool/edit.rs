@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kube::ResourceExt;
-use millwright_api::{MachineConfigPool, PoolConfiguration};
+use millwright_api::{MachineConfigPool, Named, PoolConfiguration};
 use millwright_reconcile::{ObjectRef, Request};
 use serde_json::json;
 
@@ -16,6 +16,8 @@ pub(super) struct PoolEdit {
     pub(super) annotations: BTreeMap<&'static str, Option<String>>,
     /// Whether to pause it.
     pub(super) pause: bool,
+    /// The PinnedImageSets that it selects now.
+    pub(super) pinned_sets: Option<Vec<Named>>,
 }
 
 impl PoolEdit {
@@ -24,6 +26,9 @@ impl PoolEdit {
         let mut patch = json!({"metadata": {"annotations": self.annotations}});
         if let Some(configuration) = &self.configuration {
             patch["spec"]["configuration"] = json!(configuration);
+        }
+        if let Some(sets) = &self.pinned_sets {
+            patch["spec"]["pinnedImageSets"] = json!(sets);
         }
         if self.pause {
             patch["spec"]["paused"] = json!(true);

@@ -12,7 +12,9 @@ use millwright_reconcile::{Cached, ObjectRef, Operation, Request};
 use serde_json::{Value, json};
 
 use super::builder::Builder;
+use super::disruption::is_disruptive;
 use crate::Node;
+use crate::disruption::is_updating;
 
 const LOCK: &str = "weave.works/kured-node-lock";
 const HOLDER: &str = "millwright";
@@ -80,8 +82,55 @@ impl DaemonSet {
     }
 }
 
-/// Takes and gives back the lock. Returns why no drain may go on, if none may.
-pub(super) fn plan(builder: &mut Builder) -> Option<String> {
+/// Takes the lock if a node is out for an update, or asks to be.
+pub(super) fn plan(builder: &mut Builder) {
+    let snapshot = builder.snapshot;
+    let is_going_down = |node: &Node| {
+        snapshot.is_starting(node)
+            || (is_updating(node)
+                && !node.failed()
+                && is_disruptive(node.current(), node.desired(), snapshot) != Some(false))
+    };
+    let needs_it = |node: &Node| {
+        node.wants_drain()
+            || node.rebooting()
+            || (builder.undrained.contains(&node.name()) && is_going_down(node))
+    };
+    if snapshot.nodes.iter().any(needs_it) {
+        require(builder);
+    }
+}
+
+/// Whether a node that skips the drain may be started on an update that takes it down. It asks for
+/// nothing later on, so the lock must be ours before.
+pub(super) fn lets_start(node: &Node, builder: &mut Builder) -> bool {
+    require(builder);
+    if builder.kured.is_some() {
+        builder.without_lock.insert(node.name().into());
+    }
+    builder.kured.is_none()
+}
+
+/// Gives the lock back, unless this plan has found a need for it.
+pub(super) fn release(builder: &mut Builder) {
+    let sets = builder
+        .snapshot
+        .daemon_sets
+        .iter()
+        .filter(|_| !builder.needs_kured);
+    for request in Vec::from_iter(sets.filter_map(DaemonSet::release)) {
+        builder.send(request);
+    }
+}
+
+fn require(builder: &mut Builder) {
+    if !std::mem::replace(&mut builder.needs_kured, true) {
+        builder.kured = take(builder);
+    }
+}
+
+/// Returns why the lock is not ours, if it is not.
+fn take(builder: &mut Builder) -> Option<String> {
     let snapshot = builder.snapshot;
     let all = &snapshot.daemon_sets;
     // Without the right to list them, it is as if there were no kured.
@@ -90,23 +139,14 @@ pub(super) fn plan(builder: &mut Builder) -> Option<String> {
     }
     let mut wait = None;
     for (set, lock) in all.iter().filter_map(|set| Some((set, set.lock.as_ref()?))) {
-        let is_wanted = snapshot
-            .nodes
-            .iter()
-            .any(|node| node.wants_drain() || node.rebooting());
         let (name, subject) = (set.key(), set.object.subject(Operation::Write));
-        let why = match (set.release(), is_wanted) {
-            (Some(release), false) => {
-                builder.send(release);
-                continue;
-            }
+        let why = match set.release() {
             // A release that has no answer yet may have gone through.
-            (Some(_), true) if snapshot.retries.in_flight().all(|other| *other != subject) => {
+            Some(_) if snapshot.retries.in_flight().all(|other| *other != subject) => {
                 continue;
             }
-            (None, false) => continue,
-            (Some(_), true) => format!("it is being taken on {name}"),
-            (None, true) => match holder(lock, builder) {
+            Some(_) => format!("it is being taken on {name}"),
+            None => match holder(lock, builder) {
                 Some(holder) => format!(
                     "{holder} has it, and if that is over, remove the annotation {LOCK} of the DaemonSet {name}"
                 ),
@@ -150,10 +190,13 @@ fn holder(lock: &Value, builder: &mut Builder) -> Option<String> {
     })
 }
 
-/// Why the node's drain waits. One with no kubelet is out already, and its update may be the cure.
+/// Why the node waits. One with no kubelet is out already, and its update may be the cure.
 pub(super) fn wait<'a>(node: &Node, builder: &'a Builder) -> Option<&'a str> {
     let asks = node.wants_drain() && node.request_open() && node.kubelet_ready();
-    builder.kured.as_deref().filter(|_| asks)
+    builder
+        .kured
+        .as_deref()
+        .filter(|_| asks || builder.without_lock.contains(node.name()))
 }
 
 /// What the controller has said of the lock, for the commands that do not read it.

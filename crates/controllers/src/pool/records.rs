@@ -312,6 +312,7 @@ pub(super) fn restoration(pool: &MachineConfigPool, snapshot: &Snapshot) -> Opti
         configuration: Some(PoolConfiguration::new(target, &[])),
         annotations: KEPT.into_iter().filter_map(kept).collect(),
         pause: record.paused && is_new && pool.spec.paused.is_none(),
+        pinned_sets: None,
     })
 }
 

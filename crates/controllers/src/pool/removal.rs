@@ -247,6 +247,10 @@ pub(super) fn accept(pool: &MachineConfigPool, snapshot: &Snapshot, edit: &mut P
     if pool.annotations().get(keys::MADE_FROM) != value.as_ref() {
         edit.annotations.insert(keys::MADE_FROM, value);
     }
+    let release = &snapshot.release.version;
+    if release.is_some() && pool.annotations().get(keys::RELEASE) != release.as_ref() {
+        edit.annotations.insert(keys::RELEASE, release.clone());
+    }
     let is_leaving = edit.annotations.contains_key(keys::HISTORY);
     if is_confirmed(pool) && (is_leaving || !missing(pool, snapshot).is_empty()) {
         let others =

@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use millwright_api::kinds::Kind;
+use millwright_api::pinned_images::PinnedImageSet;
 use millwright_api::rollout_policy::RolloutPolicy;
 use millwright_api::{
     Infrastructure, MachineConfig, MachineConfigPool, MachineConfiguration, keys,
@@ -66,6 +67,7 @@ pub struct Snapshot {
     pub(super) infrastructures: Store<Infrastructure>,
     pub(super) policies: Store<RolloutPolicy>,
     pub(super) configurations: Store<MachineConfiguration>,
+    pub(super) pinned_sets: Store<PinnedImageSet>,
     pub(super) daemon_sets: Store<super::DaemonSet>,
     /// The rendered configs that exist, and those in use that did, to restore them from.
     pub(super) rendered: BTreeMap<String, Config>,
@@ -127,6 +129,7 @@ impl Controller for Snapshot {
                 .urgent(),
             Of::new::<MachineConfiguration, _>(|this| &mut this.configurations).optional(),
             Of::new::<Infrastructure, _>(|this| &mut this.infrastructures).optional(),
+            Of::new::<PinnedImageSet, _>(|this| &mut this.pinned_sets).optional(),
             Of::metadata::<k8s_openapi::api::apps::v1::DaemonSet, _>(|this| &mut this.daemon_sets)
                 .best_effort(),
             Of::on_demand::<Lease, _>(|this| &mut this.checks.listing)

@@ -166,6 +166,7 @@ pub(super) fn plan(
             .truncate(condition.message.floor_char_boundary(LONGEST_MESSAGE));
         condition.set_in(&mut status.conditions, builder.now);
     }
+    super::pinned_images::report(pool, &members.nodes, &mut status, builder);
     // A pool that is being edited has no version yet for this write to be conditional on.
     let edited = ObjectRef::of(pool).subject(Operation::Write);
     if status == before || (builder.wants(&edited) && builder.error(&edited).is_none()) {

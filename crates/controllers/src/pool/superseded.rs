@@ -107,7 +107,7 @@ pub(super) fn fault(pool: &MachineConfigPool, snapshot: &Snapshot) -> Option<Str
     }
     (!settings.is_empty()).then(|| {
         format!(
-            "a change of {} reaches no node, as millwright does not write the MachineConfig {}; take the change back, make it in that config, or delete that config for millwright to generate its own",
+            "a change of {} reaches no node, as millwright does not write the MachineConfig {} without the release's templates, which `millwright install` and --templates give",
             first_few(settings, NAMED, ", "),
             first_few(configs, NAMED, ", ")
         )

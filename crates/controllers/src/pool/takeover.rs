@@ -1,6 +1,7 @@
 //! Keeps a change of renderer from passing for a change of config.
 
-use millwright_api::MachineConfigPool;
+use kube::ResourceExt;
+use millwright_api::{MachineConfig, MachineConfigPool, keys};
 use millwright_render::disruption::causes;
 use millwright_render::irreconcilable;
 
@@ -35,6 +36,20 @@ pub(super) fn disagreement(
         return None;
     }
     let (theirs, ours) = (target.effect()?, rendered.config.effect()?);
+    // These are changes of our own making, and no corner of the merge.
+    let is_rewritten = |config: &MachineConfig| {
+        config
+            .annotations()
+            .get(keys::GENERATED_BY)
+            .is_some_and(|by| by == MachineConfig::BY_TEMPLATES)
+    };
+    let follows_release = snapshot.release.is_built(&pool.name_any())
+        || snapshot.sources(pool).any(MachineConfig::is_from_templates);
+    if snapshot.sources(pool).any(is_rewritten)
+        || (follows_release && theirs.os.image != ours.os.image)
+    {
+        return None;
+    }
     let mut parts = Vec::from_iter(causes(theirs, ours).iter().map(ToString::to_string));
     parts.extend(irreconcilable(theirs, ours));
     parts.truncate(NAMED);

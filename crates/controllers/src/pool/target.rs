@@ -324,6 +324,12 @@ fn owned_by(pool: &MachineConfigPool, config: &Config, snapshot: &Snapshot) -> M
         keys::GENERATED_BY.into(),
         concat!("millwright-", env!("CARGO_PKG_VERSION")).into(),
     );
+    let release = snapshot
+        .release
+        .version
+        .clone()
+        .map(|version| (keys::RELEASE.into(), version));
+    meta.annotations.get_or_insert_default().extend(release);
     meta.owner_references = Some(vec![OwnerReference {
         api_version: "machineconfiguration.openshift.io/v1".into(),
         kind: "MachineConfigPool".into(),

@@ -1,8 +1,10 @@
-//! The conditions of the ControllerConfig, the NodeConfigs, the KubeletConfigs and the ContainerRuntimeConfigs.
+//! The conditions of the ControllerConfig, the NodeConfigs, the KubeletConfigs, the ContainerRuntimeConfigs
+//! and the image policies.
 //!
 //! Success is reported only once the configs are stored, so that a script may wait for it.
 
 use crate::pool::{HAS_NO_EFFECT, reported_without_effect};
+use millwright_api::image_policy::ImagePolicyStatus;
 use millwright_api::kinds::{Kind, Registered};
 use millwright_api::{Condition, ControllerConfig, MachineConfigPool, SettingStatus};
 use millwright_generate::{ObjectName, Problem};
@@ -29,6 +31,29 @@ pub(super) fn plan(builder: &mut Builder) {
     }
     for config in &inputs.runtime_configs {
         setting(config, config.status.as_ref(), builder);
+    }
+    for policy in &inputs.cluster_image_policies {
+        image_policy(policy, policy.status.as_ref(), builder);
+    }
+    for policy in &inputs.image_policies {
+        image_policy(policy, policy.status.as_ref(), builder);
+    }
+}
+
+fn image_policy<K: Registered + Serialize>(
+    object: &K,
+    stored: Option<&ImagePolicyStatus>,
+    builder: &mut Builder,
+) {
+    let outcome = condition(&ObjectName::of(object), &Value::Null, builder);
+    let reason = outcome
+        .reason
+        .replace("AcceptedWithWarnings", "ConflictScopes");
+    let mut status = stored.cloned().unwrap_or_default();
+    Condition::new("Pending", !outcome.holds(), &reason, outcome.message)
+        .set_in(&mut status.conditions, builder.requests.now);
+    if stored != Some(&status) {
+        update_status(object, status, None, builder);
     }
 }
 

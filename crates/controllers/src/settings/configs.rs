@@ -1,6 +1,6 @@
 //! Writes the ControllerConfig and the generated MachineConfigs.
 //!
-//! A MachineConfig that we did not generate is never written or deleted here.
+//! A MachineConfig that we have neither generated nor adopted is never written or deleted here.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +17,6 @@ use super::gate::Closed;
 
 pub(super) fn plan(builder: &mut Builder) {
     let (desired, stored) = (builder.desired, &builder.controller.configs);
-    controller_config(builder);
     if desired.generated.needs_salt {
         let mut salt = Secret::default();
         salt.metadata.namespace = Some(NodeConfig::NAMESPACE.into());
@@ -31,9 +30,15 @@ pub(super) fn plan(builder: &mut Builder) {
         }
     }
     for config in stored.iter().map(|stored| &stored.0) {
-        if is_generated(config) && !names.contains(&config.name_any()) {
+        let is_ours = is_generated(config)
+            || (config.is_from_templates() && desired.inputs.templates.is_some());
+        if is_ours && !names.contains(&config.name_any()) {
             write(Request::delete(ObjectRef::of(config)), config, builder);
         }
+    }
+    // For as long as it names the old release, the next controller knows that the move is not over.
+    if !desired.generated.is_upgrade || (!builder.is_writing && builder.failures.is_empty()) {
+        controller_config(builder);
     }
     // A machine that got the other base configs without one of them would be left half made.
     for name in desired.kept.iter().filter(|name| !stored.contains(name)) {
@@ -74,6 +79,9 @@ fn create_or_update(config: &MachineConfig, builder: &mut Builder) {
     wanted
         .annotations_mut()
         .extend(config.annotations().clone());
+    if config.metadata.owner_references.is_some() && wanted.owner_references().is_empty() {
+        wanted.metadata.owner_references = config.metadata.owner_references.clone();
+    }
     if stored != Some(&wanted) {
         write(Request::create_or_update(&wanted), &wanted, builder);
     }

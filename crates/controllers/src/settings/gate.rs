@@ -64,7 +64,7 @@ impl Gate {
         }
         let pools = desired.inputs.pools.iter();
         let stored = controller.configs.iter().map(|stored| &stored.0);
-        let generated = stored.filter(|config| is_generated(config));
+        let generated = stored.filter(|config| is_written_here(config));
         // Deleting the CRD of one of these deletes all of its objects at once.
         let sources = setting_kinds().filter(|kind| kind.singleton().is_none());
         let uid = |kind: Kind| {
@@ -79,7 +79,7 @@ impl Gate {
                 .map(|config| (config.name_any(), config.clone()))
                 .collect(),
             digests: desired.generated.digests.clone(),
-            release: Some(Release::of(desired.inputs.controller_config.as_ref())),
+            release: Some(desired.generated.release.clone()),
             dependencies: Some(desired.generated.dependencies.clone()),
             crds: Some(
                 sources
@@ -145,7 +145,7 @@ impl Gate {
             return Some(cause.clone());
         }
         let is_source =
-            |config: &&MachineConfig| is_generated(config) && selector.matches(config.labels());
+            |config: &&MachineConfig| is_written_here(config) && selector.matches(config.labels());
         let expected = state.configs.values().filter(is_source);
         let seen = configs.iter().map(Config::object).filter(is_source);
         let is_current = expected.map(content).eq(seen.map(content));
@@ -185,6 +185,10 @@ impl Gate {
         });
         explained.collect()
     }
+}
+
+fn is_written_here(config: &MachineConfig) -> bool {
+    is_generated(config) || config.is_from_templates()
 }
 
 fn content(config: &MachineConfig) -> (&Option<String>, &millwright_api::MachineConfigSpec) {

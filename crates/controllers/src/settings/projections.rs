@@ -6,12 +6,14 @@ use millwright_api::machine::Machine;
 use millwright_api::{MachineConfig, keys};
 use millwright_reconcile::{Cached, key};
 
-/// A MachineConfig, with its spec only if we generated it.
+/// A MachineConfig, with its spec only if a controller has generated it from settings.
 pub(super) struct StoredConfig(pub(super) MachineConfig);
 
 impl From<MachineConfig> for StoredConfig {
     fn from(mut config: MachineConfig) -> Self {
-        if !millwright_generate::is_generated(&config) {
+        if !millwright_generate::is_generated(&config)
+            && (!config.is_foreign() || config.is_rendered())
+        {
             config.spec = Default::default();
             config
                 .annotations_mut()

@@ -128,5 +128,6 @@ fn outline(pool: &MachineConfigPool) -> MachineConfigPool {
     let mut outline = MachineConfigPool::new(&pool.name_any(), Default::default());
     outline.metadata.labels = pool.metadata.labels.clone();
     outline.spec.machine_config_selector = pool.spec.machine_config_selector.clone();
+    outline.spec.os_image_stream = pool.spec.os_image_stream.clone();
     outline
 }

@@ -10,8 +10,12 @@ use kube::{Resource, ResourceExt};
 use millwright_api::kinds::Kind;
 use millwright_generate::{Tokens, UserData};
 use millwright_reconcile::{Request, Scope};
+use serde_json::{Value, json};
 
 use super::builder::Builder;
+
+/// A ControlPlaneMachineSet names this Secret, and would replace every master if it named another.
+const OF_MASTERS: &str = "master-user-data";
 
 pub(super) fn plan(builder: &mut Builder) {
     let (controller, user_data) = (builder.controller, &builder.desired.generated.user_data);
@@ -42,6 +46,11 @@ pub(super) fn plan(builder: &mut Builder) {
         Ok(tokens) if namespace.is_some_and(is_living) => {
             for (pool, wanted) in user_data {
                 write(pool, wanted, tokens.as_ref(), builder);
+            }
+            if let Some(tokens) =
+                tokens.filter(|_| !builder.desired.inputs.release_configs.is_empty())
+            {
+                add_token_for_masters(&tokens, builder);
             }
         }
         Ok(_) => {}
@@ -77,6 +86,50 @@ fn write(pool: &str, wanted: &UserData, tokens: Option<&Tokens>, builder: &mut B
     if stored != Some(&secret) {
         builder.write(Request::create_or_update(&secret));
     }
+}
+
+/// The rest of that user data stays the installer's.
+fn add_token_for_masters(tokens: &Tokens, builder: &mut Builder) -> Option<()> {
+    let scope = Scope::named(UserData::NAMESPACE, OF_MASTERS);
+    builder.requests.watch(Kind::Secret, scope.clone());
+    let mut secret = builder
+        .controller
+        .secrets
+        .complete(&scope)?
+        .iter()
+        .next()?
+        .clone();
+    let text = secret.data.as_mut()?.get_mut(UserData::KEY)?;
+    let before: Value = serde_json::from_slice(&text.0).ok()?;
+    let mut pointer = before.clone();
+    let version = before["ignition"]["version"].as_str()?;
+    if !version.starts_with("3.") || version.starts_with("3.0") {
+        builder.requests.report(format!("{OF_MASTERS} cannot have a token, as its Ignition spec is older than 3.1; new masters need --allow-anonymous"));
+        return None;
+    }
+    let ours = format!(":{}/config/master", UserData::PORT);
+    let sources = pointer
+        .pointer_mut("/ignition/config/merge")?
+        .as_array_mut()?;
+    let source = sources.iter_mut().find(|source| {
+        source["source"]
+            .as_str()
+            .is_some_and(|url| url.starts_with("https://") && url.ends_with(&ours))
+    })?;
+    let mut headers = source["httpHeaders"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    headers.retain(|header| header["name"] != "Authorization");
+    headers.push(
+        json!({"name": "Authorization", "value": format!("Bearer {}", tokens.for_pool("master"))}),
+    );
+    source["httpHeaders"] = headers.into();
+    if pointer != before {
+        text.0 = pointer.to_string().into();
+        builder.write(Request::create_or_update(&secret));
+    }
+    Some(())
 }
 
 /// Kubernetes deletes it with its pool.

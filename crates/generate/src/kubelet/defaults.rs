@@ -49,18 +49,7 @@ impl Defaults {
 
         let mut of_node = Validator::new(ObjectName::setting(Kind::NodeSetting));
         let node = inputs.node.clone().unwrap_or_default().spec;
-        // <https://github.com/openshift/machine-config-operator/blob/f313997e0ba83edd79b1d0091e85d6e25c793274/vendor/github.com/openshift/api/config/v1/types_node.go#L113>
-        let worker_frequency = match node.worker_latency_profile.as_deref() {
-            None | Some("" | "Default") => "10s",
-            Some("MediumUpdateAverageReaction") => "20s",
-            Some("LowUpdateSlowReaction") => "1m",
-            Some(_) => {
-                let message =
-                    "must be Default, MediumUpdateAverageReaction or LowUpdateSlowReaction";
-                of_node.refuse("spec.workerLatencyProfile", message);
-                "10s"
-            }
-        };
+        let worker_frequency = worker_frequency(inputs, &mut of_node).unwrap_or("10s");
         builder.digests.add(
             &of_node.object,
             (worker_frequency, node.cgroup_mode.unwrap_or_default()),
@@ -79,6 +68,27 @@ impl Defaults {
             config["nodeStatusUpdateFrequency"] = self.worker_frequency.into();
         }
         config
+    }
+}
+
+/// <https://github.com/openshift/machine-config-operator/blob/f313997e0ba83edd79b1d0091e85d6e25c793274/vendor/github.com/openshift/api/config/v1/types_node.go#L113>
+pub(super) fn worker_frequency(inputs: &Inputs, validator: &mut Validator) -> Option<&'static str> {
+    match inputs
+        .node
+        .as_ref()?
+        .spec
+        .worker_latency_profile
+        .as_deref()?
+    {
+        "" => None,
+        "Default" => Some("10s"),
+        "MediumUpdateAverageReaction" => Some("20s"),
+        "LowUpdateSlowReaction" => Some("1m"),
+        _ => {
+            let message = "must be Default, MediumUpdateAverageReaction or LowUpdateSlowReaction";
+            validator.refuse("spec.workerLatencyProfile", message);
+            None
+        }
     }
 }
 

@@ -124,6 +124,34 @@ pub(super) fn settings(profile: Option<&TlsSecurityProfile>, validator: &mut Val
 pub(super) const HTTP2: &str =
     "below TLS 1.3, the kubelet's server needs an ECDHE suite with AES128-GCM-SHA256";
 
+/// The suites of a profile in OpenShift's order, with those of TLS 1.3.
+pub(super) fn all_suites(profile: Option<&TlsSecurityProfile>) -> Vec<&'static str> {
+    let known = NAMES.into_iter().chain(TLS_13.map(|name| (name, name)));
+    let count = match profile.map(|profile| (profile.type_.as_deref(), &profile.custom)) {
+        Some((Some("Custom"), Some(custom))) => {
+            let find = |cipher: &String| {
+                known
+                    .clone()
+                    .find(|names| names.0 == cipher || names.1 == cipher)
+            };
+            return custom
+                .ciphers
+                .iter()
+                .flatten()
+                .filter_map(find)
+                .map(|names| names.1)
+                .collect();
+        }
+        Some((Some("Modern"), _)) => 0,
+        Some((Some("Old"), _)) => OLD,
+        _ => INTERMEDIATE,
+    };
+    TLS_13
+        .into_iter()
+        .chain(NAMES[..count].iter().map(|names| names.1))
+        .collect()
+}
+
 pub(super) fn allows_http2(suites: &[&str]) -> bool {
     NAMES[..2].iter().any(|names| suites.contains(&names.1))
 }

@@ -6,27 +6,32 @@
 use std::collections::BTreeSet;
 
 use millwright_api::paths;
-use serde_json::{Map, json};
+use serde_json::{Value, json};
 use toml::{Table, toml};
 
 use super::Files;
 use super::registries::{Pulls, Registries};
 use super::scope::{self, within};
+use super::signatures::Requirements;
 
 /// OpenShift's, so that short names mean what they meant there:
 /// <https://github.com/openshift/machine-config-operator/blob/f313997e0ba83edd79b1d0091e85d6e25c793274/templates/worker/01-worker-container-runtime/_base/files/container-registries.yaml>
 const USUAL_SEARCH: [&str; 2] = ["registry.access.redhat.com", "docker.io"];
+
+const ACCEPT: &str = "insecureAcceptAnything";
 
 /// The two files whole, and the list to search.
 pub(super) fn files(registries: &Registries) -> Files {
     let mut config = config(registries);
     let search = config.entry("unqualified-search-registries");
     search.or_insert(Vec::from(USUAL_SEARCH).into());
-    let whole = [
-        (paths::REGISTRIES.into(), config.to_string()),
-        (paths::IMAGE_POLICY.into(), policy(registries)),
-    ];
-    whole.into_iter().chain(search_list(registries)).collect()
+    // The lists are about registries, and not about what is on the machine already.
+    let local = json!({"": [{"type": ACCEPT}]});
+    let base = json!({"default": [{"type": ACCEPT}], "transports": {"containers-storage": local, "docker-daemon": local}});
+    let mut files = policies(registries, &base, &["docker"]);
+    files.insert(paths::REGISTRIES.into(), config.to_string());
+    files.extend(search_list(registries));
+    files
 }
 
 /// What can be said without replacing a file of the machine's own.
@@ -43,7 +48,7 @@ fn search_list(registries: &Registries) -> Option<(String, String)> {
     (!registries.search.is_empty()).then(|| (paths::SEARCH_DROP_IN.into(), list.to_string()))
 }
 
-fn config(registries: &Registries) -> Table {
+pub(super) fn config(registries: &Registries) -> Table {
     let scopes = registries
         .mirrored
         .keys()
@@ -112,27 +117,48 @@ fn entry(name: &str, registries: &Registries) -> Table {
     entry
 }
 
-fn policy(registries: &Registries) -> String {
-    let (accept, reject) = (
-        json!([{"type": "insecureAcceptAnything"}]),
-        json!([{"type": "reject"}]),
-    );
-    let (default, exceptions, verdict) = if registries.allowed.is_empty() {
-        (&accept, &registries.blocked, &reject)
-    } else {
-        (&reject, &registries.allowed, &accept)
+/// `policy.json`, as `base` with the scopes of these transports, and the files for signatures.
+pub(super) fn policies(registries: &Registries, base: &Value, transports: &[&str]) -> Files {
+    let verdict = |type_: &str| vec![json!({"type": type_})];
+    let is_signed = |name: &str, signed: &Requirements| {
+        signed.keys().any(|wider| within(name, wider).is_some())
     };
-    let scopes = Map::from_iter(
-        exceptions
+    let policy = |own: &Requirements| {
+        let open = registries
+            .allowed
             .iter()
-            .map(|scope| (scope.clone(), verdict.clone())),
+            .filter(|name| !is_signed(name, &registries.signed) && !is_signed(name, own));
+        let mut scopes = Requirements::from_iter(open.map(|name| (name.clone(), verdict(ACCEPT))));
+        scopes.extend(
+            registries
+                .blocked
+                .iter()
+                .map(|name| (name.clone(), verdict("reject"))),
+        );
+        scopes.extend(registries.signed.clone().into_iter().chain(own.clone()));
+        let mut policy = base.clone();
+        if !registries.allowed.is_empty() {
+            policy["default"] = json!(verdict("reject"));
+        }
+        for transport in transports {
+            // That of OpenShift's registry knows no deeper name.
+            scopes.retain(|name, _| *transport != "atomic" || name.matches('/').count() < 3);
+            policy["transports"][transport] = json!(scopes);
+        }
+        policy.sort_all_objects();
+        format!("{policy:#}\n")
+    };
+    let mut files = Files::from([(paths::IMAGE_POLICY.into(), policy(&Requirements::new()))]);
+    for (namespace, own) in &registries.signed_in {
+        files.insert(
+            format!("{}{namespace}.json", paths::NAMESPACE_POLICIES),
+            policy(own),
+        );
+    }
+    files.extend(
+        registries
+            .sigstore_registries()
+            .map(|text| (paths::SIGSTORE_REGISTRIES.into(), text)),
     );
-    // The lists are about registries, and not about what is on the machine already.
-    let local = json!({"": accept});
-    let mut policy = json!({
-        "default": default,
-        "transports": {"containers-storage": local, "docker": scopes, "docker-daemon": local},
-    });
-    policy.sort_all_objects();
-    format!("{policy:#}\n")
+    files
 }

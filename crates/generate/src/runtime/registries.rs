@@ -7,6 +7,7 @@ use millwright_api::config::RegistrySources;
 use millwright_api::kinds::Kind;
 use millwright_api::{ControllerConfig, MirrorSourcePolicy, Mirrors};
 
+use super::signatures::Requirements;
 use super::{NO_EQUIVALENT, order, sandbox_image, scope};
 use crate::builder::Builder;
 use crate::inputs::by_name;
@@ -30,6 +31,10 @@ pub(super) struct Registries {
     pub(super) blocked: BTreeSet<String>,
     pub(super) allowed: BTreeSet<String>,
     pub(super) search: Vec<String>,
+    /// What the ClusterImagePolicies ask for.
+    pub(super) signed: Requirements,
+    /// What the ImagePolicies add, by namespace.
+    pub(super) signed_in: BTreeMap<String, Requirements>,
     /// Only on a plain cluster. Any other keeps them in its ControllerConfig.
     pub(super) cas: Cas,
 }
@@ -95,6 +100,7 @@ impl Registries {
                 all.add_image(lists, builder);
             }
         }
+        all.add_signatures(inputs, cluster, builder);
         if cluster.is_none() {
             all.add_cas(inputs, builder);
         }

@@ -128,7 +128,10 @@ fn add_pool(
 
 /// The fields that are set and valid. The limits are OpenShift's, for which an empty string or a
 /// size of 0 is unset: <https://github.com/openshift/machine-config-operator/blob/f313997e0ba83edd79b1d0091e85d6e25c793274/pkg/controller/container-runtime-config/helpers.go#L593>
-fn checked(settings: &RuntimeSettings, validator: &mut Validator) -> Vec<(&'static str, Value)> {
+pub(super) fn checked(
+    settings: &RuntimeSettings,
+    validator: &mut Validator,
+) -> Vec<(&'static str, Value)> {
     let word = |text: &Option<String>, choices: &[&str]| {
         let text = text.as_deref().filter(|text| !text.is_empty())?;
         Some(choices.contains(&text).then(|| text.into()))

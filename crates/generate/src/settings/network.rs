@@ -32,6 +32,17 @@ pub(super) fn derive(inputs: &Inputs, spec: &mut ControllerConfigSpec, fields: &
             .or_else(|| network.status.as_ref()?.network_type.clone())
     });
     fields.set("networkType", &mut spec.network_type, Ok(plugin), &[]);
+    if let Some(status) = network
+        .and_then(|network| network.status.as_ref())
+        .filter(|_| inputs.templates.is_some())
+    {
+        let mtu = status
+            .other
+            .get("migration")
+            .and_then(|migration| migration.get("mtu"));
+        spec.network = mtu
+            .and_then(|mtu| serde_json::from_value(serde_json::json!({"mtuMigration": mtu})).ok());
+    }
 
     let ranges = network
         .and_then(|network| ranges(network).ok())

@@ -37,6 +37,24 @@ pub(super) fn derive(
     }
     own.extend(machines);
     let found = inputs.proxy.as_ref().map(|proxy| {
+        if inputs.templates.is_some() {
+            let status = proxy.status.clone().unwrap_or_default();
+            let is_current = is_accepted(proxy, &status);
+            if !is_current && !inputs.is_partial {
+                let message =
+                    "has no effect until OpenShift's network operator has put it in the status";
+                fields
+                    .builder
+                    .warn(ObjectName::setting(Kind::Proxy).problem("spec", "doubtful", message));
+            }
+            if is_current || !inputs.is_partial {
+                return Ok(Some(status).filter(|status| {
+                    given(&status.http_proxy)
+                        .or(given(&status.https_proxy))
+                        .is_some()
+                }));
+            }
+        }
         if !is_set(proxy) {
             return Ok(None);
         }
@@ -58,6 +76,14 @@ pub(super) fn derive(
         &[Base::Machine],
     );
     own
+}
+
+/// Whether the status is of this spec. A release's templates get the status, just as it is written.
+fn is_accepted(proxy: &Proxy, status: &ProxyStatus) -> bool {
+    let listed = |text| entries(text, &ObjectName::setting(Kind::Proxy), "").unwrap_or_default();
+    given(&proxy.spec.http_proxy) == given(&status.http_proxy)
+        && given(&proxy.spec.https_proxy) == given(&status.https_proxy)
+        && (!is_set(proxy) || listed(&proxy.spec.no_proxy).is_subset(&listed(&status.no_proxy)))
 }
 
 /// What no cluster reaches through a proxy.

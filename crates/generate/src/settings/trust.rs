@@ -8,7 +8,7 @@ use super::Fields;
 use crate::builder::Base;
 use crate::certificates::Bundle;
 use crate::inputs::{
-    CLOUD, FIRST_KUBELET_CA, KUBELET_CA, REGISTRY_CAS, ROOT_CA, USER_CA, entries, entry,
+    CLOUD, FIRST_KUBELET_CA, KUBELET_CA, REGISTRY_CAS, ROOT_CA, SERVER_CA, USER_CA, entries, entry,
 };
 use crate::{Inputs, Location, ObjectName, Problem};
 
@@ -27,9 +27,14 @@ pub(super) fn derive(inputs: &Inputs, spec: &mut ControllerConfigSpec, fields: &
     let kubelet_ca = inputs
         .config_map(KUBELET_CA)
         .map_or(FIRST_KUBELET_CA, |_| KUBELET_CA);
+    // From 4.19 on, OpenShift gives its config server a CA of its own, on upgraded clusters too.
+    let server_ca = match inputs.config_map(SERVER_CA) {
+        Some(_) => pem(SERVER_CA, BUNDLE),
+        None => pem(ROOT_CA, "ca.crt"),
+    };
     // No machine joins without these two, so they outlast their ConfigMaps.
     for (field, input) in [
-        (&mut spec.root_ca_data, pem(ROOT_CA, "ca.crt")),
+        (&mut spec.root_ca_data, server_ca),
         (
             &mut spec.kube_api_server_serving_ca_data,
             pem(kubelet_ca, BUNDLE),

@@ -67,18 +67,21 @@ impl Config {
 
     /// The table at a key, which depends on the format of the file.
     fn section<'a>(&'a self, key: impl Fn(i64) -> Vec<&'static str>) -> Section<'a> {
-        let of = |(file, root): &'a (PathBuf, Table)| {
-            // An empty file is about to be given a version.
-            let version = root.get("version").and_then(Value::as_integer);
-            let key = key(version.unwrap_or(if root.is_empty() { 2 } else { 1 }));
-            Section { file, root, key }
+        let stated = |root: &Table| root.get("version").and_then(Value::as_integer);
+        let of = |(file, root): &'a (PathBuf, Table), version| Section {
+            file,
+            root,
+            key: key(version),
         };
-        let last = self
-            .imports
-            .iter()
-            .map(of)
-            .rfind(|section| section.get(&[]).is_some());
-        last.unwrap_or_else(|| of(&self.main))
+        // An empty file is about to be given a version.
+        let main = stated(&self.main.1).unwrap_or(if self.main.1.is_empty() { 2 } else { 1 });
+        // An import that states no format is in whichever its tables show.
+        let sections = self.imports.iter().flat_map(|import| {
+            let versions = stated(&import.1).map_or(vec![3, 2, main], |version| vec![version]);
+            versions.into_iter().map(|version| of(import, version))
+        });
+        let last = sections.filter(|section| section.get(&[]).is_some()).last();
+        last.unwrap_or_else(|| of(&self.main, main))
     }
 
     /// The CRI plugin's table, or in the third format that of its `part`.

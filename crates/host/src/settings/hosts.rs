@@ -32,7 +32,7 @@ pub(super) fn add(part: &mut Part, folders: &[&str], name: &str, host: Host) -> 
     let theirs = theirs.map(|folder| endpoints(&part.builder.overlay, &folder, name));
     let mut endpoints = merge(host, theirs.transpose()?.unwrap_or_default(), name);
     // The kubelet hands over no login for a mirror, and none at all for the sandbox image.
-    let logins = logins(part.effect);
+    let logins = logins::of(part.effect);
     for (url, settings) in endpoints
         .iter_mut()
         .filter(|endpoint| !is_source(&endpoint.0, name))

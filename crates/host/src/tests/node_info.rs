@@ -168,3 +168,20 @@ fn k3s_has_its_kubelet_built_in_and_rke2_starts_one() {
         (RuntimeName::Embedded, kubelet.unit)
     );
 }
+
+#[test]
+fn no_proxy_is_read_from_a_units_files_and_not_from_ours() {
+    const UNITS: [Unit; 1] = [[
+        "k3s.service",
+        "/usr/local/bin/k3s server",
+        "NO_PROXY=unit.test\nEnvironmentFiles=/etc/default/k3s (ignore_errors=yes)\nEnvironmentFiles=/etc/mco/proxy.env (ignore_errors=yes)",
+        "k3s version v1.33.1+k3s1",
+    ]];
+    let folder = Folder::new();
+    folder.write("/etc/default/k3s", "no_proxy='file.test'\r\n");
+    folder.write(millwright_api::paths::PROXY, "NO_PROXY=ours.test\n");
+    assert_eq!(
+        found(&folder, &UNITS, &["k3s"]).0.runtime.no_proxy,
+        "file.test"
+    );
+}

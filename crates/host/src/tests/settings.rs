@@ -233,3 +233,68 @@ fn a_file_that_cannot_be_added_to_and_a_missing_runtime_are_refused_with_nothing
         );
     }
 }
+
+#[test]
+fn an_import_with_no_version_gets_the_key_if_it_has_the_table() {
+    let (folder, import) = (Folder::new(), "/etc/containerd/gpu.toml");
+    folder.write(CONFIG, "version = 2\nimports = ['gpu.toml']\n");
+    folder.write(
+        import,
+        "[plugins.'io.containerd.grpc.v1.cri']\nsandbox_image = 'a'\n",
+    );
+    while_applied(
+        &folder,
+        &on("containerd", "1.7.24", [mirror(false)]),
+        || {
+            assert!(
+                folder.read(import).contains("config_path")
+                    && !folder.read(CONFIG).contains("config_path")
+            );
+        },
+    );
+}
+
+#[test]
+fn an_administrator_can_change_their_logins_beside_ours() {
+    let (folder, applied) = (Folder::new(), on("containerd", "1.7.24", [pull_secret()]));
+    folder.write(
+        LOGINS,
+        "{\r\n \"auths\": {\"m.test\": {}, \"theirs.test\": {\"auth\": \"old\"}}}",
+    );
+    while_applied(&folder, &applied, || assert_eq!(folder.mode(LOGINS), 0o600));
+
+    folder.apply(&applied);
+    folder.write(LOGINS, &folder.read(LOGINS).replace("\"old\"}", "\"new\"}"));
+    assert_eq!(folder.open().drift(&applied).unwrap(), []);
+    folder.apply(&config([]));
+    let left: Value = serde_json::from_str(&folder.read(LOGINS)).unwrap();
+    assert_eq!(
+        left,
+        json!({"auths": {"m.test": {}, "theirs.test": {"auth": "new"}}})
+    );
+
+    folder.apply(&applied);
+    folder.write(LOGINS, r#"{"auths": {"other.test": {}}}"#);
+    folder.apply(&applied);
+    assert!(
+        ["other.test", "YTpi"]
+            .iter()
+            .all(|text| folder.read(LOGINS).contains(text))
+    );
+}
+
+#[test]
+fn a_mirrors_login_stands_for_its_source_only_where_that_is_never_asked() {
+    for (is_inline, expected) in [(false, true), (true, false)] {
+        let (folder, mut applied) = (
+            Folder::new(),
+            on("containerd", "1.7.24", [mirror(true), pull_secret()]),
+        );
+        let mut info = settings::node_info(&applied).unwrap();
+        info.runtime.has_inline_registries = is_inline;
+        set_node_info(&mut applied, || info);
+        while_applied(&folder, &applied, || {
+            assert_eq!(folder.read(LOGINS).contains("r.test"), expected)
+        });
+    }
+}

@@ -23,7 +23,11 @@ pub(super) fn rules(declarations: &[Declaration]) -> Vec<(Option<&str>, Value)> 
                 Scope::Named { name, .. } => Some(&**name),
                 _ => None,
             };
-            wanted.insert((scope.namespace(), declaration.kind, name));
+            // A Role would need OpenShift's namespace on every cluster.
+            let namespace = scope
+                .namespace()
+                .filter(|own| name.is_none() || *own != millwright_api::lease::CONFIGS.namespace);
+            wanted.insert((namespace, declaration.kind, name));
         }
         // The watch of a kind that is absent waits for its CRD.
         if declaration.kind.is_custom() {

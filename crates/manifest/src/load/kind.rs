@@ -11,12 +11,11 @@ use crate::Diagnostics;
 /// <https://github.com/openshift/api/tree/release-4.18>.
 #[rustfmt::skip]
 const OTHER_KINDS: &[(&str, &str)] = &[
-    ("config.openshift.io", "Authentication Backup Build ClusterImagePolicy ClusterMonitoring \
-        ClusterVersion Console ImageContentPolicy ImagePolicy Ingress InsightsDataGather OAuth OperatorHub \
+    ("config.openshift.io", "Authentication Backup Build ClusterMonitoring \
+        Console ImageContentPolicy Ingress InsightsDataGather OAuth OperatorHub \
         Project Scheduler"),
     ("machine.openshift.io", "ControlPlaneMachineSet"),
-    ("machineconfiguration.openshift.io", "InternalReleaseImage MachineOSBuild MachineOSConfig \
-        OSImageStream PinnedImageSet"),
+    ("machineconfiguration.openshift.io", "InternalReleaseImage MachineOSBuild"),
     ("millwright.dev", ""),
 ];
 /// The longest name that the API server takes.
@@ -24,7 +23,9 @@ const MAX_NAME_BYTES: usize = 253;
 
 /// Whether the object is of one of our kinds that people write, which have validators.
 pub fn is_validated(document: &Document) -> bool {
-    let kind = document.registered_kind().filter(|kind| kind.is_custom());
+    let kind = document
+        .registered_kind()
+        .filter(|kind| kind.is_custom() && !kind.is_openshifts());
     kind.and_then(Kind::topic)
         .is_some_and(|topic| topic != Topic::Join)
 }
@@ -39,6 +40,17 @@ pub(super) fn is_read(document: &Document, found: &mut Diagnostics) -> bool {
             "must be config.openshift.io/v1",
         )),
         Some(_) if !is_validated(document) => None,
+        // OpenShift 4.18 has these as previews, in a version that nothing here reads.
+        Some(Kind::ClusterImagePolicy | Kind::ImagePolicy | Kind::PinnedImageSet)
+            if document.text("/apiVersion").ends_with("/v1alpha1") =>
+        {
+            found.warn(document.error(
+                "ignored",
+                "apiVersion",
+                "is a preview, so the object is skipped; v1 is read",
+            ));
+            return false;
+        }
         Some(kind) => mismatch(document, kind).or_else(|| long_name(document)),
         None if is_other_kind(document) => return false,
         None => near_miss(document),

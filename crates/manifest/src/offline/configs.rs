@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 use millwright_api::{MachineConfig, MachineConfigPool, keys};
-use millwright_generate::Generated;
-use millwright_render::{Effect, Problem, Release, Rendered, render, render_on};
+use millwright_generate::{Generated, Inputs};
+use millwright_render::{Effect, Problem, Rendered, render, render_on};
 use millwright_yaml::{Document, Error};
 
 use crate::parsed::{Parsed, duplicate};
@@ -24,6 +24,22 @@ pub(crate) fn decode(documents: &[Document], found: &mut Diagnostics) -> Vec<Con
             .ok()
     };
     configs.filter_map(decode).collect()
+}
+
+/// Leaves out those of OpenShift's configs that the templates have given anew, or give no more.
+pub(crate) fn drop_replaced(configs: &mut Vec<Config>, inputs: &Inputs, generated: &Generated) {
+    let is_made = |name: &str| {
+        generated
+            .configs
+            .iter()
+            .any(|made| made.config.name_any() == name)
+    };
+    configs.retain(|Parsed { object, .. }| {
+        let name = object.name_any();
+        let is_replaced = object.is_foreign() && is_made(&name)
+            || object.is_from_templates() && !generated.kept.contains(&name);
+        inputs.templates.is_none() || !is_replaced
+    });
 }
 
 pub(crate) fn role(config: &Config) -> Option<&str> {
@@ -93,12 +109,11 @@ pub(crate) fn merge(
     generated: &Generated,
     found: &mut Diagnostics,
 ) -> Option<Rendered> {
-    let release = Release::of(generated.controller_config.as_ref());
     let configs = Vec::from_iter(written.values().copied());
     let render = |configs: &[&Config]| {
         let made = generated.configs.iter().map(|made| &made.config);
         render_on(
-            &release,
+            &generated.release,
             pool,
             configs.iter().map(|config| &config.object).chain(made),
         )

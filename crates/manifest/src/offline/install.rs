@@ -34,9 +34,13 @@ pub fn render_install(
     folder: &str,
     documents: &[Document],
     pull_secret: Option<&Document>,
+    templates: Option<std::sync::Arc<millwright_generate::Templates>>,
     found: &mut Diagnostics,
 ) -> Install {
-    let (mut configs, mut settings) = (configs::decode(documents, found), Settings::new(documents));
+    let (mut configs, mut settings) = (
+        configs::decode(documents, found),
+        Settings::new(documents).with(templates),
+    );
     configs.retain(|config| !config.object.is_rendered());
     if let Some(document) = pull_secret {
         settings.set_pull_secret(document);
@@ -48,6 +52,7 @@ pub fn render_install(
         found,
     );
     let (inputs, generated) = settings.generate(pools.all(None), &configs, found);
+    configs::drop_replaced(&mut configs, &inputs, &generated);
     match (&generated.controller_config, &inputs.pull_secret) {
         _ if found.has_errors() => {}
         (None, _) if configs.is_empty() => {

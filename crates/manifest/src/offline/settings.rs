@@ -3,12 +3,15 @@
 //! Only what the generator asks for is decoded, so an unrelated object stops nothing.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use kube::ResourceExt;
 use millwright_api::MachineConfigPool;
 use millwright_api::kinds::{Kind, Topic};
 use millwright_api::node_config::NodeConfig;
-use millwright_generate::{Generated, Inputs, Location, PULL_SECRET, Problem, Setting, Source};
+use millwright_generate::{
+    Generated, Inputs, Location, PULL_SECRET, Problem, Setting, Source, Templates,
+};
 use millwright_yaml::{Document, Error};
 use serde_json::json;
 
@@ -21,6 +24,7 @@ pub(crate) struct Settings {
     documents: Vec<Document>,
     /// From `--pull-secret`, which wins over a manifest: what was given, and its Secret.
     pull_secret: Option<(Document, Document)>,
+    templates: Option<Arc<Templates>>,
 }
 
 impl Settings {
@@ -36,7 +40,12 @@ impl Settings {
         Self {
             documents: documents.iter().filter(is_setting).cloned().collect(),
             pull_secret: None,
+            templates: None,
         }
+    }
+
+    pub(crate) fn with(self, templates: Option<Arc<Templates>>) -> Self {
+        Self { templates, ..self }
     }
 
     /// Takes the pull secret from either its JSON or its Secret.
@@ -65,7 +74,7 @@ impl Settings {
     pub(super) fn hold_sources(&self) -> bool {
         let is_source = |kind: Kind| {
             matches!(kind, Kind::Image | Kind::Proxy)
-                || (kind.is_custom() && kind.singleton().is_none())
+                || (kind.is_custom() && kind.singleton().is_none() && !kind.is_openshifts())
         };
         self.describe_a_cluster() || self.kinds().any(is_source)
     }
@@ -76,7 +85,7 @@ impl Settings {
         let documents = self
             .documents
             .iter()
-            .filter(|document| !document.group().is_empty());
+            .filter(|document| crate::load::is_validated(document));
         documents.filter(move |document| is_cluster || !is_patch(document))
     }
 
@@ -99,7 +108,15 @@ impl Settings {
         let foreign = stored
             .iter()
             .filter(|(_, config)| config.object.is_foreign());
-        inputs.foreign_configs = foreign.map(|(name, _)| name.clone()).collect();
+        foreign.for_each(|(_, config)| inputs.note_stored(&config.object));
+        inputs.templates = self.templates.clone();
+        if inputs.templates.is_some() && !inputs.has_base() {
+            found.error(Error::in_file(
+                Problem::TEMPLATE,
+                "",
+                "the templates need a ControllerConfig or an Infrastructure among the manifests",
+            ));
+        }
         inputs.pools = pools;
         let mut generated = millwright_generate::generate(&inputs);
         for problem in &generated.problems {
@@ -116,7 +133,8 @@ impl Settings {
             found.warn(self.locate(warning));
         }
         generated.configs.retain(|made| {
-            let stored = stored.get(&made.config.name_any());
+            let is_adopted = |config: &&&Config| config.object.is_foreign() && made.config.is_from_templates();
+            let stored = stored.get(&made.config.name_any()).filter(|config| !is_adopted(config));
             if let Some(stale) = stored.filter(|stored| stored.object.spec != made.config.spec) {
                 let message = "is used as it is, though the settings would generate another config of this name";
                 found.warn(stale.document.error("ignored", "metadata.name", message));
@@ -134,12 +152,19 @@ impl Settings {
     /// The problem, at the line where its field was written.
     fn locate(&self, problem: &Problem) -> Error {
         let Problem { object, error } = problem;
+        if [Problem::TEMPLATE, Problem::RELEASE].contains(&error.code) {
+            return Error::in_file(error.code, "", format!("the cluster {}", error.message));
+        }
         let given = self
             .pull_secret
             .as_ref()
             .filter(|_| object.kind == Kind::Secret);
         let written = self.of_kind(object.kind).find(|document| {
-            document.name() == object.name
+            [
+                document.name(),
+                &format!("{}/{}", document.namespace(), document.name()),
+            ]
+            .contains(&&*object.name)
                 && object
                     .namespace
                     .is_none_or(|namespace| namespace == document.namespace())
@@ -206,7 +231,10 @@ impl Source for Reader<'_> {
                 "" => self
                     .found
                     .error(document.error("missing", "metadata.name", "is required")),
-                name => by_name.entry(name).or_default().push(document),
+                name => {
+                    let namespace = K::KIND.is_namespaced().then(|| document.namespace());
+                    by_name.entry((namespace, name)).or_default().push(document)
+                }
             }
         }
         by_name

@@ -1,10 +1,11 @@
 //! Generates from a cluster's state, which unlike manifests also holds what was generated before.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use kube::ResourceExt;
-use millwright_api::{MachineConfig, keys};
-use millwright_generate::{Dependencies, Problem, is_generated};
+use millwright_api::{ControllerConfig, MachineConfig, keys};
+use millwright_generate::{Dependencies, Problem, Templates, is_generated};
 use millwright_yaml::Document;
 
 use super::configs::{self, Config};
@@ -17,6 +18,8 @@ use crate::Diagnostics;
 pub struct Regenerated {
     /// The generated configs.
     pub configs: Vec<MachineConfig>,
+    /// The ControllerConfig that goes with them.
+    pub controller_config: Option<ControllerConfig>,
     /// The names of the stored configs that stay as they are, since their settings are unusable.
     pub kept: BTreeSet<String>,
     /// Which settings the nodes depend on.
@@ -32,7 +35,11 @@ pub struct Regenerated {
 }
 
 /// Generates from a state's settings. Where one is malformed, the `earlier` config stays.
-pub fn regenerate(documents: &[Document], earlier: &Regenerated) -> Regenerated {
+pub fn regenerate(
+    documents: &[Document],
+    templates: Option<Arc<Templates>>,
+    earlier: &Regenerated,
+) -> Regenerated {
     let (mut diagnostics, unreported) = (Diagnostics::default(), &mut Diagnostics::default());
     // A stored config of our own would stand in for the one that its settings call for now.
     let stored = configs::decode(documents, unreported).into_iter();
@@ -41,7 +48,10 @@ pub fn regenerate(documents: &[Document], earlier: &Regenerated) -> Regenerated 
         .into_iter()
         .partition(|config| config.object.is_foreign());
     let pools = Pools::read(documents, |_| false, unreported).all(None);
-    let (mut inputs, _) = Settings::new(documents).generate(pools, &foreign, &mut diagnostics);
+    let (mut inputs, _) =
+        Settings::new(documents)
+            .with(templates)
+            .generate(pools, &foreign, &mut diagnostics);
     // The generator keeps a config only if it knows what went into that.
     let written = written.iter().map(|config| &config.object);
     earlier
@@ -82,6 +92,7 @@ pub fn regenerate(documents: &[Document], earlier: &Regenerated) -> Regenerated 
         kept: generated.kept,
         unused: generated.problems,
         diagnostics,
+        controller_config: derived.clone(),
         derived_from: derived
             .and_then(|config| config.annotations().get(keys::DERIVED_FROM).cloned()),
     }

@@ -67,7 +67,8 @@ fn follow_ups(state: &State, topics: &[Topic]) -> Vec<Query> {
     let is_optional = !state.has(Kind::Infrastructure) && !state.has(Kind::ControllerConfig);
     if !is_optional || topics.contains(&Topic::Setting) {
         queries.extend(Inputs::NAMESPACES.map(|namespace| Query {
-            is_optional: is_optional || namespace == "kube-public",
+            is_optional: is_optional
+                || ["kube-public", lease::CONFIGS.namespace].contains(&namespace),
             ..Query::of(Kind::ConfigMap, Some(namespace))
         }));
         queries.extend(topics.contains(&Topic::PullSecret).then(|| Query {

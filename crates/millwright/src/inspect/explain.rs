@@ -33,23 +33,38 @@ pub(crate) struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
     #[command(flatten)]
+    templates: crate::input::Templates,
+    #[command(flatten)]
     butane: crate::input::Butane,
 }
 
 pub(super) async fn run(mut args: Args) -> anyhow::Result<()> {
     args.origin.from.append(&mut args.paths);
     let is_live = args.origin.from.is_empty();
+    let templates = args.templates.read()?;
+    let topics = [
+        Topic::Rollout,
+        Topic::Config,
+        Topic::Setting,
+        Topic::PullSecret,
+    ];
+    let topics = if templates.is_some() {
+        &topics[..]
+    } else {
+        &topics[..2]
+    };
     let mut state = args
         .origin
-        .read(
-            &args.butane.for_pool(Some(&args.pool)),
-            &[Topic::Rollout, Topic::Config],
-        )
+        .read(&args.butane.for_pool(Some(&args.pool)), topics)
         .await?;
     input::require_pools(&state)?;
-    if !is_live {
+    state.templates = templates;
+    if !is_live || state.templates.is_some() {
         state.add_pool(&args.pool);
-        let generated = state.generate(&Default::default());
+        let generated = match state.templates {
+            Some(_) => state.generate_release(&Default::default()),
+            None => state.generate(&Default::default()),
+        };
         state.regenerate(&[], &generated.configs);
         for problem in &generated.unused {
             let problem = printable(&problem.to_string());

@@ -23,6 +23,7 @@ use crate::input;
 pub(super) const EXAMPLES: &str = "Examples:
   millwright plan chrony.yaml
   millwright plan --delete mc/50-worker-chrony
+  millwright plan --templates templates/ release-configmaps.yaml
   millwright plan --prune --fail-on reboot manifests/
   millwright plan --from must-gather.tar.gz --fail-on reboot -o markdown manifests/";
 
@@ -45,8 +46,10 @@ pub(crate) struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
     /// Files or folders of manifests to apply, or - for standard input
-    #[arg(value_name = "PATH", required_unless_present = "delete")]
+    #[arg(value_name = "PATH", required_unless_present_any = ["delete", "templates"])]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    templates: crate::input::Templates,
     #[command(flatten)]
     butane: crate::input::Butane,
 }
@@ -87,7 +90,8 @@ fn object(text: &str) -> Result<(Kind, String), ObjectError> {
 pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     let manifests = input::load(&args.paths, &args.butane);
     let (documents, validated) = (&manifests.documents, validate(&manifests));
-    let may_be_empty = !args.delete.is_empty() || args.prune == Some(true);
+    let templates = args.templates.read()?;
+    let may_be_empty = !args.delete.is_empty() || templates.is_some() || args.prune == Some(true);
     let mut shown = validated.diagnostics;
     shown.retain(|problem| match problem.code {
         EMPTY => !may_be_empty,
@@ -138,6 +142,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     }
     let implies_pools = !is_live && !before.has(Kind::MachineConfigPool);
     add_pools(&mut before, implies_pools);
+    // The templates may be those of the next release, so what is stored stands for the present one.
+    before.templates = templates.clone().filter(|_| !before.has_release_configs());
     let old = before.generate(&Default::default());
     before.regenerate(&old.configs, &old.configs);
     let (undone, lasting): (Vec<_>, Vec<_>) = documents
@@ -147,15 +153,23 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         .into_iter()
         .for_each(|manifest| after.apply(manifest.clone()));
     add_pools(&mut after, implies_pools);
-    let new = after.generate(&old);
-    after.regenerate(&old.configs, &new.configs);
+    after.templates = templates;
+    let new = if after.templates.is_some() {
+        after.generate_release(&old)
+    } else {
+        let new = after.generate(&old);
+        after.regenerate(&old.configs, &new.configs);
+        new
+    };
     // Roles that stand for pools, or the manifests and the state together, may be what passes a limit.
     if !is_live && let Some(excess) = before.excess().or_else(|| after.excess()) {
         anyhow::bail!(excess);
     }
     let is_new = |problem: &&Diagnostic| {
         let mut known = old.diagnostics.iter().chain(&shown);
-        !known.any(|other| (&problem.field, &problem.message) == (&other.field, &other.message))
+        problem.code == Problem::TEMPLATE
+            || !known
+                .any(|other| (&problem.field, &problem.message) == (&other.field, &other.message))
     };
     let mut found = Vec::from_iter(new.diagnostics.iter().filter(is_new).cloned());
     for absent in found

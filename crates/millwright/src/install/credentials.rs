@@ -20,6 +20,10 @@ use millwright_install::object::{identify, is_ours, ours};
 use millwright_install::{Options, WEBHOOK_PORT};
 use millwright_reconcile::ObjectRef;
 use millwright_runtime::client::request;
+use rustls::RootCertStore;
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, UnixTime};
 use serde_json::{Value, json};
 
 use super::objects::Objects;
@@ -82,6 +86,7 @@ pub(super) async fn keep(
     // The user data of OpenShift's machines trusts this certificate, and none of ours.
     let openshifts = ObjectRef::named(Kind::Secret, Some(OPENSHIFT), "machine-config-server-tls");
     if let Some(theirs) = cluster.get(&openshifts).await? {
+        check_chain(cluster, &theirs).await?;
         credentials.objects.push(copy(SERVER_SECRET, &theirs));
         return Ok(credentials);
     }
@@ -93,6 +98,41 @@ pub(super) async fn keep(
         .extend(stored.and_then(|stored| untrusted_ca_note(&stored, &server)));
     credentials.objects.extend([server, root_ca]);
     Ok(credentials)
+}
+
+/// Refuses a certificate that the user data, which the controller is about to write, would not trust.
+async fn check_chain(cluster: &Objects, server: &Value) -> anyhow::Result<()> {
+    for (namespace, name, key) in [
+        (OPENSHIFT, "machine-config-server-ca", "ca-bundle.crt"),
+        ("kube-system", "root-ca", "ca.crt"),
+    ] {
+        let id = ObjectRef::named(Kind::ConfigMap, Some(namespace), name);
+        if let Some(map) = cluster.get(&id).await? {
+            let trusted = verify(
+                &entry(server, "tls.crt"),
+                map["data"][key].as_str().unwrap_or_default(),
+            );
+            return trusted.with_context(|| format!("new machines would not trust {} by the CA in {id}; mend either, or give --no-config-server", identify(server)));
+        }
+    }
+    Ok(())
+}
+
+fn verify(chain: &str, authorities: &str) -> anyhow::Result<()> {
+    let read =
+        |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let (chain, mut roots) = (read(chain)?, RootCertStore::empty());
+    roots.add_parsable_certificates(read(authorities)?);
+    let (own, between) = chain.split_first().context("it has no certificate")?;
+    let algorithms =
+        rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
+    Ok(verify_server_cert_signed_by_trust_anchor(
+        &own.try_into()?,
+        &roots,
+        between,
+        UnixTime::now(),
+        algorithms.all,
+    )?)
 }
 
 /// The same objects, empty, for the controller to fill in.
@@ -204,5 +244,19 @@ mod tests {
         server["data"]["ca.crt"].take();
         let error = root_ca_for(&server).unwrap_err();
         assert!(error.to_string().contains("has no ca.crt"), "{error}");
+    }
+
+    #[test]
+    fn a_certificate_is_trusted_only_by_a_bundle_with_its_own_signer() {
+        let now = Timestamp::now();
+        let [ca, other] = [(); 2].map(|()| Authority::keep(None, now).unwrap());
+        let server = ca
+            .serving("a", &["a.test".into()].into(), None, now)
+            .unwrap();
+        let chain = entry(&server, "tls.crt");
+        verify(&chain, &format!("{}{}", other.certificate, ca.certificate)).unwrap();
+        assert!(
+            verify(&chain, &other.certificate).is_err() && verify("", &ca.certificate).is_err()
+        );
     }
 }

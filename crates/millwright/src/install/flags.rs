@@ -93,7 +93,7 @@ fn is_plain(text: &str, more: &str) -> bool {
     !text.is_empty() && text.chars().all(is_plain)
 }
 
-fn image(text: &str) -> anyhow::Result<String> {
+pub(super) fn image(text: &str) -> anyhow::Result<String> {
     let advice = "give a reference such as registry.example.com/millwright:1.0";
     checked(text, is_plain(text, "/._-:@[]"), advice)
 }

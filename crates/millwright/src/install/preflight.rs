@@ -9,7 +9,11 @@ use kube::{Api, ResourceExt};
 use millwright_api::kinds::Kind;
 use millwright_api::selector::Selector;
 use millwright_api::text::printable;
-use millwright_api::{Infrastructure, InfrastructureStatus, MachineConfigPool, config, keys};
+use millwright_api::{
+    ControllerConfig, Infrastructure, InfrastructureStatus, MachineConfig, MachineConfigPool,
+    config, keys,
+};
+use millwright_generate::Inputs;
 use millwright_install::certificates::is_name;
 use millwright_install::{Facts, Options};
 use millwright_reconcile::ObjectRef;
@@ -56,6 +60,7 @@ pub(super) async fn run(cluster: &Objects, options: &Options) -> anyhow::Result<
         hidden_control_plane: !nodes.iter().any(is_control_plane),
         ipv6: service["spec"]["ipFamilies"][0] == "IPv6",
         openshifts_bootstrapper,
+        templates_image: templates_image(cluster).await?,
         api_server: urls.first().cloned(),
     };
 
@@ -112,6 +117,43 @@ async fn check(cluster: &Objects) -> anyhow::Result<()> {
         "{id} has pods, and two agents must not work on one node; docs/takeover.md says how to stop it"
     );
     Ok(())
+}
+
+/// That of the newest release that the cluster names, if its base configs are OpenShift's.
+async fn templates_image(cluster: &Objects) -> anyhow::Result<Option<String>> {
+    let get = async |kind, namespace, name| {
+        anyhow::Ok(
+            cluster
+                .get(&ObjectRef::named(kind, namespace, name))
+                .await?
+                .unwrap_or_default(),
+        )
+    };
+    let base =
+        serde_json::from_value::<MachineConfig>(get(Kind::MachineConfig, None, "00-worker").await?);
+    if !base.is_ok_and(|config| config.is_foreign()) {
+        return Ok(None);
+    }
+    let images = get(
+        Kind::ConfigMap,
+        Some(OPENSHIFT),
+        "machine-config-operator-images",
+    )
+    .await?;
+    let inputs = Inputs {
+        controller_config: serde_json::from_value(
+            get(Kind::ControllerConfig, None, ControllerConfig::NAME).await?,
+        )
+        .ok(),
+        config_maps: Vec::from_iter(serde_json::from_value(images).ok()),
+        ..Inputs::default()
+    };
+    let image = millwright_generate::templates_image(&inputs);
+    image
+        .map(|name| {
+            super::flags::image(&name).context("the cluster's machineConfigOperator is no image")
+        })
+        .transpose()
 }
 
 async fn infrastructure(cluster: &Objects) -> anyhow::Result<InfrastructureStatus> {

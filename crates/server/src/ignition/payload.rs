@@ -11,12 +11,13 @@ use kube::ResourceExt;
 use millwright_api::paths::{FIRST_CONFIG, FIRST_OS_CONFIG};
 use millwright_api::{MachineConfig, keys};
 use millwright_controllers::Config;
-use millwright_ignition::{File, Issues, Version};
+use millwright_ignition::{File, Issues, Unit, Version};
 use millwright_reconcile::Cached;
 use millwright_render::deferred;
 use serde_json::{Value, json};
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubeconfig";
+const OPENSHIFTS_FIRST_BOOT: &str = "machine-config-daemon-firstboot.service";
 const ANNOTATIONS: &str = "/etc/machine-config-daemon/node-annotations.json";
 
 /// The CAs that are no part of any config, by their paths.
@@ -27,6 +28,8 @@ pub(crate) struct Inputs {
     pub(crate) config: Config,
     pub(crate) certificates: Certificates,
     pub(crate) kubeconfig: Option<Arc<[u8]>>,
+    /// It is the same for every payload.
+    pub(crate) agent_image: Option<Arc<str>>,
 }
 
 impl PartialEq for Inputs {
@@ -61,11 +64,13 @@ impl PayloadCache {
             config,
             certificates,
             kubeconfig,
+            agent_image,
         } = &inputs;
         let payload = build(
             &config.whole(),
             certificates,
             kubeconfig.as_deref(),
+            agent_image.as_deref(),
             version,
         );
         let payload = payload.map(|json| Bytes::from(json.to_string()));
@@ -86,6 +91,7 @@ fn build(
     rendered: &MachineConfig,
     certificates: &Certificates,
     kubeconfig: Option<&[u8]>,
+    agent_image: Option<&str>,
     version: Version,
 ) -> Result<Value, Issues> {
     let name = rendered.name_any();
@@ -93,6 +99,18 @@ fn build(
     let parsed = millwright_ignition::parse(rendered.spec.config.as_ref().unwrap_or(&empty));
     let mut config = parsed?.config;
     overwrite_as_the_agent_does(&mut config);
+    // Only a new machine gets this unit, so that no config of a running one changes.
+    let units = &mut config.systemd.units;
+    if let Some(image) =
+        agent_image.filter(|_| units.iter().any(|unit| unit.name == OPENSHIFTS_FIRST_BOOT))
+    {
+        units.push(Unit {
+            name: "millwright-os-update.service".into(),
+            enabled: Some(true),
+            contents: Some(include_str!("first_boot.service").replace("@IMAGE@", image)),
+            ..Unit::default()
+        });
+    }
     // The agent writes these once the machine has joined.
     let deferred = deferred::left_to_agent(rendered);
     config
@@ -164,7 +182,27 @@ mod tests {
 
     fn served(spec: Value, version: Version) -> Value {
         let config = MachineConfig::new("a", serde_json::from_value(spec).unwrap());
-        build(&config, &Certificates::new(), None, version).unwrap()["storage"].take()
+        build(&config, &Certificates::new(), None, None, version).unwrap()["storage"].take()
+    }
+
+    #[test]
+    fn our_agent_goes_ahead_of_openshifts_daemon_on_a_machine_that_has_that() {
+        for (name, count) in [(OPENSHIFTS_FIRST_BOOT, 2), ("other.service", 1)] {
+            let units = json!({"units": [{"name": name, "enabled": true}]});
+            let spec = json!({"config": {"ignition": {"version": "3.4.0"}, "systemd": units}});
+            let config = MachineConfig::new("a", serde_json::from_value(spec).unwrap());
+            let served = build(
+                &config,
+                &Certificates::new(),
+                None,
+                Some("r.test/m:1"),
+                Version::V3_4,
+            )
+            .unwrap();
+            let units = served["systemd"]["units"].as_array().unwrap();
+            assert_eq!(units.len(), count);
+            assert_eq!(json!(units).to_string().contains("r.test/m:1"), count == 2);
+        }
     }
 
     #[test]
@@ -205,6 +243,7 @@ mod tests {
                 config: MachineConfig::new(name, Default::default()).into(),
                 certificates: [("/ca".into(), authority.into())].into(),
                 kubeconfig: Some(kubeconfig.as_bytes().into()),
+                agent_image: None,
             };
             cache.get(version, inputs).unwrap()
         };

@@ -60,6 +60,7 @@ pub(crate) enum Credentials {
 struct ConfigServer {
     source: Source,
     credentials: Credentials,
+    agent_image: Option<Arc<str>>,
     allow_anonymous: bool,
     payloads: PayloadCache,
     /// Each has its own, so that clients with no token cannot crowd out the line on a stuck machine.
@@ -111,7 +112,12 @@ impl RequestError {
     }
 }
 
-pub(crate) fn routes(source: Source, credentials: Credentials, allow_anonymous: bool) -> Router {
+pub(crate) fn routes(
+    source: Source,
+    credentials: Credentials,
+    allow_anonymous: bool,
+    agent_image: Option<Arc<str>>,
+) -> Router {
     // Prometheus sees no increase in a counter that starts at one.
     for code in ["200", "400", "401", "500", "503"] {
         count(code, 0);
@@ -119,6 +125,7 @@ pub(crate) fn routes(source: Source, credentials: Credentials, allow_anonymous: 
     let server = ConfigServer {
         source,
         credentials,
+        agent_image,
         allow_anonymous,
         payloads: PayloadCache::default(),
         unauthenticated: Throttle::default(),
@@ -222,6 +229,7 @@ impl ConfigServer {
             config,
             certificates,
             kubeconfig,
+            agent_image: self.agent_image.clone(),
         };
         let body = self
             .payloads

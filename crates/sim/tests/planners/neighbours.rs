@@ -47,6 +47,30 @@ fn a_drain_waits_for_kureds_lock_then_has_it_and_gives_it_back() {
 }
 
 #[test]
+fn a_node_that_skips_the_drain_is_started_only_under_the_lock() {
+    let mut world = World::with_workers(1);
+    world.edit_node("n0", |it| {
+        it.labels.insert(
+            "node-role.kubernetes.io/control-plane".into(),
+            String::new(),
+        );
+    });
+    set_lock(&mut world, json!({"nodeID": "elsewhere", "TTL": 0}));
+    world.apply(config("a", "worker", "x"));
+    world.run_for(30);
+    let message = &world.condition("Updating").message;
+    assert!(
+        message.contains("kured's lock: elsewhere has it"),
+        "{message}"
+    );
+    assert_eq!(world.reboots(), [0]);
+
+    set_lock(&mut world, Value::Null);
+    world.run_for(60);
+    assert_eq!((world.reboots(), holder(&world)), (vec![1], None));
+}
+
+#[test]
 fn autoscalers_are_kept_off_a_node_during_its_update_and_an_administrators_annotation_stays() {
     let mut world = World::with_workers(2);
     let [theirs, ours] = NO_SCALE_DOWN;

@@ -89,7 +89,13 @@ async fn slow_a_reboot_passes_over_three_and_a_client_can_always_write() {
             it.target() != before.target() && waits
         })
         .await;
-    assert!(cluster.api_nodes().await.iter().all(|it| it.done()));
+    // The ill node itself may start, since the quorum loses nothing by that.
+    let others = &cluster.api_nodes().await[..2];
+    assert!(
+        others
+            .iter()
+            .all(|it| it.done() && Some(it.current()) == before.target())
+    );
     cluster.on(ill, "pkill -CONT -x etcd").await;
 
     let rollout = async {
