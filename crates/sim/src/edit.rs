@@ -100,6 +100,10 @@ pub enum Edit {
     NodeConfig(u8),
     /// Applies a pull secret with this text.
     PullSecret(&'static str),
+    /// The cluster version operator names this release, if the cluster has any.
+    Release(u8),
+    /// Applies a PinnedImageSet whose one image has this number.
+    Pin(u8),
     /// Applies the MachineSet with this size.
     Scale(usize),
     /// Creates a Machine that belongs to no set.
@@ -133,6 +137,7 @@ impl Edit {
             Self::Cordon(..) | Self::Infra(..) | Self::ControlPlane | Self::Join(_) => "node",
             Self::Hold(..) | Self::Maintenance(..) => "hold or maintenance",
             Self::ScaleDown(..) | Self::Kured(_) => "autoscaler or kured",
+            Self::Release(_) | Self::Pin(_) => "release or pinned image",
             Self::Guard(_) | Self::Unguard => "disruption budget",
             Self::MaxPods(_) | Self::NodeConfig(_) | Self::PullSecret(_) => "cluster setting",
             _ => "Machine API",
@@ -354,6 +359,8 @@ impl World {
                 )?;
             }
             Edit::PullSecret(text) => self.upsert(Kind::Secret, manifests::pull_secret(text))?,
+            Edit::Release(number) => self.name_release(number)?,
+            Edit::Pin(number) => self.pin_image(number)?,
             Edit::Scale(size) => self.upsert(Kind::MachineSet, manifests::set(size))?,
             Edit::AddMachine => {
                 drop(self.ask(Request::Create(Kind::Machine, manifests::machine("m"))))

@@ -33,6 +33,8 @@ pub(crate) enum HostStep {
     GiveUp,
     EndPod(String),
     Schedule,
+    /// It is through with its pinned images.
+    Pull(Value),
 }
 
 impl World {
@@ -79,7 +81,10 @@ impl World {
             }
             _ if self.is_down => None,
             _ if host.can_report() && host.is_unregistered => at_once(HostStep::Register),
-            KubeletState::Ready => self.pod_step(&host.name),
+            KubeletState::Ready => match self.pull(&host.name) {
+                Some(report) => at_once(HostStep::Pull(report)),
+                None => self.pod_step(&host.name),
+            },
             _ if host.can_report() => at_once(HostStep::Report),
             KubeletState::Silent(since) => self
                 .behaviour
@@ -146,6 +151,7 @@ impl World {
                     .map(|fields| fields.remove("nodeInfo"));
                 report(status)
             }
+            HostStep::Pull(report) => Request::Patch(Kind::Node, name, Part::Object, report),
             HostStep::EndPod(pod) => {
                 Request::Delete(Kind::Pod, pod, json!({"gracePeriodSeconds": 0}))
             }

@@ -92,7 +92,10 @@ impl World {
         let mut watches = Watches::default();
         let program = match actor {
             Actor::Settings => {
-                let settings = Reconciler::new(SettingsController::default());
+                let templates = crate::release::TEMPLATES
+                    .clone()
+                    .filter(|_| self.behaviour.templates);
+                let settings = Reconciler::new(SettingsController::new(templates, None));
                 Program::Controller(Running::Settings(settings.into()))
             }
             Actor::Pools => {

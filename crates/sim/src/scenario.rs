@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 use serde_json::json;
 
-use crate::api::{Answer, Kind, Request};
+use crate::api::{Answer, Kind, Part, Request};
 use crate::trace::condensed;
 use crate::{Actor, Behaviour, Change, Delivery, Edit, Fault, Flaw, World};
 
@@ -25,6 +25,8 @@ pub struct Setup {
     pub settings: bool,
     /// Whether the cluster has an Infrastructure, and so gets generated configs.
     pub installed: bool,
+    /// Whether those come from a release's templates.
+    pub release: bool,
     /// Whether a reboot takes so long that the Node is marked as not Ready.
     pub slow: bool,
 }
@@ -37,6 +39,8 @@ impl Setup {
             silence: Some(seconds(40)),
             workload: true,
             instances_never_join: false,
+            pulls_fail: false,
+            templates: self.release,
             skips_pool_records: !self.settings,
             agents: true,
             poll: Some(seconds(600)),
@@ -50,6 +54,16 @@ impl Setup {
             );
             let _ = world.apply(Kind::Network, json!({"metadata": {"name": "cluster"}, "spec": {"serviceNetwork": ["172.30.0.0/16"]}}));
             world.edit(Edit::PullSecret(r#"{"auths": {"a": {}, "b": {}}}"#));
+        }
+        if self.release {
+            let status = json!({"status": {"platformStatus": {"type": "None"}}});
+            let _ = world.ask(Request::Patch(
+                Kind::Infrastructure,
+                "cluster".into(),
+                Part::Status,
+                status,
+            ));
+            world.edit(Edit::Release(1));
         }
         let is_wanted = |actor: &Actor| match actor {
             Actor::Settings => self.settings,

@@ -8,6 +8,7 @@ mod random;
 use fastrand::Rng;
 
 use self::random::{POLICIES, POOL_SPECS, Random};
+use crate::api::Kind;
 use crate::{Actor, Delivery, Edit, Fault, Flaw, Move, Scenario, World};
 
 /// Bounds a scenario in which something is always ready, as in an outage.
@@ -24,6 +25,7 @@ struct Generator {
     odds: [usize; 4],
     edits: usize,
     has_neighbours: bool,
+    has_pins: bool,
 }
 
 impl Generator {
@@ -50,6 +52,14 @@ impl Generator {
             let edit = self
                 .random
                 .pick(&[Edit::Kured(is), Edit::ScaleDown(node, is)]);
+            self.make(Move::Edit(edit));
+        }
+        if self.has_pins {
+            let edit = self.random.pick(&[
+                Edit::Pin(1),
+                Edit::Pin(2),
+                Edit::Delete(Kind::PinnedImageSet, 0),
+            ]);
             self.make(Move::Edit(edit));
         }
     }
@@ -200,6 +210,7 @@ fn generate(seed: u64, flaw: Option<Flaw>) -> Generator {
             .map(|odds| random.pick(&odds)),
         edits: random.pick(&[2, 2, 3, 3, 4, 4, 5, 8]),
         has_neighbours: seed % 7 == 6,
+        has_pins: seed % 11 == 10,
         scenario: Scenario {
             setup,
             flaw,

@@ -71,6 +71,10 @@ pub struct Behaviour {
     pub workload: bool,
     /// Whether instances fail to become Nodes.
     pub instances_never_join: bool,
+    /// Whether no pinned image can be pulled.
+    pub pulls_fail: bool,
+    /// Whether the controller has a release's templates.
+    pub templates: bool,
     /// Whether machines have agents.
     pub agents: bool,
     /// How often the provider lists its instances at rest, if not as often as it does by default.

@@ -31,6 +31,19 @@ fn encode(resource: &mut Value) {
     }
 }
 
+/// Go's parser gives a block no final line break that the file lacks, and ours does.
+fn end_as_in_go(value: &mut Value, source: &str) -> Option<()> {
+    match value {
+        Value::Object(fields) => end_as_in_go(fields.values_mut().next_back()?, source),
+        Value::Array(items) => end_as_in_go(items.last_mut()?, source),
+        Value::String(text) => {
+            let last_line = text.strip_suffix('\n')?.rsplit('\n').next()?;
+            (!last_line.is_empty() && source.ends_with(last_line)).then(|| _ = text.pop())
+        }
+        _ => None,
+    }
+}
+
 fn read(
     output: &Output,
     [section, list]: [&str; 2],
@@ -47,6 +60,7 @@ fn read(
         .try_into()
         .map_err(|_| output.error(1, "must render to one YAML document"))?;
     let mut entry = document.value().clone();
+    end_as_in_go(&mut entry, &output.text);
     edit(&mut entry);
     let config =
         json!({"ignition": {"version": Version::V3_4.to_string()}, section: {list: [entry]}});

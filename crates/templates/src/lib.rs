@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use millwright_yaml::Error;
 
 use self::engine::{Engine, Output};
-use self::platform::Platform;
+use self::platform::{OWN_DNS, Platform};
 pub use self::values::Values;
 
 /// The code of every error.
@@ -71,12 +71,13 @@ impl Templates {
                 "has no templates in a folder {role}; give a release's /etc/mcc/templates"
             )));
         }
+        let mut layers = platform.layers();
+        layers.retain(|layer| !self.is_draft(layer));
         let mut configs = Vec::<Config>::new();
         for (role, name) in names {
             let is_first = configs.last().is_none_or(|last| last.role != role);
             let own = format!("{role}/{name}");
             let roots = is_first.then_some(COMMON).into_iter().chain([&*own]);
-            let layers = platform.layers();
             let layers = Vec::from_iter(
                 roots.flat_map(|root| layers.iter().map(move |layer| format!("{root}/{layer}"))),
             );
@@ -96,6 +97,17 @@ impl Templates {
             });
         }
         Ok(configs)
+    }
+
+    /// Releases before 4.19 have the layer for a cluster's own DNS, and never read it. All that shows
+    /// of this in their templates is that these could not run, as some calls lack their argument.
+    fn is_draft(&self, layer: &str) -> bool {
+        let prefix = format!("{COMMON}/{OWN_DNS}/");
+        let mut files = self
+            .files
+            .iter()
+            .filter(|file| layer == OWN_DNS && file.0.starts_with(&prefix));
+        files.any(|file| String::from_utf8_lossy(file.1).contains("LoadBalancerIPs)"))
     }
 
     /// A later layer replaces a template of the same file name. An empty one removes it, and one that

@@ -3,6 +3,8 @@
 use millwright_api::ControllerConfigSpec;
 use serde_json::{Value, json};
 
+/// The layer of a cloud on which the cluster has its own DNS.
+pub(crate) const OWN_DNS: &str = "cloud-platform-alt-dns";
 const ON_PREMISES: [&str; 5] = ["BareMetal", "Nutanix", "OpenStack", "oVirt", "VSphere"];
 /// The others that may have a folder. Any further one counts as `None`.
 const OTHERS: [&str; 7] = [
@@ -53,7 +55,7 @@ impl Platform {
         let layers = [
             ("_base", true),
             ("on-prem", self.is_on_premises()),
-            ("cloud-platform-alt-dns", self.cluster_hosted().is_some()),
+            (OWN_DNS, self.cluster_hosted().is_some()),
             (if is_known { &*self.name } else { "none" }, true),
             ("sno", self.topology == "SingleReplica"),
             ("two-node-with-fencing", self.topology == "DualReplica"),

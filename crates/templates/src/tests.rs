@@ -174,6 +174,33 @@ fn a_bad_template_is_named_with_its_line() {
 }
 
 #[test]
+fn a_block_ends_as_its_file_does() {
+    for (end, expected) in [("", "/a b"), ("\n", "/a b\n"), ("\n    ", "/a b\n")] {
+        let text = format!("path: /a\ncontents:\n  inline: |\n    b{end}");
+        let configs = render(&[(PATH, &text)], json!({"type": "None"}), json!({})).unwrap();
+        assert_eq!(files(&configs[0]), [expected]);
+    }
+}
+
+#[test]
+fn the_layer_for_a_clusters_own_dns_counts_only_if_it_can_run() {
+    let hosted =
+        json!({"dnsType": "ClusterHosted", "clusterHosted": {"apiLoadBalancerIPs": ["1"]}});
+    let platform = json!({"type": "GCP", "gcp": {"cloudLoadBalancerConfig": hosted}});
+    for (argument, expected) in [(" .", &["/a 1"][..]), ("", &[])] {
+        let text = file(
+            "/a",
+            &format!("{{{{index (cloudPlatformAPILoadBalancerIPs{argument}) 0}}}}"),
+        );
+        let templates = [("common/cloud-platform-alt-dns/files/a.yaml", &*text)];
+        assert_eq!(
+            files(&render(&templates, platform.clone(), json!({})).unwrap()[0]),
+            expected
+        );
+    }
+}
+
+#[test]
 fn a_setting_cannot_add_lines_of_its_own() {
     let outcome = render(
         &[],

@@ -308,9 +308,30 @@ spec:
                       description: "matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is \"key\", the operator is \"In\", and the values array contains only \"value\". The requirements are ANDed."
                       type: object
                   type: object
+                osImageStream:
+                  description: "On OpenShift, the stream of the OSImageStream that the nodes run. By default worker's, or the cluster's."
+                  properties:
+                    name:
+                      description: "The object's name."
+                      type: string
+                  required:
+                    - name
+                  type: object
                 paused:
                   description: "While true, no further node starts an update."
                   type: boolean
+                pinnedImageSets:
+                  description: "The PinnedImageSets that the pool selects. The controller sets it."
+                  items:
+                    description: "A reference to a cluster-scoped object."
+                    properties:
+                      name:
+                        description: "The object's name."
+                        type: string
+                    required:
+                      - name
+                    type: object
+                  type: array
               type: object
             status:
               description: "How far the nodes are from the pool's target."
@@ -425,6 +446,41 @@ spec:
                   description: "The generation of the spec that this status describes."
                   format: int64
                   type: integer
+                poolSynchronizersStatus:
+                  description: "How many nodes have the pool's PinnedImageSets."
+                  items:
+                    description: "How many of a pool's nodes have its sets."
+                    properties:
+                      availableMachineCount:
+                        description: "Nodes that are in service."
+                        format: uint
+                        minimum: 0
+                        type: integer
+                      machineCount:
+                        description: "Nodes in the pool."
+                        format: uint
+                        minimum: 0
+                        type: integer
+                      poolSynchronizerType:
+                        description: "`PinnedImageSets`."
+                        type: string
+                      readyMachineCount:
+                        description: "Those of them that are in service."
+                        format: uint
+                        minimum: 0
+                        type: integer
+                      unavailableMachineCount:
+                        description: "The others."
+                        format: uint
+                        minimum: 0
+                        type: integer
+                      updatedMachineCount:
+                        description: "Nodes that have the sets."
+                        format: uint
+                        minimum: 0
+                        type: integer
+                    type: object
+                  type: array
                 readyMachineCount:
                   description: "Nodes that have reached the target and are in service."
                   format: int32
@@ -603,6 +659,33 @@ spec:
                   description: "The generation of the spec that this status describes."
                   format: int64
                   type: integer
+                pinnedImageSets:
+                  description: "The PinnedImageSets of the node's pool."
+                  items:
+                    description: "One set on one node."
+                    properties:
+                      currentGeneration:
+                        description: "The one that it has."
+                        format: int64
+                        type: integer
+                      desiredGeneration:
+                        description: "The generation that the node is to have."
+                        format: int64
+                        type: integer
+                      lastFailedGeneration:
+                        description: "The one that it has failed to get."
+                        format: int64
+                        type: integer
+                      lastFailedGenerationError:
+                        description: Why.
+                        type: string
+                      name:
+                        description: "The set."
+                        type: string
+                    required:
+                      - name
+                    type: object
+                  type: array
               type: object
           required:
             - spec
@@ -751,6 +834,33 @@ spec:
                   description: "The generation of the spec that this status describes."
                   format: int64
                   type: integer
+                pinnedImageSets:
+                  description: "The PinnedImageSets of the node's pool."
+                  items:
+                    description: "One set on one node."
+                    properties:
+                      currentGeneration:
+                        description: "The one that it has."
+                        format: int64
+                        type: integer
+                      desiredGeneration:
+                        description: "The generation that the node is to have."
+                        format: int64
+                        type: integer
+                      lastFailedGeneration:
+                        description: "The one that it has failed to get."
+                        format: int64
+                        type: integer
+                      lastFailedGenerationError:
+                        description: Why.
+                        type: string
+                      name:
+                        description: "The set."
+                        type: string
+                    required:
+                      - name
+                    type: object
+                  type: array
               type: object
           required:
             - spec
@@ -1963,7 +2073,7 @@ spec:
           description: "Cluster-wide settings for updating machines. The one that counts is named `cluster`."
           properties:
             spec:
-              description: "Settings for updating machines. Only nodeDisruptionPolicy is acted on."
+              description: "Settings for updating machines. Only nodeDisruptionPolicy and managedBootImages are acted on."
               properties:
                 logLevel:
                   enum:
@@ -4025,6 +4135,454 @@ metadata:
   labels:
     app.kubernetes.io/managed-by: millwright
     millwright.dev/installed: "true"
+  name: clusterimagepolicies.config.openshift.io
+spec:
+  group: config.openshift.io
+  names:
+    kind: ClusterImagePolicy
+    plural: clusterimagepolicies
+    singular: clusterimagepolicy
+  scope: Cluster
+  versions:
+    - additionalPrinterColumns: []
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: "The Sigstore signatures that images need in the whole cluster."
+          properties:
+            spec:
+              description: "The signatures that images need in the whole cluster."
+              properties:
+                policy:
+                  description: "What they need."
+                  properties:
+                    rootOfTrust:
+                      description: Who.
+                      properties:
+                        fulcioCAWithRekor:
+                          description: "That of somebody whom Fulcio knows."
+                          properties:
+                            fulcioCAData:
+                              description: "Fulcio's CA."
+                              format: byte
+                              type: string
+                            fulcioSubject:
+                              description: "The signer."
+                              properties:
+                                oidcIssuer:
+                                  description: "The URL of their identity provider."
+                                  type: string
+                                signedEmail:
+                                  description: "Their address."
+                                  type: string
+                              required:
+                                - oidcIssuer
+                                - signedEmail
+                              type: object
+                            rekorKeyData:
+                              description: "The key of the Rekor log that must have the signature."
+                              format: byte
+                              type: string
+                          required:
+                            - fulcioCAData
+                            - fulcioSubject
+                            - rekorKeyData
+                          type: object
+                        pki:
+                          description: "That of somebody with a certificate from your own CA."
+                          properties:
+                            caIntermediatesData:
+                              description: "The CAs below them."
+                              format: byte
+                              type: string
+                            caRootsData:
+                              description: "The root CAs."
+                              format: byte
+                              type: string
+                            pkiCertificateSubject:
+                              description: "The signer."
+                              properties:
+                                email:
+                                  description: "An address."
+                                  type: string
+                                hostname:
+                                  description: "A host."
+                                  type: string
+                              type: object
+                          required:
+                            - caRootsData
+                            - pkiCertificateSubject
+                          type: object
+                        policyType:
+                          description: "Which of the other fields is set."
+                          enum:
+                            - PublicKey
+                            - FulcioCAWithRekor
+                            - PKI
+                          type: string
+                        publicKey:
+                          description: "A key's."
+                          properties:
+                            keyData:
+                              description: "The key."
+                              format: byte
+                              type: string
+                            rekorKeyData:
+                              description: "The key of the Rekor log that must have the signature."
+                              format: byte
+                              type: string
+                          required:
+                            - keyData
+                          type: object
+                      required:
+                        - policyType
+                      type: object
+                    signedIdentity:
+                      description: "For which name. By default `MatchRepoDigestOrExact`."
+                      properties:
+                        exactRepository:
+                          description: "For `ExactRepository`."
+                          properties:
+                            repository:
+                              description: "As `host[:port]/path`."
+                              type: string
+                          required:
+                            - repository
+                          type: object
+                        matchPolicy:
+                          description: "The rule."
+                          enum:
+                            - MatchRepoDigestOrExact
+                            - MatchRepository
+                            - ExactRepository
+                            - RemapIdentity
+                          type: string
+                        remapIdentity:
+                          description: "For `RemapIdentity`."
+                          properties:
+                            prefix:
+                              description: "How their names begin."
+                              type: string
+                            signedPrefix:
+                              description: "How the signed names begin."
+                              type: string
+                          required:
+                            - prefix
+                            - signedPrefix
+                          type: object
+                      required:
+                        - matchPolicy
+                      type: object
+                  required:
+                    - rootOfTrust
+                  type: object
+                scopes:
+                  description: "The images: `*.domain`, `host[:port][/path]`, or one image."
+                  items:
+                    type: string
+                  maxItems: 256
+                  type: array
+              required:
+                - policy
+                - scopes
+              type: object
+            status:
+              description: "Whether the policy is in effect."
+              properties:
+                conditions:
+                  description: "`Pending`."
+                  items:
+                    description: "One aspect of an object's state."
+                    properties:
+                      lastTransitionTime:
+                        description: "When the status last changed."
+                        format: date-time
+                        type: string
+                      message:
+                        description: "The cause, for people."
+                        type: string
+                      reason:
+                        description: "The cause, as one word for programs."
+                        type: string
+                      status:
+                        description: "`True`, `False` or `Unknown`."
+                        type: string
+                      type:
+                        description: "Which aspect."
+                        type: string
+                    type: object
+                  type: array
+              type: object
+          required:
+            - spec
+          title: ClusterImagePolicy
+          type: object
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/managed-by: millwright
+    millwright.dev/installed: "true"
+  name: imagepolicies.config.openshift.io
+spec:
+  group: config.openshift.io
+  names:
+    kind: ImagePolicy
+    plural: imagepolicies
+    singular: imagepolicy
+  scope: Namespaced
+  versions:
+    - additionalPrinterColumns: []
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: "The Sigstore signatures that the images of one namespace's pods need."
+          properties:
+            spec:
+              description: "The signatures that images need in one namespace."
+              properties:
+                policy:
+                  description: "What they need."
+                  properties:
+                    rootOfTrust:
+                      description: Who.
+                      properties:
+                        fulcioCAWithRekor:
+                          description: "That of somebody whom Fulcio knows."
+                          properties:
+                            fulcioCAData:
+                              description: "Fulcio's CA."
+                              format: byte
+                              type: string
+                            fulcioSubject:
+                              description: "The signer."
+                              properties:
+                                oidcIssuer:
+                                  description: "The URL of their identity provider."
+                                  type: string
+                                signedEmail:
+                                  description: "Their address."
+                                  type: string
+                              required:
+                                - oidcIssuer
+                                - signedEmail
+                              type: object
+                            rekorKeyData:
+                              description: "The key of the Rekor log that must have the signature."
+                              format: byte
+                              type: string
+                          required:
+                            - fulcioCAData
+                            - fulcioSubject
+                            - rekorKeyData
+                          type: object
+                        pki:
+                          description: "That of somebody with a certificate from your own CA."
+                          properties:
+                            caIntermediatesData:
+                              description: "The CAs below them."
+                              format: byte
+                              type: string
+                            caRootsData:
+                              description: "The root CAs."
+                              format: byte
+                              type: string
+                            pkiCertificateSubject:
+                              description: "The signer."
+                              properties:
+                                email:
+                                  description: "An address."
+                                  type: string
+                                hostname:
+                                  description: "A host."
+                                  type: string
+                              type: object
+                          required:
+                            - caRootsData
+                            - pkiCertificateSubject
+                          type: object
+                        policyType:
+                          description: "Which of the other fields is set."
+                          enum:
+                            - PublicKey
+                            - FulcioCAWithRekor
+                            - PKI
+                          type: string
+                        publicKey:
+                          description: "A key's."
+                          properties:
+                            keyData:
+                              description: "The key."
+                              format: byte
+                              type: string
+                            rekorKeyData:
+                              description: "The key of the Rekor log that must have the signature."
+                              format: byte
+                              type: string
+                          required:
+                            - keyData
+                          type: object
+                      required:
+                        - policyType
+                      type: object
+                    signedIdentity:
+                      description: "For which name. By default `MatchRepoDigestOrExact`."
+                      properties:
+                        exactRepository:
+                          description: "For `ExactRepository`."
+                          properties:
+                            repository:
+                              description: "As `host[:port]/path`."
+                              type: string
+                          required:
+                            - repository
+                          type: object
+                        matchPolicy:
+                          description: "The rule."
+                          enum:
+                            - MatchRepoDigestOrExact
+                            - MatchRepository
+                            - ExactRepository
+                            - RemapIdentity
+                          type: string
+                        remapIdentity:
+                          description: "For `RemapIdentity`."
+                          properties:
+                            prefix:
+                              description: "How their names begin."
+                              type: string
+                            signedPrefix:
+                              description: "How the signed names begin."
+                              type: string
+                          required:
+                            - prefix
+                            - signedPrefix
+                          type: object
+                      required:
+                        - matchPolicy
+                      type: object
+                  required:
+                    - rootOfTrust
+                  type: object
+                scopes:
+                  description: "The images: `*.domain`, `host[:port][/path]`, or one image. A ClusterImagePolicy's scope wins."
+                  items:
+                    type: string
+                  maxItems: 256
+                  type: array
+              required:
+                - policy
+                - scopes
+              type: object
+            status:
+              description: "Whether the policy is in effect."
+              properties:
+                conditions:
+                  description: "`Pending`."
+                  items:
+                    description: "One aspect of an object's state."
+                    properties:
+                      lastTransitionTime:
+                        description: "When the status last changed."
+                        format: date-time
+                        type: string
+                      message:
+                        description: "The cause, for people."
+                        type: string
+                      reason:
+                        description: "The cause, as one word for programs."
+                        type: string
+                      status:
+                        description: "`True`, `False` or `Unknown`."
+                        type: string
+                      type:
+                        description: "Which aspect."
+                        type: string
+                    type: object
+                  type: array
+              type: object
+          required:
+            - spec
+          title: ImagePolicy
+          type: object
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/managed-by: millwright
+    millwright.dev/installed: "true"
+  name: pinnedimagesets.machineconfiguration.openshift.io
+spec:
+  group: machineconfiguration.openshift.io
+  names:
+    kind: PinnedImageSet
+    plural: pinnedimagesets
+    singular: pinnedimageset
+  scope: Cluster
+  versions:
+    - additionalPrinterColumns: []
+      name: v1
+      schema:
+        openAPIV3Schema:
+          description: "Images that nodes pull ahead of time, and keep. A pool takes the sets that its machineConfigSelector selects."
+          properties:
+            spec:
+              description: "The images."
+              properties:
+                pinnedImages:
+                  description: "The images."
+                  items:
+                    description: "One image."
+                    properties:
+                      name:
+                        description: "As `host[:port]/path@sha256:DIGEST`."
+                        maxLength: 447
+                        pattern: "^[a-zA-Z0-9.-]+(:[0-9]+)?(/[a-zA-Z0-9._-]+)+@sha256:[a-f0-9]{64}$"
+                        type: string
+                    required:
+                      - name
+                    type: object
+                  maxItems: 500
+                  minItems: 1
+                  type: array
+              required:
+                - pinnedImages
+              type: object
+          required:
+            - spec
+          title: PinnedImageSet
+          type: object
+      served: true
+      storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/managed-by: millwright
+    millwright.dev/installed: "true"
   name: clusteroperators.config.openshift.io
 spec:
   group: config.openshift.io
@@ -4247,7 +4805,7 @@ spec:
       name: before
     - expression: "object.metadata.?annotations.orValue({})"
       name: after
-    - expression: "[\"millwright.dev/scale-down-held\",\"millwright.dev/hold\",\"millwright.dev/maintenance\",\"millwright.dev/maintenance-state\",\"millwright.dev/excluded-since\",\"millwright.dev/verify\",\"millwright.dev/config-digest\",\"machineconfiguration.openshift.io/lastAppliedDrain\",\"millwright.dev/cordon\",\"millwright.dev/step-started\",\"millwright.dev/node-policy\",\"millwright.dev/retry\",\"millwright.dev/skipped\",\"millwright.dev/config-taken\",\"millwright.dev/canary\",\"millwright.dev/serving-names\",\"millwright.dev/control-plane-size\",\"machine.openshift.io/machine\",\"millwright.dev/linked\",\"millwright.dev/retiring\",\"millwright.dev/retirement-requested\",\"millwright.dev/retirement-wait\"].filter(key, variables.after[?key] != variables.before[?key])"
+    - expression: "[\"millwright.dev/pinned-image-sets\",\"millwright.dev/scale-down-held\",\"millwright.dev/hold\",\"millwright.dev/maintenance\",\"millwright.dev/maintenance-state\",\"millwright.dev/excluded-since\",\"millwright.dev/verify\",\"millwright.dev/config-digest\",\"machineconfiguration.openshift.io/lastAppliedDrain\",\"millwright.dev/cordon\",\"millwright.dev/step-started\",\"millwright.dev/node-policy\",\"millwright.dev/retry\",\"millwright.dev/skipped\",\"millwright.dev/config-taken\",\"millwright.dev/canary\",\"millwright.dev/serving-names\",\"millwright.dev/control-plane-size\",\"machine.openshift.io/machine\",\"millwright.dev/linked\",\"millwright.dev/retiring\",\"millwright.dev/retirement-requested\",\"millwright.dev/retirement-wait\"].filter(key, variables.after[?key] != variables.before[?key])"
       name: changed
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -4625,6 +5183,18 @@ rules:
   - apiGroups:
       - ""
     resourceNames:
+      - coreos-bootimages
+      - machine-config-operator-images
+      - machine-config-osimageurl
+      - machine-config-server-ca
+    resources:
+      - configmaps
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - ""
+    resourceNames:
       - openshift-machine-api
     resources:
       - namespaces
@@ -4878,6 +5448,48 @@ rules:
   - apiGroups:
       - config.openshift.io
     resources:
+      - clusterimagepolicies
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - config.openshift.io
+    resources:
+      - imagepolicies
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - machineconfiguration.openshift.io
+    resources:
+      - pinnedimagesets
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - config.openshift.io
+    resources:
+      - clusterversions
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - machineconfiguration.openshift.io
+    resources:
+      - osimagestreams
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - machineconfiguration.openshift.io
+    resources:
+      - machineosconfigs
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - config.openshift.io
+    resources:
       - clusteroperators
     verbs:
       - list
@@ -4954,6 +5566,13 @@ rules:
       - get
   - apiGroups:
       - config.openshift.io
+    resources:
+      - clusterimagepolicies/status
+      - imagepolicies/status
+    verbs:
+      - update
+  - apiGroups:
+      - config.openshift.io
     resourceNames:
       - machine-config
       - machine-api
@@ -5010,6 +5629,7 @@ rules:
       - cluster-api-provider-machineset-leader
       - cluster-api-provider-healthcheck-leader
       - cluster-api-provider-nodelink-leader
+      - machine-api-operator
     resources:
       - leases
     verbs:
@@ -5385,11 +6005,26 @@ rules:
       - image-registry-ca
       - kube-apiserver-client-ca
       - kube-cloud-config
+      - merged-trusted-image-registry-ca
     resources:
       - configmaps
     verbs:
       - list
       - watch
+  - apiGroups:
+      - ""
+    resources:
+      - configmaps
+    verbs:
+      - create
+  - apiGroups:
+      - ""
+    resourceNames:
+      - merged-trusted-image-registry-ca
+    resources:
+      - configmaps
+    verbs:
+      - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -5582,6 +6217,12 @@ rules:
       - cluster
     resources:
       - machineconfigurations
+    verbs:
+      - get
+  - apiGroups:
+      - machineconfiguration.openshift.io
+    resources:
+      - pinnedimagesets
     verbs:
       - get
   - apiGroups:

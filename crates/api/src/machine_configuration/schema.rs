@@ -17,7 +17,7 @@ impl JsonSchema for MachineConfigurationSpec {
         let level = json!({"type": "string", "enum": ["", "Normal", "Debug", "Trace", "TraceAll"]});
         json_schema!({
             "type": "object",
-            "description": "Settings for updating machines. Only nodeDisruptionPolicy is acted on.",
+            "description": "Settings for updating machines. Only nodeDisruptionPolicy and managedBootImages are acted on.",
             "x-kubernetes-preserve-unknown-fields": true,
             "properties": {
                 "managementState": {"type": "string", "pattern": "^(Managed|Unmanaged|Force|Removed)$"},

@@ -76,11 +76,11 @@ impl Config {
         // An empty file is about to be given a version.
         let main = stated(&self.main.1).unwrap_or(if self.main.1.is_empty() { 2 } else { 1 });
         // An import that states no format is in whichever its tables show.
-        let sections = self.imports.iter().flat_map(|import| {
+        let mut sections = self.imports.iter().flat_map(|import| {
             let versions = stated(&import.1).map_or(vec![3, 2, main], |version| vec![version]);
             versions.into_iter().map(|version| of(import, version))
         });
-        let last = sections.filter(|section| section.get(&[]).is_some()).last();
+        let last = sections.rfind(|section| section.get(&[]).is_some());
         last.unwrap_or_else(|| of(&self.main, main))
     }
 

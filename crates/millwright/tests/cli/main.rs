@@ -17,6 +17,7 @@ mod peers;
 mod programs;
 mod registries;
 mod render;
+mod signatures;
 mod stored;
 
 use serde_json::{Value, json};

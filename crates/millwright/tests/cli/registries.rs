@@ -10,7 +10,7 @@ use crate::folder::Folder;
 use crate::setting;
 
 /// Runs millwright on an Infrastructure and these objects. Gives its success and its standard error.
-fn millwright(folder: &Folder, arguments: &str, objects: &[Value]) -> (bool, String) {
+pub(crate) fn millwright(folder: &Folder, arguments: &str, objects: &[Value]) -> (bool, String) {
     let network = setting("Network", json!({"serviceNetwork": ["172.30.0.0/16"]}));
     let all = [setting("Infrastructure", json!({})), network]
         .into_iter()

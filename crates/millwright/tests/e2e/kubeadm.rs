@@ -171,6 +171,9 @@ async fn slow_settings_add_to_the_nodes_own_and_leave_no_trace() {
     kubelet::settings_need_only_a_restart(&cluster).await;
     kubelet::one_that_stops_it_is_rolled_back(&cluster).await;
     registry::pull_through_the_mirror(&cluster, &registries).await;
+    assert_eq!(cluster.boot_ids(), boots);
+    registry::a_pinned_image_comes_before_the_drain(&cluster).await;
+    let boots = cluster.boot_ids();
     the_runtime_and_a_sysctl_follow(&cluster).await;
     assert_eq!(cluster.boot_ids(), boots);
 

@@ -26,6 +26,7 @@ mod manual;
 mod model;
 mod monitoring;
 mod proxy;
+mod release;
 mod removals;
 mod rollout;
 mod rollout_commands;

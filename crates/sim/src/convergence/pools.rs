@@ -47,7 +47,11 @@ impl World {
                 .list(Kind::MachineConfig)
                 .filter_map(|config| config.decoded::<MachineConfig>()),
         );
-        let rendered = millwright_render::render(&pool, configs.iter().map(|config| &**config));
+        let rendered = millwright_render::render_on(
+            &self.release(),
+            &pool,
+            configs.iter().map(|config| &**config),
+        );
         let pin = Pin::of(&pool).ok().flatten();
         let is_lost = pin
             .as_ref()

@@ -26,6 +26,7 @@ const fn setup(nodes: usize, machines: Option<usize>) -> Setup {
         machines,
         settings: false,
         installed: false,
+        release: false,
         slow: false,
     }
 }

@@ -77,11 +77,13 @@ impl Random {
             (1, Some(1)),
             (1, Some(2)),
         ]);
+        let installed = self.one_in(20);
         Setup {
             nodes,
             machines,
             settings: true,
-            installed: self.one_in(20),
+            installed,
+            release: installed && self.one_in(2),
             slow: self.one_in(3),
         }
     }
@@ -197,7 +199,8 @@ impl Random {
     }
 
     pub(super) fn settings_edit(&mut self) -> Edit {
-        match self.below(6) {
+        match self.below(7) {
+            6 => Edit::Release(self.pick(&[1, 2, 3])),
             0 | 1 => Edit::MaxPods(self.pick(&[100, 200])),
             4 => Edit::NodeConfig(self.pick(&[1, 2])),
             2 | 3 => Edit::PullSecret(self.pick(&PULL_SECRETS)),

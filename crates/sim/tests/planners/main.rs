@@ -11,6 +11,7 @@ mod exclusion;
 mod history;
 mod machines;
 mod neighbours;
+mod pinned_images;
 mod policy;
 mod pool;
 mod quorum;

@@ -15,6 +15,7 @@ fn scenario(nodes: usize, machines: Option<usize>, moves: &[Move]) -> Scenario {
         machines,
         settings: true,
         installed: false,
+        release: false,
         slow: false,
     };
     Scenario {

@@ -1,9 +1,10 @@
 //! Two real registries on the control plane node: a source that is never to be asked, and its mirror.
 
+use millwright_api::{MachineConfigPool, keys};
 use serde_json::json;
 
-use super::{CONTROL, Kubeadm, WORKER};
-use crate::objects::{CONFIG_API, config_map, object, pull_secret, setting};
+use super::{CONTROL, Kubeadm, WORKER, node_config};
+use crate::objects::{CONFIG_API, MACHINE_CONFIG_API, config_map, object, pull_secret, setting};
 
 const SOURCE: &str = "10.213.0.10:5001";
 const MIRROR: &str = "10.213.0.10:5000";
@@ -105,4 +106,58 @@ pub(super) async fn pull_through_the_mirror(cluster: &Kubeadm, ca: &str) {
         )
         .await;
     cluster.on(WORKER, &fetch).await;
+}
+
+/// The image is not in the registry at first, so the drain is seen to wait for it.
+pub(super) async fn a_pinned_image_comes_before_the_drain(cluster: &Kubeadm) {
+    let (images, source) = ("ctr -n k8s.io images", "localhost/busybox:1");
+    let digest = cluster
+        .on(
+            CONTROL,
+            &format!("{images} ls name=={source} | grep -o 'sha256:[0-9a-f]*' | head -1"),
+        )
+        .await;
+    let image = format!("{MIRROR}/pinned@{digest}");
+    let mut set = object(
+        MACHINE_CONFIG_API,
+        "PinnedImageSet",
+        "images",
+        json!({"pinnedImages": [{"name": image}]}),
+    );
+    set["metadata"]["labels"] = json!({keys::ROLE: "worker"});
+    let (boot, before) = (
+        cluster.node(WORKER).boot_id().unwrap(),
+        cluster.target().await,
+    );
+    cluster.apply(&set).await;
+    cluster
+        .apply(&node_config(
+            "reboot",
+            "worker",
+            json!({"files": [{"path": "/etc/reboot", "contents": ""}]}),
+        ))
+        .await;
+    let waits = |it: &MachineConfigPool| {
+        it.condition("Updating").is_some_and(|it| {
+            it.message
+                .contains("until it has its pinned images: cannot pull")
+        })
+    };
+    cluster
+        .pool_when("worker", "the drain to wait", waits)
+        .await;
+    assert_eq!(cluster.node(WORKER).boot_id().unwrap(), boot);
+
+    let push = format!(
+        "{images} push --user puller:secret --tlscacert /root/registry/ca.crt {MIRROR}/pinned:1 {source}"
+    );
+    cluster.on(CONTROL, &push).await;
+    cluster.rolled_out_from(&before).await;
+    assert_ne!(cluster.node(WORKER).boot_id().unwrap(), boot);
+    let pinned = format!("{images} ls | grep {image} | grep -c pinned=pinned || true");
+    assert_eq!(cluster.on(WORKER, &pinned).await, "1");
+    cluster.kubectl("delete pinnedimageset images").await;
+    cluster
+        .until(WORKER, &format!("test $({pinned}) = 0"))
+        .await;
 }

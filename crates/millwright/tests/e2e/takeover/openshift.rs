@@ -117,7 +117,7 @@ fn rendered(name: &str, sources: &[(&str, &'static str, &'static str)]) -> Value
 
 impl TestCluster {
     /// Creates an object with its status, and returns a reference to it as an owner.
-    async fn leave(&self, object: Value) -> Value {
+    pub(crate) async fn leave(&self, object: Value) -> Value {
         let text = object.to_string();
         let stored = self
             .try_kubectl(&["create", "-f", "-", "-o", "json"], text.as_bytes())
