@@ -17,6 +17,7 @@ common/_base/files/kubelet.yaml: |
       kind: KubeletConfiguration
       clusterDNS: [{{.ClusterDNSIP}}]
       maxPods: 250
+      nodeStatusReportFrequency: 5m
       systemCgroups: /sample.slice
 common/_base/files/registries.yaml: |
   path: /etc/containers/registries.conf

@@ -43,6 +43,7 @@ mod status;
 mod superseded;
 mod takeover;
 mod target;
+mod undrained;
 mod view;
 mod wait;
 mod window;

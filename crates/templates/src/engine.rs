@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use gotmpl::parse::{CommandNode, Expr, ListNode, Node, PipeNode, TextNode};
+use gotmpl::parse::{CommandNode, Expr, ListNode, Node, PipeNode, Pos, TextNode};
 use gotmpl::{FuncMap, MissingKey, Template, TemplateError, Value as Go};
 use millwright_yaml::Error;
 
@@ -136,9 +136,8 @@ impl Engine {
         let template = Template::new(MAIN)
             .funcs(self.functions.clone())
             .missing_key(MissingKey::Error);
-        let parsed = template
-            .max_range_iters(MAX_STEPS as u64)
-            .parse(&text.replace("\r\n", "\n"));
+        let source = text.replace("\r\n", "\n");
+        let parsed = template.max_range_iters(MAX_STEPS as u64).parse(&source);
         let mut template = parsed.map_err(|error| match error {
             TemplateError::Parse { line, message, .. }
             | TemplateError::Lex { line, message, .. } => {
@@ -151,15 +150,15 @@ impl Engine {
             names.filter_map(|name| Some((name.to_owned(), template.lookup(name)?.clone()))),
         );
         for (name, mut tree) in trees {
-            self.mark(&mut tree)
+            self.mark(&mut tree, &source)
                 .map_err(|(line, message)| at(file, line, message))?;
             template = template.add_parse_tree(&name, tree);
         }
         Ok(template)
     }
 
-    fn mark(&self, list: &mut ListNode) -> Result<(), (usize, String)> {
-        let mark = |pos: gotmpl::parse::Pos| {
+    fn mark(&self, list: &mut ListNode, source: &str) -> Result<(), (usize, String)> {
+        let mark = |pos: Pos| {
             Node::Text(TextNode {
                 pos,
                 text: format!("{MARK}{}", pos.line).into(),
@@ -171,11 +170,11 @@ impl Engine {
                 Node::Action(action) => self.weigh(&mut action.pipe).map(|()| action.pos)?,
                 Node::If(branch) | Node::Range(branch) | Node::With(branch) => {
                     self.weigh(&mut branch.pipe)?;
-                    self.mark(&mut branch.body)?;
+                    self.mark(&mut branch.body, source)?;
                     branch
                         .else_body
                         .iter_mut()
-                        .try_for_each(|body| self.mark(body))?;
+                        .try_for_each(|body| self.mark(body, source))?;
                     branch.pos
                 }
                 Node::Template(call) => call
@@ -183,8 +182,8 @@ impl Engine {
                     .iter_mut()
                     .try_for_each(|pipe| self.weigh(pipe))
                     .map(|()| call.pos)?,
-                Node::List(inner) => self.mark(inner).map(|()| inner.pos)?,
-                Node::Text(text) => text.pos,
+                Node::List(inner) => self.mark(inner, source).map(|()| inner.pos)?,
+                Node::Text(text) => start_of(text, source),
                 Node::Define(definition) => definition.pos,
                 Node::Break(pos) | Node::Continue(pos) => *pos,
             };
@@ -241,6 +240,24 @@ impl Engine {
             .for_each(|field| *field = field.to_lowercase().into());
         Ok(())
     }
+}
+
+/// A text has the line of the action that follows it, and may have lost the white space before that.
+fn start_of(node: &TextNode, source: &str) -> Pos {
+    let rest = source
+        .get(node.pos.offset..)
+        .and_then(|rest| rest.split_once(&*node.text));
+    let trimmed = rest
+        .map_or("", |parts| parts.1)
+        .chars()
+        .take_while(|char| char.is_whitespace());
+    let breaks = node
+        .text
+        .chars()
+        .chain(trimmed)
+        .filter(|char| *char == '\n')
+        .count();
+    Pos::new(node.pos.offset, node.pos.line.saturating_sub(breaks).max(1))
 }
 
 struct Writer<'a> {

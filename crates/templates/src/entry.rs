@@ -31,17 +31,17 @@ fn encode(resource: &mut Value) {
     }
 }
 
-/// Go's parser gives a block no final line break that the file lacks, and ours does.
-fn end_as_in_go(value: &mut Value, source: &str) -> Option<()> {
-    match value {
-        Value::Object(fields) => end_as_in_go(fields.values_mut().next_back()?, source),
-        Value::Array(items) => end_as_in_go(items.last_mut()?, source),
-        Value::String(text) => {
-            let last_line = text.strip_suffix('\n')?.rsplit('\n').next()?;
-            (!last_line.is_empty() && source.ends_with(last_line)).then(|| _ = text.pop())
-        }
-        _ => None,
-    }
+/// Go's parser gives a block no final line break that the file lacks, and ours does. A mark at the
+/// end shows which block that is. `None` if the text ends otherwise.
+fn ending_in_a_block(text: &str) -> Option<Value> {
+    const MARK: char = '\u{e000}';
+    text.rsplit('\n')
+        .next()
+        .filter(|line| !line.trim().is_empty())?;
+    let marked = millwright_yaml::parse("", &format!("{text}{MARK}")).ok()?;
+    let json = marked.first()?.value().to_string();
+    let (before, after) = json.rsplit_once(&format!("{MARK}\\n\""))?;
+    serde_json::from_str(&format!("{before}\"{after}")).ok()
 }
 
 fn read(
@@ -59,8 +59,10 @@ fn read(
     let [document]: [Document; 1] = documents
         .try_into()
         .map_err(|_| output.error(1, "must render to one YAML document"))?;
-    let mut entry = document.value().clone();
-    end_as_in_go(&mut entry, &output.text);
+    let mut entry = ending_in_a_block(&output.text).unwrap_or(document.value().clone());
+    if !entry.is_object() {
+        return Err(output.error(1, "must render to the fields of a file or a unit"));
+    }
     edit(&mut entry);
     let config =
         json!({"ignition": {"version": Version::V3_4.to_string()}, section: {list: [entry]}});

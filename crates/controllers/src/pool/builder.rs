@@ -32,8 +32,8 @@ pub(super) struct Builder<'a> {
     pub(super) kured: Option<String>,
     /// Whether this plan needs that lock.
     pub(super) needs_kured: bool,
-    /// The nodes that are not started for want of it.
-    pub(super) without_lock: BTreeSet<String>,
+    /// By node that skips the drain, the reason and the text of what keeps it from being started.
+    pub(super) unstarted: BTreeMap<String, (&'static str, String)>,
     /// The nodes that this plan tells of other PinnedImageSets.
     pub(super) pinning: BTreeSet<String>,
     inner: PlanBuilder<'a>,
@@ -70,7 +70,7 @@ impl<'a> Builder<'a> {
             derived: BTreeSet::new(),
             kured: None,
             needs_kured: false,
-            without_lock: BTreeSet::new(),
+            unstarted: BTreeMap::new(),
             pinning: BTreeSet::new(),
             inner: PlanBuilder::new(&snapshot.retries, now),
             edits: BTreeMap::new(),

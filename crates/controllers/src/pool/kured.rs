@@ -101,16 +101,6 @@ pub(super) fn plan(builder: &mut Builder) {
     }
 }
 
-/// Whether a node that skips the drain may be started on an update that takes it down. It asks for
-/// nothing later on, so the lock must be ours before.
-pub(super) fn lets_start(node: &Node, builder: &mut Builder) -> bool {
-    require(builder);
-    if builder.kured.is_some() {
-        builder.without_lock.insert(node.name().into());
-    }
-    builder.kured.is_none()
-}
-
 /// Gives the lock back, unless this plan has found a need for it.
 pub(super) fn release(builder: &mut Builder) {
     let sets = builder
@@ -123,13 +113,14 @@ pub(super) fn release(builder: &mut Builder) {
     }
 }
 
-fn require(builder: &mut Builder) {
+/// Has the plan take the lock. Returns why that is not ours yet, if it is not.
+pub(super) fn require(builder: &mut Builder) -> Option<String> {
     if !std::mem::replace(&mut builder.needs_kured, true) {
         builder.kured = take(builder);
     }
+    builder.kured.clone()
 }
 
-/// Returns why the lock is not ours, if it is not.
 fn take(builder: &mut Builder) -> Option<String> {
     let snapshot = builder.snapshot;
     let all = &snapshot.daemon_sets;
@@ -190,13 +181,10 @@ fn holder(lock: &Value, builder: &mut Builder) -> Option<String> {
     })
 }
 
-/// Why the node waits. One with no kubelet is out already, and its update may be the cure.
+/// Why the node's drain waits. One with no kubelet is out already, and its update may be the cure.
 pub(super) fn wait<'a>(node: &Node, builder: &'a Builder) -> Option<&'a str> {
     let asks = node.wants_drain() && node.request_open() && node.kubelet_ready();
-    builder
-        .kured
-        .as_deref()
-        .filter(|_| asks || builder.without_lock.contains(node.name()))
+    builder.kured.as_deref().filter(|_| asks)
 }
 
 /// What the controller has said of the lock, for the commands that do not read it.

@@ -16,6 +16,8 @@ use crate::disruption::is_updating;
 /// The type of a pool's condition, which it has once it has had a set.
 pub const PINNED_IMAGES_DEGRADED: &str = "PinnedImageSetsDegraded";
 
+pub(super) const PINNING_IMAGES: &str = "PinningImages";
+
 /// `None` while the sets are not known.
 fn selected(pool: &MachineConfigPool, builder: &Builder) -> Option<Versions> {
     let sets = Some(&builder.snapshot.pinned_sets).filter(|sets| sets.is_complete())?;
@@ -89,24 +91,28 @@ pub(super) fn list(pool: &MachineConfigPool, edit: &mut PoolEdit, builder: &Buil
         .filter(|names| names[..] != *pool.spec.pinned_image_sets.as_deref().unwrap_or_default());
 }
 
-/// Why the node's drain waits. A way back waits for no registry.
+/// Why the node's drain waits.
 pub(super) fn wait(node: &Node, policy: &Policy, builder: &Builder) -> Option<String> {
-    let is_back = policy.is_pinned || policy.trusted.as_deref() == Some(node.desired());
-    let asks = node.wants_drain()
-        && node.request_open()
-        && node.in_service()
-        && is_updating(node)
-        && !is_back;
-    let lacks = || {
-        builder.pinning.contains(node.name())
-            || !(node.pinned_sets().is_empty() || node.has_pinned_sets())
-    };
-    (asks && lacks()).then(|| match node.pinning_error() {
+    let asks = node.wants_drain() && node.request_open() && is_updating(node);
+    asks.then(|| lack(node, node.desired(), policy, builder))?
+}
+
+/// Why the node may not go out of service for this config. A way back waits for no registry.
+pub(super) fn lack(
+    node: &Node,
+    config: &str,
+    policy: &Policy,
+    builder: &Builder,
+) -> Option<String> {
+    let is_back = policy.is_pinned || policy.trusted.as_deref() == Some(config);
+    let lacks = builder.pinning.contains(node.name())
+        || !(node.pinned_sets().is_empty() || node.has_pinned_sets());
+    (lacks && node.in_service() && !is_back).then(|| match node.pinning_error() {
         Some(error) => format!(
-            "is not drained until it has its pinned images: {}",
+            "stays in service until it has its pinned images: {}",
             printable(&error)
         ),
-        None => "pulls its pinned images before its drain".into(),
+        None => "pulls its pinned images first".into(),
     })
 }
 

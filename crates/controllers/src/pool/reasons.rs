@@ -16,7 +16,7 @@ pub const REASONS: &[[&str; 3]] = &[
     ["WaitingForSlot", "The nodes that it names use up `maxUnavailable`.", "Theirs"],
     ["WaitingForQuorum", "The control plane cannot spare a node until those that it names serve.", "30 min from when one became unhealthy, or else the drain's. One that is being updated has its own"],
     ["WaitingForKured", "A node waits for kured's lock.", "The drain's, if it has one"],
-    ["PinningImages", "A node's drain waits until it has its pinned images.", "The drain's"],
+    ["PinningImages", "A node stays in service until it has its pinned images.", "The drain's, if it has one"],
     ["PullFailed", "The nodes that it names cannot get a pinned image, and keep trying.", ""],
     ["NodeUnavailable", "A node holds a slot, as it is unhealthy, cordoned or being removed by an autoscaler.", "30 min, if such nodes hold every slot while others wait. None for a cordon"],
     ["NoAgent", "A node holds a slot, as no agent has reported on it.", "The same"],

@@ -274,7 +274,7 @@ impl Rollout<'_, '_> {
             .or(window.map(Hold::Window))
     }
 
-    /// Whether the budget, the quorum and kured let the node start. Credentials cost the quorum nothing.
+    /// Whether the budget, the quorum and its own needs let the node start. Credentials cost the quorum nothing.
     fn has_room(&mut self, node: &Node, config: &str, windows: &mut WindowCheck) -> bool {
         let has_slot = (self.slots.free() > 0 && self.slots.claim_of(node).is_none())
             || (self.slots.free_without_drain() > 0 && !windows.is_disruptive(node));
@@ -286,7 +286,7 @@ impl Rollout<'_, '_> {
                     && self.builder.quorum.refused.remove(node.name()).is_some()))
             && (!self.builder.undrained.contains(&node.name())
                 || !windows.is_disruptive(node)
-                || super::kured::lets_start(node, self.builder))
+                || super::undrained::may_start(node, config, self.policy, self.builder))
     }
 
     fn start(&mut self, node: &Node, group: &Group, is_canary: bool) {

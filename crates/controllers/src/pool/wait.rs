@@ -114,12 +114,8 @@ pub(super) fn of(node: &Node, policy: &Policy, builder: &mut Builder) -> Option<
         });
     }
     if node.done() && !node.request_open() {
-        if let Some(why) = kured::wait(node, builder) {
-            return plain(
-                kured::WAITING_FOR_KURED,
-                false,
-                &format!("{}{why}", kured::WAITS),
-            );
+        if let Some((reason, text)) = builder.unstarted.get(name) {
+            return plain(reason, false, text);
         }
         if node.is_in_maintenance() || node.is_out_for_maintenance() {
             return Some(of_maintenance(node, policy, builder));
@@ -215,7 +211,11 @@ fn step(
         );
     }
     if let Some(why) = super::pinned_images::wait(node, policy, builder) {
-        return ("PinningImages", why, policy.drain_deadline());
+        return (
+            super::pinned_images::PINNING_IMAGES,
+            why,
+            policy.drain_deadline(),
+        );
     }
     match (node.wants_drain(), node.request_open()) {
         (true, true) => {

@@ -265,6 +265,7 @@ fn an_administrator_can_change_their_logins_beside_ours() {
 
     folder.apply(&applied);
     folder.write(LOGINS, &folder.read(LOGINS).replace("\"old\"}", "\"new\"}"));
+    folder.chmod(LOGINS, 0o600);
     assert_eq!(folder.open().drift(&applied).unwrap(), []);
     folder.apply(&config([]));
     let left: Value = serde_json::from_str(&folder.read(LOGINS)).unwrap();

@@ -37,6 +37,13 @@ const MDBOOK: Package = Package {
     sha256: "2657d098213214b835a905e8fadb4e07420e74743462e3fa8951c5b7cc6e1947",
     programs: &["bin/mdbook"],
 };
+/// Debian 12's is built without Sigstore.
+const SKOPEO: Package = Package {
+    title: "skopeo 1.22.0",
+    path: "linux-64/skopeo-1.22.0-hfc2019e_0.conda",
+    sha256: "079299f62c0c50e41aba7a8101e300423a5c8be10f80bbed03f447e6d681d69a",
+    programs: &["bin/skopeo"],
+};
 
 /// A program that reads what millwright generates.
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +62,8 @@ pub enum Peer {
     Helm,
     /// mdBook.
     Mdbook,
+    /// skopeo.
+    Skopeo,
 }
 
 impl Peer {
@@ -66,6 +75,7 @@ impl Peer {
             Self::Containerd2 => (&CONTAINERD_2, Some("forky")),
             Self::OldestKubelet => (&OLDEST_KUBELET, None),
             Self::Helm => (&HELM, None),
+            Self::Skopeo => (&SKOPEO, None),
             Self::Mdbook => (&MDBOOK, None),
             Self::Kubelet | Self::Kubectl => return super::fetch(&cache).await,
         };

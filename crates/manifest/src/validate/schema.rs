@@ -293,7 +293,7 @@ mod tests {
 
     #[test]
     fn no_crd_has_a_rule_that_is_not_checked_here() {
-        for kind in Kind::all().filter(|kind| kind.is_custom()) {
+        for kind in Kind::all().filter(|kind| kind.crd().is_some()) {
             let schema = Schema::of(kind);
             assert!(
                 schema.root.is_object() && !schema.rules.has_errors(),

@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use millwright_local::Peer;
 use rcgen::{KeyPair, SigningKey};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -112,8 +113,9 @@ impl Registry {
     }
 }
 
-#[test]
-fn skopeo_takes_only_what_the_policys_key_has_signed() {
+#[tokio::test]
+async fn skopeo_takes_only_what_the_policys_key_has_signed() {
+    let program = Peer::Skopeo.fetch().await.unwrap().join("skopeo");
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let host = listener.local_addr().unwrap().to_string();
     let ([ours, other], mut registry) = (
@@ -153,7 +155,7 @@ fn skopeo_takes_only_what_the_policys_key_has_signed() {
         (team, "team/unsigned", Some("no signature exists")),
         (team, "all/unsigned", Some("no signature exists")),
     ] {
-        let mut skopeo = Command::new("skopeo");
+        let mut skopeo = Command::new(&program);
         skopeo
             .current_dir(folder.path(""))
             .env_clear()
@@ -171,7 +173,7 @@ fn skopeo_takes_only_what_the_policys_key_has_signed() {
             &format!("docker://{host}/{image}:1"),
             "dir:copy",
         ]);
-        let output = skopeo.output().expect("this test needs skopeo");
+        let output = skopeo.output().unwrap();
         let said = String::from_utf8(output.stderr).unwrap();
         assert!(
             refusal.map_or(output.status.success(), |words| said.contains(words)),

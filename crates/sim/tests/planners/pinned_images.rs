@@ -39,7 +39,17 @@ fn a_set_reaches_every_node_at_once_and_disturbs_none() {
 
 #[test]
 fn a_drain_waits_for_the_images_and_says_why() {
-    let mut world = World::with_workers(2);
+    waits_for_the_images(World::with_workers(2));
+}
+
+#[test]
+fn so_does_the_reboot_of_a_node_that_skips_the_drain() {
+    let mut world = World::with_workers(1);
+    world.edit(Edit::ControlPlane);
+    waits_for_the_images(world);
+}
+
+fn waits_for_the_images(mut world: World) {
     world.behaviour.pulls_fail = true;
     world.edit(Edit::Pin(1));
     world.apply(config("a", "worker", "x"));
@@ -48,10 +58,10 @@ fn a_drain_waits_for_the_images_and_says_why() {
         let message = &world.condition(type_).message;
         assert!(message.contains("manifest unknown"), "{message}");
     }
-    assert!(!world.nodes["n0"].unschedulable);
+    assert!(!world.nodes["n0"].unschedulable && world.reboots()[0] == 0);
 
     world.behaviour.pulls_fail = false;
     world.run_for(60);
-    assert_eq!(world.reboots(), [1, 1]);
+    assert!(world.reboots().iter().all(|count| *count == 1));
     assert!(!world.condition("PinnedImageSetsDegraded").holds());
 }

@@ -84,7 +84,7 @@ fn the_kinds_of_others_are_skipped_in_silence() {
         ("operator.openshift.io/v1", "Network"),
         ("image.openshift.io/v1", "Image"),
         ("machine.openshift.io/v1", "ControlPlaneMachineSet"),
-        (MCO, "MachineOSConfig"),
+        (MCO, "MachineOSBuild"),
         (MCO, "MachineConfigList"),
         (CONFIG, "ImageContentPolicy"),
     ] {

@@ -125,6 +125,12 @@ pub(super) async fn a_pinned_image_comes_before_the_drain(cluster: &Kubeadm) {
         json!({"pinnedImages": [{"name": image}]}),
     );
     set["metadata"]["labels"] = json!({keys::ROLE: "worker"});
+    // A lone worker would not be drained.
+    cluster
+        .kubectl(&format!(
+            "taint node {CONTROL} node-role.kubernetes.io/control-plane-"
+        ))
+        .await;
     let (boot, before) = (
         cluster.node(WORKER).boot_id().unwrap(),
         cluster.target().await,
@@ -146,6 +152,7 @@ pub(super) async fn a_pinned_image_comes_before_the_drain(cluster: &Kubeadm) {
     cluster
         .pool_when("worker", "the drain to wait", waits)
         .await;
+    assert!(cluster.api_nodes().await.iter().all(|it| it.in_service()));
     assert_eq!(cluster.node(WORKER).boot_id().unwrap(), boot);
 
     let push = format!(
@@ -156,6 +163,11 @@ pub(super) async fn a_pinned_image_comes_before_the_drain(cluster: &Kubeadm) {
     assert_ne!(cluster.node(WORKER).boot_id().unwrap(), boot);
     let pinned = format!("{images} ls | grep {image} | grep -c pinned=pinned || true");
     assert_eq!(cluster.on(WORKER, &pinned).await, "1");
+    cluster
+        .kubectl(&format!(
+            "taint node {CONTROL} node-role.kubernetes.io/control-plane:NoSchedule"
+        ))
+        .await;
     cluster.kubectl("delete pinnedimageset images").await;
     cluster
         .until(WORKER, &format!("test $({pinned}) = 0"))

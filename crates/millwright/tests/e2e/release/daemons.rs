@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kube::Api;
-use millwright_api::{MachineConfig, MachineConfigPool, keys};
+use millwright_api::{DisruptionPolicies, MachineConfig, MachineConfigPool, keys};
 use millwright_render::disruption::{Action, causes};
 use millwright_render::{Effect, disruption};
 use serde_json::json;
@@ -59,7 +59,10 @@ pub(super) async fn roll_out(
         );
         for node in nodes.iter().filter(|node| has_work(node)) {
             let (from, to) = (effect(node.current()).await, effect(node.desired()).await);
-            let (cost, config) = (disruption(&from, &to, &Default::default()), node.desired());
+            let (cost, config) = (
+                disruption(&from, &to, &DisruptionPolicies::built_in()),
+                node.desired(),
+            );
             let mut words = format!(
                 "{}=Working {}=drain-{config}",
                 keys::STATE,
