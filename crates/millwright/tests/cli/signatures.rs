@@ -119,7 +119,7 @@ async fn skopeo_takes_only_what_the_policys_key_has_signed() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let host = listener.local_addr().unwrap().to_string();
     let ([ours, other], mut registry) = (
-        [(); 2].map(|()| KeyPair::generate().unwrap()),
+        [(); 2].map(|()| KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()),
         Registry::default(),
     );
     for scope in ["all", "team"] {
