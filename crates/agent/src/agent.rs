@@ -117,7 +117,7 @@ impl<'a> Agent<'a> {
             let (asked, due) = connected.map(|(_, node)| self.checker.next(node)).unzip();
             if due.is_some_and(|time| time <= clock::now()) {
                 checking = asked;
-                self.blocking(|executor| executor.as_mut().map(HostExecutor::refresh_info))
+                self.blocking(|executor| executor.as_mut().map(HostExecutor::look_around))
                     .await;
                 self.observe_host().await?;
                 continue;

@@ -41,6 +41,8 @@ pub(crate) struct HostExecutor {
     pub(crate) change: Change,
     /// What the machine ran when its kubelet was last seen.
     info: Option<NodeInfo>,
+    /// What its OS said when it was last asked whether it needs a reboot.
+    reboot_required: Option<String>,
 }
 
 impl HostExecutor {
@@ -76,6 +78,7 @@ impl HostExecutor {
             checked: None,
             change: Change::default(),
             info: None,
+            reboot_required: None,
         };
         let repairs = executor.record.policy.drift != Some(DriftPolicy::Report)
             && !executor.host.forbids_repair();
@@ -128,6 +131,7 @@ impl HostExecutor {
             },
             forbids_repair: self.host.forbids_repair(),
             unreadable: None,
+            reboot_required: self.reboot_required.clone(),
             info: self
                 .info
                 .as_ref()
@@ -225,8 +229,22 @@ impl HostExecutor {
         Outcome::Checked(Cost::of(&from, &to, policies, is_complete))
     }
 
+    /// Asks the machine all that can change with no file of its config changing.
+    pub(crate) fn look_around(&mut self) {
+        self.refresh_info();
+        match self.host.reboot_required() {
+            Ok(why) => {
+                self.reboot_required =
+                    Some(why.map_or(String::new(), |why| format!("{} {why}", clock::second())))
+            }
+            Err(error) => {
+                tracing::debug!("cannot tell whether a reboot is needed: {}", chain(&error))
+            }
+        }
+    }
+
     /// Looks at the machine anew. Returns what it has found, which counts only if it is whole.
-    pub(crate) fn refresh_info(&mut self) -> NodeInfo {
+    fn refresh_info(&mut self) -> NodeInfo {
         let (info, is_whole) = self.host.node_info();
         if is_whole {
             self.info = Some(info.clone());

@@ -152,3 +152,11 @@ pub const BOOT_IMAGE: &str = "millwright.dev/boot-image";
 pub const PINNED_SETS: &str = "millwright.dev/pinned-image-sets";
 /// On a Node: what its agent has made of those.
 pub const PINNED_REPORT: &str = "millwright.dev/pinned-images";
+/// On a pool or a Node: each new value has its nodes drained and rebooted once.
+pub const RESTART: &str = "millwright.dev/restart";
+/// On a pool: the value of [`RESTART`] that all of its nodes have on record.
+pub const RESTART_RECORDED: &str = "millwright.dev/restart-recorded";
+/// On a Node: the requests for a restart, each with the boot that it is to end.
+pub const RESTARTS: &str = "millwright.dev/restarts";
+/// On a Node, from its agent: since when its OS has asked for a reboot, a space, and why.
+pub const REBOOT_REQUIRED: &str = "millwright.dev/reboot-required";

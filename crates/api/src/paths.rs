@@ -36,3 +36,5 @@ pub const NO_REPAIR: &str = "/etc/machine-config-daemon/no-repair";
 pub const NAMESPACE_POLICIES: &str = "/etc/crio/policies/";
 /// The registries whose images have their signatures attached.
 pub const SIGSTORE_REGISTRIES: &str = "/etc/containers/registries.d/sigstore-registries.yaml";
+/// A node reboots when its config gains this file, and not when it loses it.
+pub const RESTART: &str = "/etc/millwright/restart";

@@ -37,6 +37,9 @@ pub struct RolloutPolicySpec {
     /// How long the pool's MachineConfigs must be still before they are rendered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settle: Option<Period>,
+    /// Whether to restart a node whose OS asks for a reboot, as after an update of its kernel.
+    #[serde(default, skip_serializing_if = "crate::stored::is_default")]
+    pub reboot_when_required: bool,
     /// What the nodes' agents are told.
     #[serde(flatten)]
     pub node: NodePolicy,

@@ -175,7 +175,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Says what the machine runs, and whether its part of the control plane is ready. During an
+    /// Says what the machine runs, whether it needs a reboot, and whether its part of the control plane is ready. During an
     /// update, the verification sees to that.
     fn report_machine(&mut self) {
         let Some(node) = self
@@ -198,6 +198,16 @@ impl Planner<'_> {
             (Some(value), "") if self.snapshot.host.record.verification.is_none() => {
                 edit.set(key, value);
             }
+            _ => {}
+        }
+        // The first time stays for as long as the OS asks, through any reboot.
+        match (
+            self.snapshot.host.reboot_required.as_deref(),
+            node.get(keys::REBOOT_REQUIRED),
+        ) {
+            (None, _) | (Some(""), "") => {}
+            (Some(""), _) => _ = edit.unset(keys::REBOOT_REQUIRED),
+            (Some(value), "") => _ = edit.set(keys::REBOOT_REQUIRED, value),
             _ => {}
         }
         self.edit(node, &edit);

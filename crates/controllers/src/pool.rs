@@ -34,6 +34,7 @@ mod quorum;
 mod reasons;
 mod records;
 mod removal;
+mod restart;
 mod retention;
 mod rollout;
 mod roster;
@@ -70,6 +71,7 @@ pub use self::preview::Objects;
 pub use self::reasons::REASONS;
 pub use self::records::PoolRecords;
 pub use self::removal::{REMOVAL_NOT_CONFIRMED, confirmations};
+pub use self::restart::RESTARTING;
 use self::rollout::Rollout;
 use self::slots::Slots;
 pub use self::snapshot::{Settings, Snapshot};
@@ -196,6 +198,7 @@ fn plan_pool<'a>(
     }
     let mut edit = PoolEdit::default();
     pinned_images::list(pool, &mut edit, builder);
+    restart::record(pool, &members.nodes, &policy, &mut edit, builder);
     digests::record(pool, &state, &mut edit, builder.snapshot);
     let targets = proof::refresh(pool, &members.nodes, &slots, &policy, &mut edit, builder);
     let rollout = Rollout {

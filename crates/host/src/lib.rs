@@ -20,6 +20,7 @@ mod overlay;
 mod paths;
 mod pinned_images;
 mod proxy;
+mod reboot_required;
 mod refusal;
 mod rollback;
 mod selinux;

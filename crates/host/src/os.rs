@@ -255,6 +255,16 @@ impl Host {
         deployments.is_ok_and(|all| all.iter().any(is_it))
     }
 
+    /// Whether something else has staged a deployment.
+    pub(crate) fn has_foreign_deployment(&self) -> Result<bool> {
+        let (backend, tools) = self.backend()?;
+        let is_staged = backend
+            .deployments(tools)?
+            .iter()
+            .any(|deployment| deployment.staged);
+        Ok(is_staged && self.staged()?.is_none() && !self.reboot_owed()?)
+    }
+
     /// Whether the machine boots from ostree.
     pub fn has_deployments(&self) -> bool {
         self.backend().is_ok()

@@ -12,6 +12,7 @@ mod locked;
 mod node_info;
 mod os;
 mod paths;
+mod reboot_required;
 mod refusals;
 mod revocation;
 mod running;

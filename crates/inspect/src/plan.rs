@@ -122,6 +122,7 @@ impl Comparison<'_> {
         match pool.target().map_err(|error| error.to_string()) {
             Ok(target) => {
                 self.roll_out(pool, target.effect, &mut plan);
+                self.restart(pool, &mut plan);
                 if !plan.changes.is_empty() {
                     plan.notes
                         .extend(without_effect(target.effect, &pool.nodes));
@@ -213,6 +214,31 @@ impl Comparison<'_> {
         } else if plan.nodes.is_empty() && shown != to {
             plan.action = Impact::None;
             plan.notes.push("no node has to change".into());
+        }
+    }
+
+    /// Adds the restarts that the change asks for, or lets go on.
+    fn restart(&self, pool: &PoolView, plan: &mut PoolPlan) {
+        let is_known = |node: &Node| {
+            self.baseline.pool_of(node).is_some_and(|old| {
+                old.restarts.contains_key(node.name()) && is_paused(old) <= is_paused(pool)
+            })
+        };
+        let nodes = pool
+            .nodes
+            .iter()
+            .filter(|node| pool.restarts.contains_key(node.name()) && !is_known(node));
+        for name in nodes.map(|node| node.name().to_owned()) {
+            if plan.action < Impact::Reboot {
+                plan.action = Impact::Reboot;
+                plan.steps.push(Step {
+                    action: "reboot".into(),
+                    causes: vec!["a restart".into()],
+                });
+            }
+            if !plan.nodes.contains(&name) {
+                plan.nodes.push(name);
+            }
         }
     }
 

@@ -120,6 +120,7 @@ fn of_nodes(view: &PoolView, pool: &PoolStatus) -> Option<(Outcome, String)> {
     }
     let (updated, total) = pool.updated.zip(pool.total)?;
     let is_over = updated == total
+        && view.restarts.is_empty()
         && view
             .nodes
             .iter()

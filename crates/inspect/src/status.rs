@@ -10,8 +10,8 @@ use millwright_api::text::first_few;
 use millwright_api::{Condition, MachineConfigPool};
 use millwright_controllers::Node;
 use millwright_controllers::pool::{
-    AGENT_OVERDUE, OVERTAKING, PoolView, REVOCATION_UNDONE, UNDONE, UNVERIFIED, URGENT_WAITS, Wait,
-    describe_failures, pool_views, reported_without_effect,
+    AGENT_OVERDUE, OVERTAKING, PoolView, RESTARTING, REVOCATION_UNDONE, UNDONE, UNVERIFIED,
+    URGENT_WAITS, Wait, describe_failures, pool_views, reported_without_effect,
 };
 use serde::Serialize;
 
@@ -137,14 +137,39 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
     nodes.extend(
         lines.map(|found| Unsettled::new(found.node, found.reason, redact::message(&found.detail))),
     );
-    let queued = resting.filter(|node| !is_updated(node) && !node.is_excluded());
+    nodes.extend(
+        resting
+            .clone()
+            .filter(|node| !view.restarts.contains_key(node.name()))
+            .filter_map(|node| {
+                Some(Unsettled::new(
+                    node,
+                    "RebootRequired",
+                    reboot_required(node)?,
+                ))
+            }),
+    );
+    let is_restarting =
+        |node: &Node| view.restarts.contains_key(node.name()) && !node.is_excluded();
+    let queued =
+        resting.filter(|node| (!is_updated(node) && !node.is_excluded()) || is_restarting(node));
     let failures = view.failures();
     let has_failed = failures.iter().any(|known| known.failed);
     let detail = match has_failed {
         true => "does not get the target, which has failed",
         false => "waits for its turn",
     };
-    nodes.extend(queued.map(|node| Unsettled::new(node, "Queued", detail.into())));
+    nodes.extend(queued.map(|node| {
+        let detail = match view.restarts.get(node.name()).filter(|_| is_updated(node)) {
+            Some(&"os") => format!(
+                "waits for its restart, and {}",
+                reboot_required(node).unwrap_or_default()
+            ),
+            Some(_) => "waits for its restart".into(),
+            None => detail.into(),
+        };
+        Unsettled::new(node, "Queued", detail)
+    }));
     let counts = pool.status.clone().unwrap_or_default();
     let (total, updated) = if state.has(Kind::Node) {
         (
@@ -218,6 +243,7 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
         _ if !is_known => "unknown",
         Some(true) => "paused",
         _ if updated + excluded_behind < total || pool.target().is_none() => "updating",
+        _ if view.nodes.iter().any(|node| is_restarting(node)) => "updating",
         _ if is_unverified => "unverified",
         _ if updated < total => "held",
         _ => "updated",
@@ -232,6 +258,12 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
         notes,
         nodes,
     }
+}
+
+/// What follows the name of a node whose OS asks for a reboot.
+pub(crate) fn reboot_required(node: &Node) -> Option<String> {
+    let (since, why) = node.reboot_required()?;
+    Some(format!("has needed a reboot since {since}, for {why}"))
 }
 
 /// How long the node has been held or in maintenance, for the end of a sentence.
@@ -264,6 +296,7 @@ fn remarks(pool: &MachineConfigPool) -> impl Iterator<Item = String> {
             part.starts_with(REVOCATION_UNDONE)
                 || part.starts_with(OVERTAKING)
                 || part.starts_with(URGENT_WAITS)
+                || part.starts_with(RESTARTING)
         })
         .map(redact::message)
 }

@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 use crate::object::named;
 
 /// The annotations through which the controllers, or an administrator, speak to a node or of it.
-const THEIRS: [&str; 23] = [
+const THEIRS: [&str; 25] = [
+    keys::RESTART,
+    keys::RESTARTS,
     keys::PINNED_SETS,
     keys::SCALE_DOWN_HELD,
     keys::HOLD,

@@ -35,6 +35,16 @@ pub(crate) enum Command {
     /// Take a node out of service for work on it, or put it back
     #[command(subcommand)]
     Maintenance(Maintenance),
+    /// Drain and reboot a node once, within its pool's budget and windows
+    Restart {
+        #[command(flatten)]
+        args: NodeArgs,
+        /// Call that off, if it has not begun
+        #[arg(long, conflicts_with_all = ["wait", "timeout"])]
+        cancel: bool,
+        #[command(flatten)]
+        wait: Wait,
+    },
     /// Have a node try the config again that it rolled back
     Retry(NodeArgs),
 }
@@ -94,6 +104,9 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
         }
         Command::Maintenance(Maintenance::End { args, wait }) => {
             Target::open(args).await?.end(wait).await
+        }
+        Command::Restart { args, cancel, wait } => {
+            Target::open(args).await?.restart(!cancel, wait).await
         }
         Command::Retry(args) => Target::open(args).await?.retry().await,
     };
@@ -200,6 +213,41 @@ impl Target {
             }
             None => format!("Node {name} is brought up to date, and then serves again."),
         })
+    }
+
+    async fn restart(&self, is_wanted: bool, wait: Wait) -> anyhow::Result<String> {
+        let name = &self.name;
+        let has_pool = millwright_api::rendered_for(self.node.desired()).is_some();
+        ensure!(
+            has_pool || !is_wanted,
+            "node {name} has no config of a pool, so nothing would restart it; `millwright status` says why"
+        );
+        annotate(
+            &self.nodes,
+            name,
+            json!({keys::RESTART: is_wanted.then(Timestamp::now)}),
+        )
+        .await?;
+        if !is_wanted {
+            return Ok(format!(
+                "Node {name} is not restarted, unless that has begun or its pool asks."
+            ));
+        }
+        let is_over = |node: &Node| {
+            node.boot_id != self.node.boot_id
+                && (node.failed() || (node.done() && node.in_service()))
+        };
+        Ok(
+            match (self.wait(wait, is_over).await?, self.node.exclusion()) {
+                (Some(node), _) if node.failed() => bail!(
+                    "node {name} has failed after its restart: {}",
+                    printable(node.get(keys::REASON))
+                ),
+                (Some(_), _) => format!("Node {name} has restarted, and serves again."),
+                (None, Some(how)) => format!("Node {name} {how}, and restarts when that ends."),
+                (None, None) => format!("Node {name} restarts as soon as its pool can spare it."),
+            },
+        )
     }
 
     /// The Node once it passes the test, or nothing if nobody waits for that.

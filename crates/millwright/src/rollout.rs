@@ -27,6 +27,14 @@ pub(crate) enum Command {
     Pause(PoolArgs),
     /// Go on with a paused rollout
     Resume(PoolArgs),
+    /// Drain and reboot each node once, within the pool's budget and windows
+    Restart {
+        #[command(flatten)]
+        args: PoolArgs,
+        /// Call off the restarts that have not begun
+        #[arg(long)]
+        cancel: bool,
+    },
     /// Go back to the previous rendered config, until the pool's MachineConfigs next change
     Undo {
         #[command(flatten)]
@@ -62,6 +70,7 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
             cancel: false,
         } => Pool::open(args).await?.undo().await,
         Command::Undo { args, cancel: true } => Pool::open(args).await?.cancel_undo().await,
+        Command::Restart { args, cancel } => Pool::open(args).await?.restart(!cancel).await,
         Command::Confirm(args) => Pool::open(args).await?.confirm().await,
         Command::History(args) => return inspect::history::of_pool(args).await,
     };
@@ -110,6 +119,21 @@ impl Pool {
             "not paused"
         };
         Ok(format!("Pool {} is {state}.", self.name))
+    }
+
+    async fn restart(&self, is_wanted: bool) -> anyhow::Result<String> {
+        let (name, value) = (&self.name, is_wanted.then(jiff::Timestamp::now));
+        self.patch(json!({"metadata": {"annotations": {keys::RESTART: value}}}))
+            .await?;
+        Ok(match (is_wanted, self.is_paused()) {
+            (false, _) => format!("Pool {name} starts no further restart of its own."),
+            (_, true) => format!(
+                "Pool {name} restarts its nodes once it is resumed: millwright rollout resume {name}"
+            ),
+            _ => format!(
+                "Pool {name} restarts its nodes. To follow that: millwright rollout status {name} --wait"
+            ),
+        })
     }
 
     async fn undo(&self) -> anyhow::Result<String> {

@@ -14,7 +14,7 @@ use std::fmt;
 use std::path::Path;
 
 use millwright_api::change::{self, Change};
-use millwright_api::paths::{CONTAINERD_HOSTS, REGISTRIES_DROP_IN, SEARCH_DROP_IN};
+use millwright_api::paths::{CONTAINERD_HOSTS, REGISTRIES_DROP_IN, RESTART, SEARCH_DROP_IN};
 use millwright_api::{DisruptionPolicies, FilePolicy, PolicyAction};
 
 pub use self::job::Job;
@@ -150,6 +150,14 @@ fn actions_for(
     own: &on_change::Actions,
     policies: &DisruptionPolicies,
 ) -> Vec<Action> {
+    if matches!(cause, Subject::Path(path) if path == RESTART) {
+        let is_added = to.paths.contains_key(RESTART);
+        return vec![if is_added {
+            Action::Reboot
+        } else {
+            Action::None
+        }];
+    }
     // What a NodeConfig or a policy says of a path wins over what is known of it here.
     let is_named = |path: &str| {
         let covers = |policy: &FilePolicy| covers(policy, path);

@@ -70,6 +70,12 @@ pub enum Edit {
     Retry(usize),
     /// `millwright rollout retry worker`.
     RetryTarget,
+    /// `millwright rollout restart worker`, with this value. 0 is `--cancel`.
+    RestartPool(u8),
+    /// `millwright node restart`, likewise.
+    RestartNode(usize, u8),
+    /// A machine's OS asks for a reboot.
+    RequireReboot(usize),
     /// Cordons or uncordons a node.
     Cordon(usize, bool),
     /// `millwright node hold`, or `release`.
@@ -138,6 +144,7 @@ impl Edit {
             Self::Hold(..) | Self::Maintenance(..) => "hold or maintenance",
             Self::ScaleDown(..) | Self::Kured(_) => "autoscaler or kured",
             Self::Release(_) | Self::Pin(_) => "release or pinned image",
+            Self::RestartPool(_) | Self::RestartNode(..) | Self::RequireReboot(_) => "restart",
             Self::Guard(_) | Self::Unguard => "disruption budget",
             Self::MaxPods(_) | Self::NodeConfig(_) | Self::PullSecret(_) => "cluster setting",
             _ => "Machine API",
@@ -214,7 +221,10 @@ impl World {
 
     /// Makes an edit. One that has no object to act on does nothing.
     pub fn edit(&mut self, edit: Edit) {
-        let is_on_disk = matches!(edit, Edit::Drift(_) | Edit::Join(_));
+        let is_on_disk = matches!(
+            edit,
+            Edit::Drift(_) | Edit::Join(_) | Edit::RequireReboot(_)
+        );
         let writes = self.api.changes();
         if self.try_edit(edit).is_some() && (is_on_disk || writes != self.api.changes()) {
             self.counters.count("edits", edit.group());
@@ -290,6 +300,21 @@ impl World {
                     |_| true,
                     &annotations(json!({keys::RETRY: self.now})),
                 );
+            }
+            Edit::RestartPool(number) => {
+                self.ask_for_restart(Kind::MachineConfigPool, "worker", number)?
+            }
+            Edit::RestartNode(node, number) => {
+                self.ask_for_restart(Kind::Node, &self.nth(Kind::Node, node)?, number)?
+            }
+            Edit::RequireReboot(host) => {
+                self.patch(
+                    Kind::RolloutPolicy,
+                    "worker",
+                    json!({"spec": {"rebootWhenRequired": true}}),
+                )
+                .ok();
+                self.require_reboot(host)?;
             }
             Edit::Cordon(node, is) => {
                 self.patch_nth(Kind::Node, node, json!({"spec": {"unschedulable": is}}))?

@@ -54,7 +54,8 @@ pub struct Host {
     /// How often it has booted, after the first time.
     pub reboots: usize,
     /// What fails here: `stage`, `apply`, `reboot`, `finalize` and `job`; `kubelet` for one that does
-    /// not come back, `restore` for a lost previous config, `offline` for an API server out of reach, and `repair` for one that is undone.
+    /// not come back, `restore` for a lost previous config, `offline` for an API server out of reach, `repair` for one that is undone, and
+    /// `reboot-required` for an OS that asks for a reboot after each.
     pub faults: BTreeSet<&'static str>,
     /// What changes cost, if not what they do by default.
     pub policies: Option<DisruptionPolicies>,
@@ -174,6 +175,9 @@ impl Host {
         let harm = LATE.into_iter().find(|harm| self.suffers(harm));
         self.doom = harm.map(|harm| (harm, now + LATENESS));
         self.disk.boot_id = format!("boot-{}", self.reboots);
+        if !self.faults.contains("reboot-required") {
+            self.disk.reboot_required.iter_mut().for_each(String::clear);
+        }
         self.has_kubelet = !self.faults.contains("kubelet") && !self.suffers("kubelet");
         (self.power, self.is_unregistered) = (Power::On, true);
         if self.kubelet == KubeletState::Ready {

@@ -19,6 +19,7 @@ mod neighbours;
 mod pinned_images;
 mod process;
 mod release;
+mod restart;
 mod scenario;
 pub mod search;
 pub mod seed;

@@ -26,6 +26,7 @@ struct Generator {
     edits: usize,
     has_neighbours: bool,
     has_pins: bool,
+    has_restarts: bool,
 }
 
 impl Generator {
@@ -52,6 +53,16 @@ impl Generator {
             let edit = self
                 .random
                 .pick(&[Edit::Kured(is), Edit::ScaleDown(node, is)]);
+            self.make(Move::Edit(edit));
+        }
+        if self.has_restarts {
+            let (node, number) = (self.random.below(4), self.random.pick(&[0, 1, 1, 2, 2]));
+            let edits = [
+                Edit::RestartPool(number),
+                Edit::RestartNode(node, number),
+                Edit::RequireReboot(node),
+            ];
+            let edit = self.random.pick(&edits);
             self.make(Move::Edit(edit));
         }
         if self.has_pins {
@@ -211,6 +222,7 @@ fn generate(seed: u64, flaw: Option<Flaw>) -> Generator {
         edits: random.pick(&[2, 2, 3, 3, 4, 4, 5, 8]),
         has_neighbours: seed % 7 == 6,
         has_pins: seed % 11 == 10,
+        has_restarts: seed % 5 == 4,
         scenario: Scenario {
             setup,
             flaw,

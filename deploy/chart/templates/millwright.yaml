@@ -1042,6 +1042,9 @@ spec:
                   required:
                     - label
                   type: object
+                rebootWhenRequired:
+                  description: "Whether to restart a node whose OS asks for a reboot, as after an update of its kernel."
+                  type: boolean
                 rollbackDeadline:
                   description: |-
                     How long an updated node has to become healthy before it goes back, such as `90s` or `1h30m`.
@@ -4805,7 +4808,7 @@ spec:
       name: before
     - expression: "object.metadata.?annotations.orValue({})"
       name: after
-    - expression: "[\"millwright.dev/pinned-image-sets\",\"millwright.dev/scale-down-held\",\"millwright.dev/hold\",\"millwright.dev/maintenance\",\"millwright.dev/maintenance-state\",\"millwright.dev/excluded-since\",\"millwright.dev/verify\",\"millwright.dev/config-digest\",\"machineconfiguration.openshift.io/lastAppliedDrain\",\"millwright.dev/cordon\",\"millwright.dev/step-started\",\"millwright.dev/node-policy\",\"millwright.dev/retry\",\"millwright.dev/skipped\",\"millwright.dev/config-taken\",\"millwright.dev/canary\",\"millwright.dev/serving-names\",\"millwright.dev/control-plane-size\",\"machine.openshift.io/machine\",\"millwright.dev/linked\",\"millwright.dev/retiring\",\"millwright.dev/retirement-requested\",\"millwright.dev/retirement-wait\"].filter(key, variables.after[?key] != variables.before[?key])"
+    - expression: "[\"millwright.dev/restart\",\"millwright.dev/restarts\",\"millwright.dev/pinned-image-sets\",\"millwright.dev/scale-down-held\",\"millwright.dev/hold\",\"millwright.dev/maintenance\",\"millwright.dev/maintenance-state\",\"millwright.dev/excluded-since\",\"millwright.dev/verify\",\"millwright.dev/config-digest\",\"machineconfiguration.openshift.io/lastAppliedDrain\",\"millwright.dev/cordon\",\"millwright.dev/step-started\",\"millwright.dev/node-policy\",\"millwright.dev/retry\",\"millwright.dev/skipped\",\"millwright.dev/config-taken\",\"millwright.dev/canary\",\"millwright.dev/serving-names\",\"millwright.dev/control-plane-size\",\"machine.openshift.io/machine\",\"millwright.dev/linked\",\"millwright.dev/retiring\",\"millwright.dev/retirement-requested\",\"millwright.dev/retirement-wait\"].filter(key, variables.after[?key] != variables.before[?key])"
       name: changed
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -43,6 +43,8 @@ pub struct HostState {
     pub unreadable: Option<String>,
     /// The value of [`keys::NODE_INFO`], once it is known.
     pub info: Option<String>,
+    /// The value of [`keys::REBOOT_REQUIRED`], if it is known. It is empty while no reboot is needed.
+    pub reboot_required: Option<String>,
 }
 
 impl HostState {

@@ -95,7 +95,7 @@ pub(super) fn plan(
 }
 
 /// A change that overtakes the target has a soak of its own.
-fn store_start(
+pub(super) fn store_start(
     pool: &MachineConfigPool,
     config: &str,
     start: Option<Timestamp>,

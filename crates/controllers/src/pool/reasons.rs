@@ -7,6 +7,8 @@ pub const REASONS: &[[&str; 3]] = &[
     ["AllUpdated", "Every node runs the target.", ""],
     ["AsExpected", "Nothing is wrong.", ""],
     ["RollingOut", "Nodes are being updated, and none has been slow.", ""],
+    ["Restarting", "The nodes that it names are to be restarted, and none has been slow.", ""],
+    ["RestartFailed", "A node has failed after its restart, and no other is restarted until `millwright rollout retry`.", ""],
     ["WaitingForAgent", "A node's agent has yet to take its config, or to go on after the drain.", "10 min; 30 min"],
     ["Draining", "A node's pods have yet to end.", "1 h, or the policy's"],
     ["DrainBlocked", "A disruption budget or a pod holds a node's drain.", "The drain's"],

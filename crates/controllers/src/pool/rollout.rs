@@ -15,6 +15,7 @@ use super::builder::Builder;
 use super::disruption::is_disruptive;
 use super::node_edits::{revert_desired_config, set_desired_config, set_taint};
 use super::policy::{Policy, sentence};
+use super::restart::Restarts;
 use super::roster::NextRoster;
 use super::slots::{Claim, Slots};
 use super::target::State;
@@ -60,7 +61,8 @@ pub(super) struct Group<'a> {
 
 /// How a pool's rollout stands.
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct Progress<'n> {
+    pub(super) restarts: Restarts<'n>,
     pub(super) hold: Option<Hold>,
     pub(super) overtaking: Vec<Overtaking>,
     pub(super) urgent_lacks_a_slot: bool,
@@ -85,7 +87,7 @@ pub(super) struct Rollout<'a, 'b> {
 }
 
 impl Rollout<'_, '_> {
-    pub(super) fn plan(mut self, all: &[&Node], state: &State) -> Progress {
+    pub(super) fn plan<'n>(mut self, all: &[&'n Node], state: &State) -> Progress<'n> {
         let (pool, snapshot) = (self.pool, self.builder.snapshot);
         let hold = self.general_hold(all, state);
         let Some(target) = pool.target() else {
@@ -94,9 +96,13 @@ impl Rollout<'_, '_> {
                 ..Progress::default()
             };
         };
-        let members = &following(all, target);
+        let mut members = following(all, target);
+        let mut restarts = self.restarts(&members, target, hold.is_some());
+        let restarting = BTreeSet::from_iter(restarts.nodes.iter().map(|node| node.name()));
+        members.retain(|node| !restarting.contains(node.name()));
+        let members = &members;
         let is_behind = |node: &&Node| node.desired() != target || !node.done();
-        let is_busy = members.iter().any(is_behind);
+        let is_busy = members.iter().any(is_behind) || !restarting.is_empty();
         let mut windows = WindowCheck::new(self.policy, target, is_busy, self.builder);
         let is_trusted = self.targets.trusts_target(pool);
         for node in members {
@@ -128,10 +134,11 @@ impl Rollout<'_, '_> {
         let group = self.group(target, rest.copied().collect(), is_trusted);
         let mut roster = NextRoster::new(all, self.slots, snapshot);
         let mut progress = Progress {
-            hold: self.plan_group(&group, hold, &mut windows, &mut roster),
-            overtaking: Vec::new(),
+            hold: self.plan_group(&group, hold.clone(), &mut windows, &mut roster),
             urgent_lacks_a_slot,
+            ..Progress::default()
         };
+        self.restart(&mut restarts, hold, &mut roster);
         if matches!(
             progress.hold,
             Some(Hold::Window(_) | Hold::Failed | Hold::RolledBack)
@@ -163,14 +170,20 @@ impl Rollout<'_, '_> {
                 self.leave_alone(node, is_trusted);
             }
             let config = node.get(keys::CANARY);
-            let is_soaking = node.is_canary() && (config == target || ahead.contains_key(config));
+            let is_soaking = node.is_canary()
+                && (config == target
+                    || ahead.contains_key(config)
+                    || restarting.contains(node.name()));
             if !config.is_empty() && !is_soaking {
                 let annotations = &mut self.builder.edit(node).annotations;
                 annotations.entry(keys::CANARY).or_insert(None);
             }
         }
         roster.store(self.slots, is_trusted && !is_busy, snapshot, self.edit);
-        progress
+        Progress {
+            restarts,
+            ..progress
+        }
     }
 
     /// Takes back the update of a node that is held, in maintenance or being removed, unless its disk may have
@@ -184,7 +197,12 @@ impl Rollout<'_, '_> {
         }
     }
 
-    fn group<'g>(&self, config: &'g str, nodes: Vec<&'g Node>, is_trusted: bool) -> Group<'g> {
+    pub(super) fn group<'g>(
+        &self,
+        config: &'g str,
+        nodes: Vec<&'g Node>,
+        is_trusted: bool,
+    ) -> Group<'g> {
         Group {
             has_failed: !is_trusted && self.targets.has_failed(config),
             config,
@@ -209,7 +227,7 @@ impl Rollout<'_, '_> {
         )
     }
 
-    fn plan_group(
+    pub(super) fn plan_group(
         &mut self,
         group: &Group,
         hold: Option<Hold>,

@@ -43,7 +43,7 @@ const FINE: &str = "AsExpected";
 /// What the rest of a pool's plan has found.
 pub(super) struct Findings<'a> {
     pub(super) state: &'a State,
-    pub(super) progress: Progress,
+    pub(super) progress: Progress<'a>,
     pub(super) targets: &'a Targets,
     pub(super) slots: &'a Slots<'a>,
 }
@@ -59,6 +59,7 @@ pub(super) fn plan(
         state,
         progress:
             Progress {
+                restarts,
                 mut hold,
                 overtaking,
                 urgent_lacks_a_slot,
@@ -69,7 +70,13 @@ pub(super) fn plan(
     let configs = pool.target().filter(|_| !targets.trusts_target(pool));
     let configs = configs
         .into_iter()
-        .chain(overtaking.iter().map(|ahead| &*ahead.config));
+        .chain(overtaking.iter().map(|ahead| &*ahead.config))
+        .chain(
+            restarts
+                .config
+                .as_deref()
+                .filter(|_| !restarts.nodes.is_empty()),
+        );
     let mut failed = configs.filter_map(|config| targets.failures_on(config));
     let failed = failed.find(|failures| failures.failed);
     let failure = failed.map(|failures| failures::describe(failures, &pool.key()));
@@ -105,12 +112,13 @@ pub(super) fn plan(
     let is_at_rest = excluded
         .iter()
         .all(|node| node.done() && (!node.is_in_maintenance() || node.is_ready_for_maintenance()));
-    let complete = has_all && is_at_rest;
+    let (usual, restarting) = restarts.report().unzip();
+    let complete = has_all && is_at_rest && restarting.is_none();
     let is_told = matches!(
         hold,
         Some(Hold::Paused | Hold::Invalid(..) | Hold::Settling(Some(_)))
     );
-    if has_others && !has_all && is_at_rest && !is_told {
+    if has_others && !has_all && is_at_rest && !is_told && restarting.is_none() {
         hold = Some(Hold::Excluded);
     }
     let render = render_degraded(pool, state, builder.snapshot);
@@ -130,6 +138,7 @@ pub(super) fn plan(
         builder.snapshot,
     ));
     notes.extend(suspect.map(|failures| failures::describe(failures, &pool.key())));
+    notes.extend(restarting);
     notes.extend(overtaking.iter().map(of_overtaking));
     notes.extend(urgent_lacks_a_slot.then(|| URGENT_WAITS.into()));
     let details = [&notes[..], &members.contested];
@@ -137,7 +146,7 @@ pub(super) fn plan(
         pool,
         &status,
         complete,
-        hold.as_ref(),
+        (hold.as_ref(), usual),
         &waits,
         details,
         policy,
@@ -375,7 +384,7 @@ fn progress(
     pool: &MachineConfigPool,
     status: &MachineConfigPoolStatus,
     complete: bool,
-    hold: Option<&Hold>,
+    (hold, of_restart): (Option<&Hold>, Option<&'static str>),
     waits: &[Wait],
     [notes, contested]: [&[String]; 2],
     policy: &Policy,
@@ -419,7 +428,7 @@ fn progress(
             let usual = policy
                 .waits()
                 .next()
-                .map_or("RollingOut", |_| "PoolDeleted");
+                .map_or(of_restart.unwrap_or("RollingOut"), |_| "PoolDeleted");
             (waits.first().map_or(usual, |wait| wait.reason), tally)
         }
     };

@@ -29,6 +29,8 @@ pub struct PoolView<'a> {
     pub nodes: Vec<&'a Node>,
     /// How many of them may be out of service at once.
     pub budget: usize,
+    /// By node that has yet to be restarted, who has asked: `pool`, `node` or `os`.
+    pub restarts: std::collections::BTreeMap<&'a str, &'static str>,
     /// What each node that is updating or out of service waits for.
     pub waits: Vec<(&'a Node, Wait)>,
     /// The settings that stop the pool, or keep a node out of it.
@@ -104,6 +106,10 @@ pub fn pool_views(snapshot: &Snapshot, now: Timestamp) -> Vec<PoolView<'_>> {
         PoolView {
             pool,
             waits: waits.collect(),
+            restarts: nodes
+                .iter()
+                .filter_map(|node| Some((node.name(), super::restart::asker(node, pool, &policy)?)))
+                .collect(),
             faults: faults.cloned().collect(),
             former_members: slots.waits().map(|wait| wait.message).collect(),
             holds: policy.waits().cloned().collect(),

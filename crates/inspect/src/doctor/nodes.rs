@@ -47,6 +47,25 @@ pub(super) fn findings(pool: &PoolView, state: &State) -> Vec<Finding> {
             .because("Their kubelet, runtime or distribution cannot take these. The rest of their config is applied.")
             .fix("# take the setting out, or do as each line says and then change the setting once more")
     }));
+    let unanswered = pool
+        .nodes
+        .iter()
+        .filter(|node| !pool.restarts.contains_key(node.name()));
+    let unanswered = unanswered.filter_map(|node| {
+        Some(format!(
+            "node {} {}",
+            node.name(),
+            status::reboot_required(node)?
+        ))
+    });
+    let unanswered = truncated(unanswered, MAX_NAMED);
+    found.extend((!unanswered.is_empty()).then(|| {
+        let (cause, fix) = match pool.policy().reboot_when_required {
+            true => ("They have been restarted, and their OS goes on asking.", "# on the node: see that its boot loader starts the newest kernel"),
+            false => ("Their OS has updates that take effect only at a boot.", "# run `millwright node restart NODE`, or set rebootWhenRequired in the pool's RolloutPolicy"),
+        };
+        Finding::new(Warning, "reboot-required", format!("nodes of the pool {name} need a reboot")).evidence(unanswered).because(cause).fix(fix)
+    }));
     for node in &pool.nodes {
         let Some(how) = node.exclusion() else {
             continue;

@@ -28,6 +28,7 @@ mod monitoring;
 mod proxy;
 mod release;
 mod removals;
+mod restart;
 mod rollout;
 mod rollout_commands;
 mod rollout_status;

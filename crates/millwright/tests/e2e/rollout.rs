@@ -25,6 +25,18 @@ async fn supervised(
     on_step: impl AsyncFn(&str),
 ) -> String {
     let before = cluster.target().await;
+    let rollout = async {
+        change.await;
+        cluster.rolled_out_from(&before).await
+    };
+    within_the_budget(cluster, rollout, on_step).await
+}
+
+pub(crate) async fn within_the_budget<T>(
+    cluster: &TestCluster,
+    work: impl Future<Output = T>,
+    on_step: impl AsyncFn(&str),
+) -> T {
     let mut known: BTreeMap<String, Node> = cluster
         .api_nodes()
         .await
@@ -53,7 +65,7 @@ async fn supervised(
     };
     tokio::select! {
         () = watch => panic!("the watch ended"),
-        target = async { change.await; cluster.rolled_out_from(&before).await } => target,
+        outcome = work => outcome,
     }
 }
 

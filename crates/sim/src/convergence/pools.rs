@@ -160,6 +160,17 @@ impl World {
         })
     }
 
+    /// The config of a restart, if the pool says that that has failed.
+    fn failed_restart(&self, pool: &Object) -> Option<String> {
+        let (before, _) =
+            text(&pool.condition("NodeDegraded")["message"]).split_once(" has failed")?;
+        let config = before.rsplit(' ').next()?;
+        self.effect(config)?
+            .paths
+            .contains_key(millwright_api::paths::RESTART)
+            .then(|| config.into())
+    }
+
     /// Returns whether the rollout is complete.
     fn check_rollout(&self, pool: &Object) -> Result<bool, crate::Violation> {
         let (name, target) = (
@@ -169,7 +180,9 @@ impl World {
         let members = Vec::from_iter(self.nodes().filter(|node| self.pool_of(node) == Some(name)));
         self.check_exclusions(pool, &members)?;
         let is_left = |node: &&&Object| node.is_excluded() && node.is_done();
-        let behind = members.iter().filter(|node| !self.runs(node, target));
+        let behind = members.iter().filter(|node| {
+            !self.runs(node, target) || (self.owes_restart(node) && !node.is_excluded())
+        });
         let (left, behind): (Vec<&&Object>, Vec<_>) = behind.partition(is_left);
         let names =
             |nodes: &[&&Object]| Vec::from_iter(nodes.iter().map(|node| node.name().to_owned()));
@@ -178,6 +191,9 @@ impl World {
             .contains(&format!("{target} has failed"))
         {
             return self.check_failure(pool, target).map(|()| false);
+        }
+        if let Some(config) = self.failed_restart(pool) {
+            return self.check_failure(pool, &config).map(|()| false);
         }
         if behind.is_empty() && members.iter().any(|node| node.is_excluded()) {
             let is_true =

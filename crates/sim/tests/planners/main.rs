@@ -16,6 +16,7 @@ mod policy;
 mod pool;
 mod quorum;
 mod removals;
+mod restart;
 mod safety;
 mod target;
 mod world;

@@ -42,16 +42,19 @@ async fn keep_writing(cluster: &Kubeadm, most_attempts: &mut usize) -> Infallibl
     loop {
         count += 1;
         let map = Patch::Apply(
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"count": count.to_string()}}),
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "count"}, "data": {"count": count.to_string()}}),
         );
         for attempt in 1.. {
-            assert!(attempt <= ATTEMPTS, "write {count} did not get through");
             *most_attempts = attempt.max(*most_attempts);
             let deadline = tokio::time::Instant::now() + PATIENCE;
             match tokio::time::timeout_at(deadline, maps.patch("count", &params, &map)).await {
                 Ok(Ok(_)) => break,
-                _ => tokio::time::sleep_until(deadline).await,
+                failure => assert!(
+                    attempt < ATTEMPTS,
+                    "write {count} did not get through: {failure:?}"
+                ),
             }
+            tokio::time::sleep_until(deadline).await;
         }
         pace.tick().await;
     }
