@@ -80,8 +80,8 @@ impl fmt::Debug for SettingsController {
 }
 
 impl SettingsController {
-    /// One that makes a release's configs, if it has templates. Unless their image is given, they are
-    /// taken to be of the release that the cluster names when it is first read.
+    /// One that makes a release's configs, if it has templates. Unless their image is given, it is
+    /// [worked out](millwright_generate::assumed_image) when the cluster is first read.
     pub fn new(templates: Option<Arc<Templates>>, templates_image: Option<String>) -> Self {
         Self {
             templates,
@@ -183,8 +183,8 @@ impl Controller for SettingsController {
                 ..Plan::default()
             };
         }
-        if self.templates.is_some() && self.templates_image.is_none() {
-            self.templates_image = millwright_generate::templates_image(&inputs);
+        if let (Some(templates), None) = (&self.templates, &self.templates_image) {
+            self.templates_image = millwright_generate::assumed_image(&inputs, templates);
         }
         (inputs.templates, inputs.templates_image) =
             (self.templates.clone(), self.templates_image.clone());

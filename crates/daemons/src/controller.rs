@@ -36,7 +36,7 @@ pub struct Args {
     bootstrap_group: Option<String>,
     #[command(flatten)]
     templates: crate::templates::Args,
-    /// The image that the templates are from [default: the one that the cluster names at the start]
+    /// The image that the templates are from [default: the newest that the cluster names, unless they are those of its present release]
     #[arg(long, value_name = "NAME", requires = "templates")]
     templates_image: Option<String>,
     #[command(flatten)]

@@ -44,7 +44,7 @@ pub use markers::Markers;
 pub use millwright_templates::Templates;
 pub use origin::is_generated;
 pub use problem::{ObjectName, Problem};
-pub use release::{BOOT_IMAGES, MERGED_REGISTRY_CAS, templates_image};
+pub use release::{BOOT_IMAGES, MERGED_REGISTRY_CAS, assumed_image, templates_image};
 pub use tokens::Tokens;
 pub use user_data::UserData;
 

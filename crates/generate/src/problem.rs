@@ -97,6 +97,11 @@ pub struct Problem {
 impl std::error::Error for Problem {}
 
 impl Problem {
+    /// Whether it concerns one namespace alone, and so holds up nothing of the cluster's.
+    pub fn is_of_a_namespace(&self) -> bool {
+        self.object.kind == Kind::ImagePolicy
+    }
+
     /// The code of what would not be wrong if there were an Infrastructure.
     pub const NO_BASE: &str = "no-base-config";
     /// The code of a cluster that does not say where its DNS service is.

@@ -15,6 +15,7 @@ use millwright_api::kinds::Registered;
 use millwright_api::{ControllerConfig, MachineConfigPool};
 use millwright_ignition::data_url;
 use millwright_templates::{Config, Templates, Values};
+use sha2::{Digest, Sha256};
 
 pub(crate) use self::adoption::adopt;
 pub use self::config_maps::{BOOT_IMAGES, MERGED_REGISTRY_CAS, templates_image};
@@ -25,6 +26,8 @@ use crate::{Inputs, ObjectName, Problem, base, kubelet, pools, pull_secret, runt
 
 /// The key of the image that holds the templates.
 const OPERATOR_IMAGE: &str = "machineConfigOperator";
+/// On the ControllerConfig: the digest of the templates that its release was last made with.
+const TEMPLATES: &str = "millwright.dev/templates";
 const SUFFIX: &str = "machineconfiguration.openshift.io/mc-name-suffix";
 
 /// The base configs, which the other configs start from.
@@ -74,7 +77,7 @@ pub(crate) fn add(
     let is_refused = builder
         .problems
         .iter()
-        .any(|problem| problem.error.code != Problem::NO_POOL);
+        .any(|problem| problem.error.code != Problem::NO_POOL && !problem.is_of_a_namespace());
     let is_held = !is_made || (is_upgrade && is_refused);
     if is_held {
         let made = builder.configs().map(|config| config.0.clone());
@@ -101,9 +104,33 @@ pub(crate) fn add(
         builder
             .problems
             .extend(cause.filter(|_| wait.is_none()).map(problem));
+    } else {
+        cluster
+            .config
+            .annotations_mut()
+            .insert(TEMPLATES.into(), digest(templates));
     }
     builder.problems.extend(wait);
     is_upgrade && !is_held
+}
+
+fn digest(templates: &Templates) -> String {
+    let mut hash = Sha256::new();
+    for (path, bytes) in &templates.files {
+        hash.update(format!("{path}\0{}\0", bytes.len()));
+        hash.update(bytes);
+    }
+    hex::encode(&hash.finalize()[..16])
+}
+
+/// The image that templates are taken to be from, if nobody says. Those that the present release
+/// was made with are of no later one.
+pub fn assumed_image(inputs: &Inputs, templates: &Templates) -> Option<String> {
+    let stored = inputs.controller_config.as_ref();
+    match stored.filter(|config| config.annotations().get(TEMPLATES) == Some(&digest(templates))) {
+        Some(config) => config.spec.images.get(OPERATOR_IMAGE).cloned(),
+        None => templates_image(inputs),
+    }
 }
 
 fn is_another(earlier: &ControllerConfig, later: &ControllerConfig) -> bool {
@@ -157,10 +184,7 @@ fn add_configs(
 /// Says what cannot be done for a cluster with OpenShift's configs.
 pub(crate) fn without_templates(inputs: &Inputs, builder: &mut Builder) {
     const ADVICE: &str =
-        "needs the release's templates, which `millwright install` gives the controller";
-    if inputs.is_partial {
-        return;
-    }
+        "needs the release's templates, which `millwright install` and --templates give";
     let image = inputs
         .controller_config
         .as_ref()
@@ -169,6 +193,9 @@ pub(crate) fn without_templates(inputs: &Inputs, builder: &mut Builder) {
         builder.problems.push(problem(format!(
             "stays on its release, as the next {ADVICE}"
         )));
+    }
+    if inputs.is_partial {
+        return;
     }
     // Ours has neither the CNI's folders nor the pause command of the release's.
     for role in MachineConfigPool::BUILT_IN {

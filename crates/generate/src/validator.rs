@@ -52,12 +52,17 @@ impl Validator {
 
     /// Records what was found, and returns whether the object may be used.
     pub(crate) fn accept(self, inputs: &Inputs, builder: &mut Builder) -> bool {
-        let is_valid = self.problems.is_empty();
-        if !is_valid {
+        if !self.problems.is_empty() {
             inputs
                 .configs_made_from(&self.object)
                 .for_each(|name| builder.keep(name));
         }
+        self.report(builder)
+    }
+
+    /// The same, and holds nothing back.
+    pub(crate) fn report(self, builder: &mut Builder) -> bool {
+        let is_valid = self.problems.is_empty();
         for problem in self.problems {
             builder.fail(problem);
         }

@@ -62,6 +62,22 @@ impl State {
     /// Deletes an object. Returns whether there was one.
     pub fn delete(&mut self, kind: Kind, name: &str) -> bool {
         let before = self.objects.len();
+        // OpenShift names the configs that it has generated from an object in its finalizers.
+        let finalizers = self
+            .get(kind, name)
+            .map(|object| object.value()["metadata"]["finalizers"].clone());
+        for config in finalizers
+            .iter()
+            .filter_map(Value::as_array)
+            .flatten()
+            .filter_map(Value::as_str)
+        {
+            if matches!(kind, Kind::KubeletConfig | Kind::ContainerRuntimeConfig)
+                && config.contains("-generated-")
+            {
+                self.delete(Kind::MachineConfig, config);
+            }
+        }
         self.objects
             .retain(|key, _| *key != key_of(kind, &key[2], name));
         self.objects.len() < before

@@ -13,6 +13,9 @@ use serde::Serialize;
 
 use crate::{State, redact};
 
+/// Stands for the object, where the controller makes no configs from OpenShift's templates.
+pub(crate) const RELEASE: &str = "The release";
+
 /// An object, or a field of one, that has no effect.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct NoEffect {
@@ -89,15 +92,23 @@ impl State {
             let message = config
                 .condition("TemplateControllerFailing", "True")
                 .unwrap_or_default();
-            let own = format!("ControllerConfig {} ", config.name());
-            found.extend(message.split(&own).skip(1).map(|why| NoEffect {
-                object: "The release".into(),
-                why: format!(
-                    "the cluster {}",
-                    redact::message(why.trim_end_matches("; "))
-                ),
-                refused: true,
-            }));
+            let own = format!("ControllerConfig {}", config.name());
+            for why in message
+                .split(&own)
+                .skip(1)
+                .map(|why| redact::message(why.trim_end_matches("; ")))
+            {
+                let why = match why.strip_prefix(": ") {
+                    Some(_) if !self.has_release_configs() => continue,
+                    Some(field) => format!("the ControllerConfig's {field}"),
+                    None => format!("the cluster{why}"),
+                };
+                found.push(NoEffect {
+                    object: RELEASE.into(),
+                    why,
+                    refused: true,
+                });
+            }
         }
         for pool in self.documents_of::<MachineConfigPool>() {
             found.extend(
@@ -120,6 +131,8 @@ impl State {
         let problems = self.unused.iter();
         problems
             .filter(|problem| problem.error.code != Problem::NO_SECRET || self.knows_node_secrets())
+            // Whether there are templates is known only to the controller.
+            .filter(|problem| problem.error.code != Problem::RELEASE)
             .filter(move |problem| !(has_foreign && absences.contains(&problem.error.code)))
             .map(|Problem { object, error }| NoEffect {
                 object: object.to_string(),

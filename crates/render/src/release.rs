@@ -142,7 +142,7 @@ impl Release {
                     spec.base_os_extensions_container_image,
                 ) = (None, None, None);
                 spec.os_image_url.clone_from(image);
-                "keeps the pool on its built image; millwright builds none, so no new release's OS, extension or kernelType reaches it"
+                "keeps the pool on its built image; millwright builds none, so no extension, kernelType or new release reaches it"
             }
         };
         Ok(Some(Problem::new(

@@ -63,9 +63,12 @@ impl Templates {
                     _ => None,
                 }
             }));
+        let has_common = self.files.keys().any(|path| path.starts_with("common/"));
+        let lacks = |role: &&str| names.iter().all(|name| name.0 != *role);
         if let Some(role) = ["master", "worker"]
-            .iter()
-            .find(|role| names.iter().all(|name| name.0 != **role))
+            .into_iter()
+            .find(lacks)
+            .or((!has_common).then_some(COMMON))
         {
             return Err(refuse(format!(
                 "has no templates in a folder {role}; give a release's /etc/mcc/templates"

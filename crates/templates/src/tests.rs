@@ -7,8 +7,8 @@ use super::*;
 const PATH: &str = "common/_base/files/a.yaml";
 
 fn render(files: &[(&str, &str)], platform: Value, more: Value) -> Result<Vec<Config>, Error> {
-    let roles =
-        ["master", "worker", "arbiter"].map(|role| (format!("{role}/00-{role}/OWNERS"), vec![]));
+    let roles = ["common", "master", "worker", "arbiter"]
+        .map(|role| (format!("{role}/00-{role}/OWNERS"), vec![]));
     let files = files
         .iter()
         .map(|(path, text)| ((*path).into(), text.as_bytes().into()));

@@ -107,6 +107,7 @@ pub(super) fn plan(
     let stored = pool.target().into_iter().chain([own_name]).find(has_effect);
     if stored != pool.target()
         && let Some(refusal) = stripped(pool, rendered, snapshot)
+            .or_else(|| outgrown(pool, snapshot))
             .or_else(|| refusal(pool, &members.nodes, rendered, snapshot))
     {
         return State::Failed(refusal);
@@ -265,6 +266,25 @@ fn stripped(pool: &MachineConfigPool, rendered: &Rendered, snapshot: &Snapshot) 
     Some(format!(
         "spec.machineConfigSelector selects no MachineConfig any more, though {left} still exists; to empty the pool, delete that"
     ))
+}
+
+/// Refuses a release's configs to a pool that stays on the OS that was built for another.
+fn outgrown(pool: &MachineConfigPool, snapshot: &Snapshot) -> Option<String> {
+    let version = snapshot
+        .release
+        .version
+        .as_ref()
+        .filter(|_| snapshot.release.is_built(&pool.key()))?;
+    let target = snapshot.configs.get(pool.target()?)?.object();
+    let own = [&pool.metadata, &target.metadata]
+        .into_iter()
+        .find_map(|meta| meta.annotations.as_ref()?.get(keys::RELEASE));
+    (own != Some(version)).then(|| {
+        format!(
+            "its MachineOSConfig has no image of the release {version}, and millwright builds none. Delete that, or put such an image in its status and annotate the pool with {}={version}",
+            keys::RELEASE
+        )
+    })
 }
 
 /// Refuses a change that none of the pool's machines could make.

@@ -83,7 +83,10 @@ fn controller_config(config: &ControllerConfig, builder: &mut Builder) {
     let has_own_status = |problem: &Problem| {
         matches!(
             problem.object.kind,
-            Kind::NodeConfig | Kind::KubeletConfig | Kind::ContainerRuntimeConfig
+            Kind::NodeConfig
+                | Kind::KubeletConfig
+                | Kind::ContainerRuntimeConfig
+                | Kind::ImagePolicy
         )
     };
     let problems = builder

@@ -66,7 +66,12 @@ fn machine_config(builder: &Builder) -> Health {
                 .is_some_and(|status| status.updated_machine_count < status.machine_count)
         })
         .map(|(pool, _)| format!("the pool {} is updating", pool.name_any()));
-    let problems = builder.desired.problems.iter().map(ToString::to_string);
+    let problems = builder
+        .desired
+        .problems
+        .iter()
+        .filter(|problem| !problem.is_of_a_namespace())
+        .map(ToString::to_string);
     let mut degraded = Vec::from_iter(problems.chain(builder.failures.clone()));
     let reason = if degraded.is_empty() {
         "DegradedPool"

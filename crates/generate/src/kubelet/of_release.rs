@@ -8,8 +8,8 @@ use millwright_api::{KubeletConfig, keys};
 use serde_json::{Value, json};
 
 use super::layer::Layer;
-use super::{cgroups, defaults, merge_valid, tls, write_arguments, write_config};
-use crate::builder::Builder;
+use super::{cgroups, defaults, merge_valid, tls, write_arguments};
+use crate::builder::{Builder, ConfigBuilder};
 use crate::inputs::by_name;
 use crate::release::{Bases, config_names, meaning, problem};
 use crate::settings::Cluster;
@@ -80,11 +80,7 @@ pub(crate) fn add(
             start["nodeStatusUpdateFrequency"] = frequency.into();
         }
         for name in shared.iter().flatten() {
-            write_config(
-                start.clone(),
-                &Default::default(),
-                builder.of_release(name, &pool, &[]),
-            );
+            write(start.clone(), builder.of_release(name, &pool, &[]));
         }
         if let Some(name) = shared[0]
             .as_ref()
@@ -120,7 +116,7 @@ fn add_own(
                 .of_release(&name, pool, &[&layer.object])
                 .owned_by(config);
             write_arguments(&merged.layers, &merged.settings, output);
-            write_config(merged.settings, &Default::default(), output);
+            write(merged.settings, output);
             if let Some(loser) = earlier.replace(&layer.object) {
                 let message = format!(
                     "is replaced whole by the {} in the pool {pool}; put their fields in one",
@@ -130,6 +126,19 @@ fn add_own(
             }
         }
     }
+}
+
+/// In YAML, as OpenShift writes it, so that a plan shows just the lines that change.
+fn write(mut settings: Value, output: &mut ConfigBuilder) {
+    // The unit passes the reservation as an argument.
+    settings
+        .as_object_mut()
+        .map(|fields| fields.remove("systemReserved"));
+    output.file(
+        KUBELET_CONFIG,
+        millwright_yaml::to_yaml(&settings).unwrap_or_default(),
+        0o644,
+    );
 }
 
 /// A template's cgroup for the system goes with neither reserved CPUs nor another enforcement.

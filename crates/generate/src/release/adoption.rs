@@ -35,7 +35,6 @@ pub(super) fn keep_wording(inputs: &Inputs, builder: &mut Builder) {
 /// A config that was not made from templates is adopted only as it is, or with a new release. Any
 /// other difference may be a corner in which that release's controller and this one disagree.
 pub(crate) fn adopt(inputs: &Inputs, generated: &mut Generated) {
-    let may_differ = inputs.is_partial || generated.is_upgrade;
     generated.configs.retain_mut(|made| {
         let (name, config) = (made.config.name_any(), &mut made.config);
         let effects = || inputs.stored_effect(&name).zip(effect_of(&config.spec));
@@ -50,13 +49,18 @@ pub(crate) fn adopt(inputs: &Inputs, generated: &mut Generated) {
         }
         let mut differences = causes(&theirs, &ours);
         differences.retain(|cause| *cause != Subject::Path(paths::PULL_SECRET.into()));
-        if may_differ || differences.is_empty() || stored.is_some_and(|stored| stored.is_from_templates()) {
+        if generated.is_upgrade || differences.is_empty() || stored.is_some_and(|stored| stored.is_from_templates()) {
+            return true;
+        }
+        let differences = first_few(differences, 3, ", ");
+        if inputs.is_partial {
+            let message = format!("has yet to adopt the MachineConfig {name}. A controller that finds it with another {differences} than this leaves it as it is, until you delete it");
+            generated.warnings.push(problem(message));
             return true;
         }
         generated.problems.push(problem(format!(
-            "leaves the MachineConfig {name} as it is, as the templates and settings give another {}. \
-             `millwright plan --templates` shows that; delete the MachineConfig to roll it out",
-            first_few(differences, 3, ", ")
+            "leaves the MachineConfig {name} as it is, as the templates and settings give another {differences}. \
+             `millwright plan --templates` shows that; delete the MachineConfig to roll it out"
         )));
         generated.withheld.extend(crate::origin::sources(config).map(String::from));
         generated.kept.insert(name);

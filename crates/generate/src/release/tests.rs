@@ -244,6 +244,48 @@ fn a_release_takes_effect_whole_or_not_at_all() {
 }
 
 #[test]
+fn the_present_releases_templates_are_not_taken_for_the_next() {
+    let mut inputs = installed(|_| {});
+    name_release(&mut inputs, "2", "2");
+    let image =
+        |inputs: &Inputs| assumed_image(inputs, inputs.templates.as_ref().unwrap()).unwrap();
+    assert_eq!(image(&inputs), "r.test/mco:1");
+    with_templates(&mut inputs, &[("common/_base/files/new.yaml", "")]);
+    assert_eq!(image(&inputs), "r.test/mco:2");
+}
+
+#[test]
+fn a_namespaces_bad_policy_keeps_its_signatures_and_holds_up_nothing_else() {
+    let policy = |key: String| {
+        let root = json!({"policyType": "PublicKey", "publicKey": {"keyData": k8s_openapi::ByteString(key.into())}});
+        let spec = json!({"scopes": ["r.test/team"], "policy": {"rootOfTrust": root}});
+        vec![decoded(
+            json!({"metadata": {"namespace": "team", "name": "a"}, "spec": spec}),
+        )]
+    };
+    let mut inputs = installed(|_| {});
+    inputs.image_policies = policy(rcgen::KeyPair::generate().unwrap().public_key_pem());
+    let own =
+        |generated: &Generated| file(generated, "worker", "/etc/crio/policies/team.json").unwrap();
+    let before = own(&settle(&mut inputs));
+
+    inputs.image_policies = policy("no PEM".into());
+    let mirrors = json!({"imageDigestMirrors": [{"source": "a.test", "mirrors": ["b.test"]}]});
+    inputs.digest_mirror_sets.push(object("m", mirrors));
+    name_release(&mut inputs, "2", "2");
+    let after = settle(&mut inputs);
+    assert_eq!(
+        (own(&after), after.is_upgrade, after.problems.len()),
+        (before, true, 1)
+    );
+    assert!(
+        file(&after, "worker", paths::REGISTRIES)
+            .unwrap()
+            .contains("b.test")
+    );
+}
+
+#[test]
 fn a_pool_runs_its_stream_or_its_built_image() {
     let mut inputs = installed(|_| {});
     inputs

@@ -8,12 +8,13 @@ use std::collections::BTreeMap;
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
 use millwright_api::image_policy::{Policy, RootOfTrust, SignedIdentity};
+use millwright_api::paths;
 use serde_json::{Value, json};
 
 use super::registries::Registries;
 use super::{NO_EQUIVALENT, scope};
 use crate::builder::Builder;
-use crate::inputs::by_name;
+use crate::inputs::{by_name, texts};
 use crate::settings::{Cluster, Runtime};
 use crate::validator::Validator;
 use crate::{Inputs, ObjectName, Problem};
@@ -48,6 +49,7 @@ impl Registries {
                 &one.spec.policy,
             )
         });
+        let mut refused = Vec::new();
         for (object, namespace, scopes, policy) in wide.chain(narrow) {
             let mut validator = Validator::new(object.clone());
             match cluster.map(|cluster| cluster.runtime) {
@@ -63,7 +65,14 @@ impl Registries {
             }
             self.check_scopes(scopes, &mut validator);
             let requirement = requirement(policy, &mut validator);
-            if !validator.accept(inputs, builder) {
+            // Whoever has a namespace must not hold up the cluster's own settings.
+            let is_valid = if namespace.is_some() {
+                validator.report(builder)
+            } else {
+                validator.accept(inputs, builder)
+            };
+            if !is_valid {
+                refused.extend(namespace.map(|namespace| (object, namespace)));
                 continue;
             }
             builder.digests.add(&object, (scopes, &requirement));
@@ -92,6 +101,37 @@ impl Registries {
             }
             self.sources.push(object);
         }
+        for (object, namespace) in refused {
+            self.keep_signatures(object, namespace, inputs);
+        }
+    }
+
+    /// The namespace of a policy that is refused needs the signatures that it has needed so far.
+    fn keep_signatures(
+        &mut self,
+        object: ObjectName,
+        namespace: String,
+        inputs: &Inputs,
+    ) -> Option<()> {
+        let path = format!("{}{namespace}.json", paths::NAMESPACE_POLICIES);
+        let configs = inputs
+            .configs_made_from(&object)
+            .chain(inputs.release_configs.keys().map(String::as_str));
+        let mut configs = configs.filter(|name| name.ends_with("-generated-registries"));
+        let text = configs.find_map(|name| texts(inputs.stored_effect(name)?).remove(&path))?;
+        let mut policy: Value = serde_json::from_str(&text).ok()?;
+        let mut stored: Requirements =
+            serde_json::from_value(policy.pointer_mut("/transports/docker")?.take()).ok()?;
+        stored.retain(|name, all| {
+            all.iter().all(|one| one["type"] == "sigstoreSigned")
+                && self
+                    .signed
+                    .keys()
+                    .all(|wider| scope::within(name, wider).is_none())
+        });
+        self.signed_in.entry(namespace).or_default().extend(stored);
+        self.sources.push(object);
+        Some(())
     }
 
     /// The narrowest scope alone counts, so a signature would let in what the Image keeps out.

@@ -63,6 +63,17 @@ pub(super) fn no_effect(found: NoEffect) -> Finding {
         why,
         refused,
     } = found;
+    if object == crate::no_effect::RELEASE {
+        let fix = if why.contains("`millwright install`") {
+            "millwright install"
+        } else {
+            "# mend what the evidence names"
+        };
+        return Finding::new(Error, "release-held", "the release's configs are held back".into())
+            .evidence([why])
+            .because("A release takes effect whole or not at all, so the pools keep the configs that they have.")
+            .fix(fix);
+    }
     let finding = if refused {
         Finding::new(Error, "setting-refused", format!("{object} is refused"))
             .because("What was generated before stays, and no node gets the setting.")

@@ -64,6 +64,17 @@ async fn a_takeover_settings_and_an_upgrade_with_small_templates() {
     take_over(&cluster, folder.path(), "old").await;
     duties::are_done(&cluster).await;
     upgrade(&cluster, folder.path(), "new").await;
+
+    cluster
+        .millwright("install --no-wait --image registry.invalid/millwright:1")
+        .await
+        .unwrap();
+    let pod = "get -n millwright-system deployment millwright-controller -o jsonpath={..initContainers[0].image}{..containers[0].args}";
+    let pod = cluster.kubectl(pod).await;
+    assert!(
+        pod.starts_with("registry.invalid/operator:9.9.9") && pod.contains("--templates="),
+        "{pod}"
+    );
 }
 
 #[tokio::test]
@@ -80,6 +91,17 @@ async fn a_takeover_settings_and_an_upgrade_with_openshifts_releases() {
         .for_each(|release| unpack(release, folder.path()));
     installed::by_openshift(&cluster).await;
     take_over(&cluster, folder.path(), "4.18").await;
+    let deletion = format!(
+        "plan --templates {}/now --delete kubeletconfig/more-pods",
+        folder.path().display()
+    );
+    assert!(
+        cluster
+            .millwright(&deletion)
+            .await
+            .unwrap()
+            .contains("3 with a reboot")
+    );
     let crds = Vec::from_iter(
         release_crds(&folder.path().join("main"))
             .iter()
@@ -90,6 +112,7 @@ async fn a_takeover_settings_and_an_upgrade_with_openshifts_releases() {
         .await
         .unwrap();
     upgrade(&cluster, folder.path(), "main").await;
+    duties::a_built_image_holds_its_pool_on_its_release(&cluster, folder.path()).await;
 }
 
 async fn take_over(cluster: &TestCluster, folder: &Path, release: &str) {
@@ -157,6 +180,11 @@ async fn upgrade(cluster: &TestCluster, folder: &Path, release: &str) {
         plan.contains("registry.invalid/os:9.9.9") && plan.contains("6 with a reboot"),
         "{plan}"
     );
+
+    let blind = cluster
+        .millwright(&format!("plan {}", file.display()))
+        .await;
+    assert!(blind.unwrap_err().contains("needs the release's templates"));
 
     cluster.apply(&maps).await;
     shows(

@@ -12,7 +12,13 @@ use crate::{Actor, Invariant, World};
 /// The file at a path, as JSON.
 pub(crate) fn file(effect: &Effect, path: &str) -> Option<Value> {
     match &effect.paths.get(path)?.kind {
-        Entry::File { contents, .. } => serde_json::from_slice(&contents.0).ok(),
+        Entry::File { contents, .. } => Some(
+            millwright_yaml::read("", &contents.0)
+                .ok()?
+                .first()?
+                .value()
+                .clone(),
+        ),
         _ => None,
     }
 }

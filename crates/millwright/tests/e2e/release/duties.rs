@@ -103,6 +103,49 @@ async fn boot_images_follow_the_release(cluster: &TestCluster) {
     .await;
 }
 
+pub(super) async fn a_built_image_holds_its_pool_on_its_release(
+    cluster: &TestCluster,
+    folder: &std::path::Path,
+) {
+    let spec = json!({
+        "machineConfigPool": {"name": "worker"}, "imageBuilder": {"imageBuilderType": "Job"},
+        "renderedImagePushSpec": "registry.invalid/built:1", "renderedImagePushSecret": {"name": "push"},
+    });
+    let mut build = object(MACHINE_CONFIG_API, "MachineOSConfig", "worker", spec);
+    build["status"] =
+        json!({"currentImagePullSpec": format!("registry.invalid/built@sha256:{:064}", 1)});
+    cluster.leave(build).await;
+    assert!(
+        cluster
+            .reported("RenderDegraded", "RenderedWithWarnings")
+            .await
+            .contains("millwright builds none")
+    );
+    let target = cluster.target().await;
+    shows(
+        cluster,
+        &format!("get mc {target} -o jsonpath={{.spec.osImageURL}}"),
+        "/built@",
+    )
+    .await;
+
+    let file = folder.join("next.json");
+    std::fs::write(&file, super::name_release("10.0.0").to_string()).unwrap();
+    let plan = cluster
+        .command(&format!(
+            "plan --templates {}/now {}",
+            folder.display(),
+            file.display()
+        ))
+        .output()
+        .await
+        .unwrap();
+    assert!(
+        String::from_utf8_lossy(&plan.stdout).contains("has no image of the release 10.0.0"),
+        "{plan:?}"
+    );
+}
+
 #[tokio::test]
 async fn the_newer_kinds_get_their_status_under_our_crds() {
     newer_kinds_get_their_status(Options::new(BINARY, Nodes::Light(1))).await;
