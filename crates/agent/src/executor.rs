@@ -232,7 +232,14 @@ impl HostExecutor {
     /// Asks the machine all that can change with no file of its config changing.
     pub(crate) fn look_around(&mut self) {
         self.refresh_info();
-        match self.host.reboot_required() {
+        let image = self
+            .current
+            .as_ref()
+            .and_then(|config| config.spec.os_image_url.as_deref());
+        match self
+            .host
+            .reboot_required(image.is_some_and(|name| !name.is_empty()))
+        {
             Ok(why) => {
                 self.reboot_required =
                     Some(why.map_or(String::new(), |why| format!("{} {why}", clock::second())))

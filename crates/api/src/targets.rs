@@ -41,6 +41,9 @@ pub struct Failures {
     /// The MachineConfigs by which it differs from the last proven config.
     #[serde(skip_serializing_if = "is_default")]
     pub changed: Vec<String>,
+    /// Whether it is the config by which nodes are restarted, so that there is nothing to go back to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart: bool,
     /// The nodes, in the order in which they failed.
     pub nodes: Vec<NodeFailure>,
 }

@@ -9,8 +9,9 @@ use crate::tools::SHORT_TIMEOUT;
 const FLAG: &str = "/run/reboot-required";
 
 impl Host {
-    /// Why the OS asks for a reboot, if it does.
-    pub fn reboot_required(&self) -> Result<Option<String>> {
+    /// Why the OS asks for a reboot, if it does. Where the config `names_image`, a deployment that
+    /// something else has staged would only be drift.
+    pub fn reboot_required(&self, names_image: bool) -> Result<Option<String>> {
         if self.has(FLAG) {
             let packages = self.text(&format!("{FLAG}.pkgs"));
             let packages = std::collections::BTreeSet::from_iter(packages.split_whitespace());
@@ -21,9 +22,8 @@ impl Host {
             return Ok(Some(printable(&shortened(&why, 200))));
         }
         if self.has_deployments() {
-            return Ok(self
-                .has_foreign_deployment()?
-                .then(|| "a staged deployment".into()));
+            let is_due = !names_image && self.has_foreign_deployment()?;
+            return Ok(is_due.then(|| "a staged deployment".into()));
         }
         let Some(tools) = self.tools.as_deref().filter(|_| self.has("/usr/bin/dnf")) else {
             return Ok(None);

@@ -120,7 +120,10 @@ fn of_nodes(view: &PoolView, pool: &PoolStatus) -> Option<(Outcome, String)> {
     }
     let (updated, total) = pool.updated.zip(pool.total)?;
     let is_over = updated == total
-        && view.restarts.is_empty()
+        && view
+            .nodes
+            .iter()
+            .all(|node| node.is_excluded() || !view.restarts.contains_key(node.name()))
         && view
             .nodes
             .iter()

@@ -124,10 +124,15 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
         .filter(|node| !waiting.contains(node.name()));
     nodes.extend(resting.clone().filter_map(|node| {
         let detail = format!(
-            "{}{}; it runs {}",
+            "{}{}; it runs {}{}",
             node.exclusion()?,
             age(node, state),
-            node.current()
+            node.current(),
+            if view.restarts.contains_key(node.name()) {
+                ", and restarts once it is released"
+            } else {
+                ""
+            }
         );
         Some(Unsettled::new(node, "Held", detail))
     }));
@@ -140,7 +145,7 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
     nodes.extend(
         resting
             .clone()
-            .filter(|node| !view.restarts.contains_key(node.name()))
+            .filter(|node| node.is_excluded() || !view.restarts.contains_key(node.name()))
             .filter_map(|node| {
                 Some(Unsettled::new(
                     node,
@@ -166,6 +171,9 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
                 reboot_required(node).unwrap_or_default()
             ),
             Some(_) => "waits for its restart".into(),
+            None if node.get(millwright_api::keys::CANARY) == node.current() => {
+                "is a canary, and soaks".into()
+            }
             None => detail.into(),
         };
         Unsettled::new(node, "Queued", detail)

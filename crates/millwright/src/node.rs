@@ -245,7 +245,9 @@ impl Target {
                 ),
                 (Some(_), _) => format!("Node {name} has restarted, and serves again."),
                 (None, Some(how)) => format!("Node {name} {how}, and restarts when that ends."),
-                (None, None) => format!("Node {name} restarts as soon as its pool can spare it."),
+                (None, None) => format!(
+                    "Node {name} restarts as soon as its pool's budget, window and pause allow."
+                ),
             },
         )
     }

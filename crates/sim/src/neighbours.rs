@@ -15,6 +15,11 @@ impl Object {
         self.json["spec"]["taints"].as_array().into_iter().flatten()
     }
 
+    /// Whether the autoscaler's taint keeps pods off it.
+    pub(crate) fn is_going(&self) -> bool {
+        self.taints().any(|taint| taint["key"] == TAINT)
+    }
+
     fn is_spared(&self) -> bool {
         self.annotation("cluster-autoscaler.kubernetes.io/scale-down-disabled") == "true"
     }
@@ -54,14 +59,16 @@ impl World {
             return;
         };
         let is_updating = !["", node.current()].contains(&node.desired());
-        let is_going = before.taints().any(|taint| taint["key"] == TAINT);
+        let is_going = before.is_going();
         let is_taken_out = is_updating
             && node.is_cordoned()
+            && !node.is_retiring()
+            && !node.is_in_maintenance()
             && before.can_take_pods()
             && node.annotation(keys::DESIRED_DRAIN).starts_with("drain-");
         let fault = if is_going && is_updating && before.is_done() && before.is_ready() {
             "is given a config while the autoscaler removes it"
-        } else if is_taken_out && !is_going && !node.is_spared() {
+        } else if is_taken_out && !node.is_spared() {
             "is drained, and the autoscaler may remove it"
         } else if is_taken_out && self.kured_lock() == Some(KURED) {
             "is drained while kured has its lock"

@@ -1,7 +1,10 @@
 //! PinnedImageSets. An agent pulls beside its planner, so here that is a step of the machine's.
 
+use std::rc::Rc;
+
 use millwright_api::pinned_images::Report;
 use millwright_api::{keys, stored};
+use millwright_controllers::Node;
 use serde_json::{Value, json};
 
 use crate::World;
@@ -19,7 +22,12 @@ impl World {
 
     /// The patch with which a node reports a pull, if it has one to report.
     pub(crate) fn pull(&self, name: &str) -> Option<Value> {
-        let node = self.node(name)?;
+        let is_concerned = |node: &Rc<Node>| {
+            [keys::PINNED_SETS, keys::PINNED_REPORT]
+                .iter()
+                .any(|key| !node.get(key).is_empty())
+        };
+        let node = self.node(name).filter(is_concerned)?;
         let sets = node.pinned_sets();
         let error =
             (self.behaviour.pulls_fail && !sets.is_empty()).then(|| "manifest unknown".into());

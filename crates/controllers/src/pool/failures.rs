@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use millwright_api::targets::{Failures, NodeFailure, Targets, WATCH_PERIOD};
 use millwright_api::text::first_few;
-use millwright_api::{MachineConfigPool, history, keys, rendered_for};
+use millwright_api::{MachineConfigPool, history, keys, paths, rendered_for};
 use millwright_reconcile::Cached;
 use millwright_reconcile::time::later;
 use millwright_render::Effect;
@@ -20,8 +20,8 @@ use super::builder::Builder;
 use super::slots::Slots;
 use super::wait::REBOOT_DEADLINE;
 use super::{Snapshot, canary};
-use crate::Node;
 use crate::disruption::is_changing;
+use crate::{Config, Node};
 
 /// The reason of a pool whose target has failed.
 pub(super) const TARGET_FAILED: &str = "TargetFailed";
@@ -246,10 +246,13 @@ fn add(
     snapshot: &Snapshot,
 ) {
     if targets.failures.iter().all(|known| known.config != config) {
-        let changed = changed(config, targets.proven.last(), pool, snapshot);
+        let effect = snapshot.configs.get(config).and_then(Config::effect);
+        let restart = effect.is_some_and(|effect| effect.paths.contains_key(paths::RESTART));
+        let changed = changed(config, targets.proven.last(), pool, snapshot).filter(|_| !restart);
         targets.failures.push(Failures {
             config: config.into(),
             changed: changed.unwrap_or_default(),
+            restart,
             ..Failures::default()
         });
     }
@@ -332,7 +335,11 @@ pub fn describe(failures: &Failures, pool: &str) -> String {
             names.join(", ")
         ),
     };
-    if failures.failed {
+    if failures.failed && failures.restart {
+        format!(
+            "the restart by {config} has failed, and no other node is restarted: {nodes}. Mend that, and run `millwright rollout retry {pool}`"
+        )
+    } else if failures.failed {
         format!(
             "{config} has failed, and no other node gets it: {nodes}{cause}. To go back, run `millwright rollout undo {pool}`; if the cause lay elsewhere, `millwright rollout retry {pool}`"
         )

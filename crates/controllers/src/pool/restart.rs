@@ -65,8 +65,7 @@ fn requests(
     let entry = |(who, value): (&'static str, &str)| {
         let mut record: Record = stored::decode(node.get(keys::RESTARTS)).unwrap_or_default();
         // A node that has joined the pool since is not meant.
-        let is_meant = !node.boot_id.is_empty()
-            && (who != POOL || value != of_pool(pool, keys::RESTART_RECORDED));
+        let is_meant = !node.boot_id.is_empty() && (who != POOL || !is_recorded(pool));
         let value = shortened(value, LONGEST_VALUE);
         let known = record.remove(who).filter(|entry| entry.0 == value);
         Some((
@@ -117,11 +116,16 @@ pub(super) fn record(
                 .set(keys::RESTARTS, stored::encode(&record));
         }
     }
-    let value = of_pool(pool, keys::RESTART);
-    if has_all && !["", of_pool(pool, keys::RESTART_RECORDED)].contains(&value) {
-        edit.annotations
-            .insert(keys::RESTART_RECORDED, Some(value.into()));
+    if has_all && !is_recorded(pool) {
+        edit.annotations.insert(
+            keys::RESTART_RECORDED,
+            Some(of_pool(pool, keys::RESTART).into()),
+        );
     }
+}
+
+fn is_recorded(pool: &MachineConfigPool) -> bool {
+    ["", of_pool(pool, keys::RESTART_RECORDED)].contains(&of_pool(pool, keys::RESTART))
 }
 
 /// The pool's target, with the file that costs a reboot.
@@ -206,8 +210,11 @@ impl Rollout<'_, '_> {
         let is_away = |node: &&Node| {
             node.desired() != target && [node.desired(), target].contains(&node.current())
         };
-        let config =
-            (!waiting.is_empty() || members.iter().any(is_away)).then(|| config(pool, snapshot));
+        let has_soak = of_pool(pool, keys::SOAK_STARTED)
+            .split_terminator(',')
+            .any(|entry| !entry.starts_with(target));
+        let config = (!waiting.is_empty() || has_soak || members.iter().any(is_away))
+            .then(|| config(pool, snapshot));
         let Some(config) = config.flatten() else {
             return Restarts {
                 waiting,
@@ -217,7 +224,9 @@ impl Rollout<'_, '_> {
         let name = &*config.key();
         let is_trusted = self.targets.trusts_target(pool);
         let has_failed = !is_trusted && self.targets.has_failed(target);
+        let is_new = !is_recorded(pool);
         let may_begin = !is_held
+            && !is_new
             && !has_failed
             && (is_trusted || canary::is_over(pool, target, members, policy, self.builder));
         let is_next = |node: &Node| {
@@ -229,9 +238,8 @@ impl Rollout<'_, '_> {
                 .copied()
                 .filter(|node| node.desired() == name || is_next(node)),
         );
-        let is_soaking = nodes.iter().any(|node| !node.done() || is_next(node))
-            && !waiting.is_empty()
-            && !canary::is_over(pool, name, &nodes, policy, self.builder);
+        let is_soaking =
+            !waiting.is_empty() && !canary::is_over(pool, name, &nodes, policy, self.builder);
         nodes.retain(|node| match node.done() {
             true => is_next(node) || (is_soaking && !is_asked(node)),
             false => {
@@ -243,8 +251,11 @@ impl Rollout<'_, '_> {
         });
         if !nodes.is_empty() {
             target::ensure(pool, &config, self.builder);
-        } else if canary::stored_start(pool, name).is_some() {
-            // The next restart has a soak of its own.
+        }
+        // Each restart has a soak of its own.
+        if (is_new || waiting.len() + nodes.len() == 0)
+            && canary::stored_start(pool, name).is_some()
+        {
             canary::store_start(pool, name, None, self.edit);
         }
         Restarts {

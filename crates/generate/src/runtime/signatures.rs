@@ -129,7 +129,10 @@ impl Registries {
                     .keys()
                     .all(|wider| scope::within(name, wider).is_none())
         });
-        self.signed_in.entry(namespace).or_default().extend(stored);
+        // The namespace's valid policies have their way.
+        let own = self.signed_in.entry(namespace).or_default();
+        stored.append(own);
+        *own = stored;
         self.sources.push(object);
         Some(())
     }

@@ -5,14 +5,14 @@ use super::folder::Folder;
 #[test]
 fn debian_asks_by_a_file_and_names_its_packages_in_another() {
     let folder = Folder::bare();
-    assert_eq!(folder.open().reboot_required().unwrap(), None);
+    assert_eq!(folder.open().reboot_required(false).unwrap(), None);
     folder.write("/run/reboot-required", "");
     folder.write(
         "/run/reboot-required.pkgs",
         "linux-base\r\ndbus\nlinux-base\n",
     );
     assert_eq!(
-        folder.open().reboot_required().unwrap().unwrap(),
+        folder.open().reboot_required(false).unwrap().unwrap(),
         "the update of dbus, linux-base"
     );
 }
@@ -32,7 +32,7 @@ fn an_error_of_dnfs_is_no_request() {
     ] {
         let (host, _) = folder.open_with(move |_, _| Some(answer.map(String::from)));
         assert_eq!(
-            host.reboot_required().ok().map(|why| why.is_some()),
+            host.reboot_required(false).ok().map(|why| why.is_some()),
             expected
         );
     }

@@ -50,7 +50,7 @@ pub(super) fn findings(pool: &PoolView, state: &State) -> Vec<Finding> {
     let unanswered = pool
         .nodes
         .iter()
-        .filter(|node| !pool.restarts.contains_key(node.name()));
+        .filter(|node| node.is_excluded() || !pool.restarts.contains_key(node.name()));
     let unanswered = unanswered.filter_map(|node| {
         Some(format!(
             "node {} {}",
@@ -61,7 +61,7 @@ pub(super) fn findings(pool: &PoolView, state: &State) -> Vec<Finding> {
     let unanswered = truncated(unanswered, MAX_NAMED);
     found.extend((!unanswered.is_empty()).then(|| {
         let (cause, fix) = match pool.policy().reboot_when_required {
-            true => ("They have been restarted, and their OS goes on asking.", "# on the node: see that its boot loader starts the newest kernel"),
+            true => ("They are held, or their OS goes on asking after a restart.", "# release the node, or see that its boot loader starts the newest kernel"),
             false => ("Their OS has updates that take effect only at a boot.", "# run `millwright node restart NODE`, or set rebootWhenRequired in the pool's RolloutPolicy"),
         };
         Finding::new(Warning, "reboot-required", format!("nodes of the pool {name} need a reboot")).evidence(unanswered).because(cause).fix(fix)

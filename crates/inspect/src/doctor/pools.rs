@@ -258,7 +258,7 @@ fn failure(node: &Node, pool: &str) -> Finding {
             .because("Its agent gives the reason above. The node counts against maxUnavailable.")
             .fix(format!("kubectl describe node {}", word(name)))
             .fix(format!(
-                "# under millwright: `millwright node retry {}`, or `millwright rollout undo {}`",
+                "# under millwright: `millwright node retry {}`, or if a config is the cause, `millwright rollout undo {}`",
                 word(name),
                 word(pool)
             ))

@@ -48,9 +48,21 @@ fn failure(failures: &Failures, pool: &str) -> Finding {
             names.join(", ")
         ),
     };
-    let nodes = failures.counted();
+    let nodes = failures
+        .counted()
+        .map(|node| format!("node {} {}", node.name, node.why));
+    if failures.restart {
+        return Finding {
+            summary: format!("a node of the pool {pool} has failed after a restart"),
+            ..finding
+        }
+        .evidence(nodes)
+        .because("Its config was as before, so there is none to go back to.")
+        .fix("# mend the node, and then:")
+        .fix(format!("millwright rollout retry {}", word(pool)));
+    }
     finding
-        .evidence(nodes.map(|node| format!("node {} {}", node.name, node.why)))
+        .evidence(nodes)
         .because(cause)
         .fix(format!("millwright rollout undo {}", word(pool)))
         .fix("# or, if the cause lay elsewhere:")

@@ -43,7 +43,7 @@ impl Object {
 
     pub(crate) fn can_take_pods(&self) -> bool {
         let is_fit = self.is("DiskPressure", "False") && self.is("NetworkUnavailable", "False");
-        !self.is_cordoned() && self.is_ready() && is_fit
+        !self.is_cordoned() && self.is_ready() && is_fit && !self.is_going()
     }
 
     pub(crate) fn is_done(&self) -> bool {

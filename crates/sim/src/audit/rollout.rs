@@ -153,10 +153,14 @@ impl World {
         }
     }
 
-    /// The model's only changes of that kind are of keys, and of the one file that costs a reload.
+    /// The model's only changes of that kind are of keys, of the one file that costs a reload, and
+    /// the end of a restart.
     fn needs_no_drain(&self, from: &str, to: &str) -> bool {
-        let [from, to] = [from, to].map(|config| {
+        let [from, to] = [(from, true), (to, false)].map(|(config, is_earlier)| {
             let mut effect = millwright_render::Effect::clone(&*self.effect(config)?);
+            effect
+                .paths
+                .retain(|path, _| !is_earlier || path != millwright_api::paths::RESTART);
             effect.paths.remove(crate::edit::RELOADED);
             effect.paths.remove(millwright_api::paths::PULL_SECRET);
             Some((effect.paths, effect.units, effect.os))

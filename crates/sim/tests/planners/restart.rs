@@ -75,17 +75,46 @@ fn each_restart_has_its_canary_and_waits_for_the_window() {
 }
 
 #[test]
+fn a_soak_outlasts_a_pause_and_not_its_request() {
+    let mut world = World::with_workers(3);
+    world.set_policy(json!({"canary": {"count": 1, "soak": "150s"}}));
+    world.edit(Edit::Pool(r#"{"maxUnavailable": 3}"#));
+    world.edit(Edit::Cordon(2, true));
+    assert_eq!(after(&mut world, Edit::RestartPool(1)), [1, 0, 0]);
+    assert_eq!(
+        after(&mut world, Edit::Pool(r#"{"paused": true}"#)),
+        [1, 0, 0]
+    );
+    assert_eq!(
+        after(&mut world, Edit::Pool(r#"{"paused": false}"#)),
+        [1, 1, 0]
+    );
+    assert_eq!(after(&mut world, Edit::RestartPool(2)), [2, 1, 0]);
+    world.run_for(150);
+    after(&mut world, Edit::RestartPool(0));
+    world.edit(Edit::Cordon(2, false));
+    assert_eq!(after(&mut world, Edit::RestartNode(0, 1)), [3, 2, 0]);
+    assert!(
+        !world.pools["worker"]
+            .metadata
+            .annotations
+            .as_ref()
+            .unwrap()
+            .contains_key(keys::SOAK_STARTED)
+    );
+}
+
+#[test]
 fn a_node_that_fails_after_its_restart_stops_the_others_until_a_retry() {
     let mut world = World::with_workers(2);
     world.set_policy(json!({"rollbackDeadline": "20s"}));
     world.edit(Edit::Pool(r#"{"maxUnavailable": 1}"#));
     world.machine("n0").faults.insert("kubelet");
     assert_eq!(after(&mut world, Edit::RestartPool(1)), [1, 0]);
+    let message = &world.condition("Degraded").message;
     assert!(
-        world
-            .condition("Degraded")
-            .message
-            .contains("rollout retry")
+        message.contains("rollout retry") && !message.contains("undo"),
+        "{message}"
     );
 
     world.machine("n0").faults.clear();
