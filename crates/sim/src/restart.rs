@@ -1,6 +1,6 @@
 //! Requests for a restart, and whether one is still owed.
 
-use millwright_api::keys;
+use millwright_api::{keys, machine};
 use serde_json::{Value, json};
 
 use crate::World;
@@ -25,6 +25,13 @@ impl World {
 
     /// Whether the node is in a boot that somebody still wants to see ended.
     pub(crate) fn owes_restart(&self, node: &Object) -> bool {
+        if node.is_retiring()
+            || !node
+                .annotation(machine::keys::RETIREMENT_REQUESTED)
+                .is_empty()
+        {
+            return false;
+        }
         let record: Value = node.annotation(keys::RESTARTS).parse().unwrap_or_default();
         let pool = self.pool_of(node).unwrap_or_default();
         let policy = |name| self.api.get(Kind::RolloutPolicy, name);

@@ -22,6 +22,8 @@ use crate::{Config, Node};
 
 /// How a pool's condition begins to say that restarts are under way.
 pub const RESTARTING: &str = "a restart is under way";
+/// The reason of a pool whose restarts wait for nothing but their nodes.
+pub(super) const UNHELD: &str = "Restarting";
 const POOL: &str = "pool";
 const LONGEST_VALUE: usize = 200;
 const NAMED: usize = 5;
@@ -175,7 +177,7 @@ impl Restarts<'_> {
                 "WriteFailed",
                 format!(", and the pool cannot be written: {error}"),
             ),
-            _ => ("Restarting", String::new()),
+            _ => (UNHELD, String::new()),
         };
         let text = match &self.waiting[..] {
             [] => RESTARTING.into(),
@@ -199,7 +201,9 @@ impl Rollout<'_, '_> {
     ) -> Restarts<'n> {
         let (pool, policy, snapshot) = (self.pool, self.policy, self.builder.snapshot);
         let is_asked = |node: &Node| {
-            !node.is_excluded() && !node.is_being_removed() && asker(node, pool, policy).is_some()
+            let is_leaving =
+                node.is_being_removed() || node.is_retirement_requested() || node.is_retiring();
+            !node.is_excluded() && !is_leaving && asker(node, pool, policy).is_some()
         };
         let waiting = Vec::from_iter(
             members

@@ -244,9 +244,11 @@ fn is_foreign(node: &Node) -> bool {
 /// A write that has no answer counts as made.
 fn holder(node: &Node, builder: &Builder) -> Option<(Claim, &'static str)> {
     let write = builder.snapshot.disrupting.get(node.name());
+    // Somebody has uncordoned it during one update, and it asks for the drain of the next.
+    let is_back = node.in_service() && node.wants_drain() && node.request_open();
     Some(match node.unhealthy {
         _ if node.is_retiring() => (Claim::Out, "is being deleted"),
-        _ if has_begun(node) => (Claim::Out, "is being updated"),
+        _ if has_begun(node) && !is_back => (Claim::Out, "is being updated"),
         _ if node.is_out_for_maintenance() => (Claim::Out, "is in maintenance"),
         _ if node.is_held() && node.done() && !node.request_open() && write.is_none() => {
             return None;

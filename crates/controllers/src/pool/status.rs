@@ -429,7 +429,12 @@ fn progress(
                 .waits()
                 .next()
                 .map_or(of_restart.unwrap_or("RollingOut"), |_| "PoolDeleted");
-            (waits.first().map_or(usual, |wait| wait.reason), tally)
+            let held = of_restart.filter(|reason| *reason != super::restart::UNHELD);
+            (
+                held.or(waits.first().map(|wait| wait.reason))
+                    .unwrap_or(usual),
+                tally,
+            )
         }
     };
     let headline = if pool.is_pinned() {

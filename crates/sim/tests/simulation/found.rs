@@ -309,3 +309,34 @@ fn an_instance_that_outlives_its_termination_is_drained() {
         ],
     );
 }
+
+#[test]
+fn a_node_that_is_uncordoned_during_its_reboot_needs_a_slot_for_its_next_drain() {
+    let moves = [
+        E(Edit::Policy(
+            r#"{"rollbackDeadline": "20s", "canary": {"count": 1, "soak": "30s"}}"#,
+        )),
+        E(Edit::Pool(r#"{"maxUnavailable": 2}"#)),
+        E(Edit::Config("a", Change::File("late-halt"))),
+        Pass(150),
+        E(Edit::Config("b", Change::File("x"))),
+        E(Edit::Pool(r#"{"maxUnavailable": 1}"#)),
+        E(Edit::Cordon(1, false)),
+    ];
+    let mut scenario = scenario(3, None, &moves);
+    scenario.setup.slow = true;
+    assert_eq!(scenario.play().violation, None, "{}", scenario.trace());
+}
+
+#[test]
+fn a_restart_that_waits_for_its_window_says_so_beside_a_maintenance() {
+    holds(
+        3,
+        None,
+        &[
+            CLOSED_WINDOW,
+            E(Edit::RestartPool(1)),
+            E(Edit::Maintenance(1, true)),
+        ],
+    );
+}
