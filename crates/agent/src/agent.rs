@@ -8,6 +8,7 @@ use futures::{FutureExt, StreamExt};
 use jiff::{SignedDuration, Timestamp};
 use millwright_api::change::Change;
 use millwright_api::keys;
+use millwright_api::resolution::QuerySubject;
 use millwright_controllers::Node;
 use millwright_controllers::agent::digest::Desired;
 use millwright_controllers::agent::{self, Action, Failure, Outcome, Snapshot};
@@ -268,6 +269,9 @@ impl<'a> Agent<'a> {
             (Action::Check(desired), Some((session, _))) => {
                 self.check(desired.clone(), session).await
             }
+            (Action::Resolve(query), Some((session, _))) => {
+                self.resolve(query.subject.clone(), session).await
+            }
             (Action::Probe, _) => self.probe().await,
             _ => {
                 let action = action.clone();
@@ -284,7 +288,7 @@ impl<'a> Agent<'a> {
             }
             Outcome::Replied(reply) if is_repeated || !reply.is_success() => {}
             Outcome::Replied(_) => self.announce(&action, &outcome).await,
-            Outcome::Probed(_) => {}
+            Outcome::Probed(_) | Outcome::Resolved(_) => {}
             _ => {
                 self.logged_failure = None;
                 self.announce(&action, &outcome).await;
@@ -292,7 +296,7 @@ impl<'a> Agent<'a> {
         }
         self.snapshot.record(&action, outcome, clock::now());
         match action {
-            Action::EditNode(..) | Action::Check(_) | Action::Probe => Ok(()),
+            Action::EditNode(..) | Action::Check(_) | Action::Probe | Action::Resolve(_) => Ok(()),
             _ => self.observe_host().await,
         }
     }
@@ -305,14 +309,36 @@ impl<'a> Agent<'a> {
         if let Some(outcome) = executor::verify(&config, &desired) {
             return outcome;
         }
+        let mut facts = executor::ClusterFacts {
+            is_undo: desired.is_undo,
+            kubeadm_version: None,
+        };
+        if executor::packages_of(&config).kubernetes.is_some() {
+            match session.kubeadm_version().await {
+                Ok(version) => facts.kubeadm_version = version,
+                Err(error) => return Outcome::Failed(error.to_string().into()),
+            }
+        }
         let earlier = self.read(|executor| Ok(executor.filled_configs())).await;
         match values::fill_in(config, &earlier.unwrap_or_default(), session).await {
             Ok(config) => {
-                self.step(move |executor| executor.check(config, &policies))
+                self.step(move |executor| executor.check(config, &policies, facts))
                     .await
             }
             Err(outcome) => outcome,
         }
+    }
+
+    async fn resolve(&self, subject: QuerySubject, session: &Session) -> Outcome {
+        let mut config = None;
+        if let QuerySubject::Packages(name) = &subject {
+            match session.fetch(name).await {
+                Ok((fetched, _)) => config = Some(fetched),
+                Err(error) => return Outcome::Failed(error.to_string().into()),
+            }
+        }
+        self.step(move |executor| executor.resolve(&subject, config.as_ref()))
+            .await
     }
 
     async fn probe(&self) -> Outcome {

@@ -1,5 +1,6 @@
 //! Observes the agent's own host, checks configs against it, and takes the planner's steps on it.
 
+mod packages;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ use millwright_render::deferred::{self, effect_on_node};
 use millwright_render::effect::{Effect, Os};
 use millwright_render::node_settings;
 
+pub(crate) use self::packages::{ClusterFacts, packages_of};
 use crate::{Options, clock, health};
 
 type Result<T> = std::result::Result<T, Error>;
@@ -123,7 +125,8 @@ impl HostExecutor {
             record: self.record.clone(),
             staged: self.host.staged()?,
             forced: self.host.is_forced(),
-            lacks_values: self.current.as_ref().is_some_and(deferred::lacks_values),
+            lacks_values: self.current.as_ref().is_some_and(deferred::lacks_values)
+                || self.host.lacks_packages(&self.packages()),
             drift: match self.drifted() {
                 Ok(paths) => self.lost.clone().map_or(Drift::At(paths), Drift::Stuck),
                 Err(Error::Refused(reasons)) => Drift::Stuck(Refusal::join(&reasons)),
@@ -186,13 +189,14 @@ impl HostExecutor {
         &mut self,
         mut config: MachineConfig,
         policies: &DisruptionPolicies,
+        facts: ClusterFacts,
     ) -> Outcome {
         node_settings::set_node_info(&mut config, || {
             let partial = self.refresh_info();
             let earlier = || node_settings::node_info(self.current.as_ref()?);
             self.info.clone().or_else(earlier).unwrap_or(partial)
         });
-        let (from, to) = self.effects(&config);
+        let (mut from, to) = self.effects(&config);
         let results = [
             self.host.check_files(&config),
             self.host.check_os(&from.os, &to.os),
@@ -203,9 +207,12 @@ impl HostExecutor {
             }
             [files, os] => files.and(os),
         };
-        if let Err(error) = result {
-            return outcome_of_error(failure(&error).context(&config.name_any()), &error);
-        }
+        let prepared = match result.and_then(|()| self.prepare_packages(&mut from, &to, facts)) {
+            Ok(prepared) => prepared,
+            Err(error) => {
+                return outcome_of_error(failure(&error).context(&config.name_any()), &error);
+            }
+        };
         for step in millwright_render::disruption(&from, &to, policies).steps {
             let causes: Vec<_> = step.causes.iter().map(ToString::to_string).collect();
             tracing::info!(
@@ -217,6 +224,13 @@ impl HostExecutor {
         }
         let is_complete = self.host.is_forced() || self.lost.is_some();
         self.change = millwright_render::disruption::describe(&from, &to, policies);
+        if !prepared.changes.is_empty() {
+            self.change.versions = change::listed(prepared.changes, change::MOST_PATHS);
+        }
+        if let Some(note) = prepared.irreversible {
+            tracing::warn!("{}: if it is rolled back, {note}", config.name_any());
+            self.change.cause = format!("if it is rolled back, {note}");
+        }
         if is_complete {
             let cause = self
                 .lost
@@ -252,7 +266,11 @@ impl HostExecutor {
 
     /// Looks at the machine anew. Returns what it has found, which counts only if it is whole.
     fn refresh_info(&mut self) -> NodeInfo {
-        let (info, is_whole) = self.host.node_info();
+        let (mut info, is_whole) = self.host.node_info();
+        info.packages = self
+            .host
+            .installed_versions(&self.packages())
+            .unwrap_or_default();
         if is_whole {
             self.info = Some(info.clone());
         }
@@ -308,6 +326,10 @@ impl HostExecutor {
         // In the middle of an update, the two are meant to differ.
         if self.record.verification.is_none() {
             check.os = listed("the OS", self.host.os_drift(&effect.os));
+            check.os.extend(listed(
+                "the packages",
+                self.host.package_drift(&self.packages()),
+            ));
             check.os.extend(self.unapplied_settings(&effect));
         }
         if with_keys {

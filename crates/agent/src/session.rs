@@ -12,6 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use millwright_api::change::Change;
+use millwright_api::packages::KubernetesVersion;
 use millwright_api::{DisruptionPolicies, MachineConfig, MachineConfiguration};
 use millwright_controllers::{Node, Version};
 use millwright_reconcile::{Outcome, Request, WatchEvent};
@@ -49,6 +50,8 @@ pub(crate) enum SessionError {
     FetchConfig(String, RequestError),
     #[error("cannot fetch the MachineConfiguration: {0}")]
     FetchPolicies(RequestError),
+    #[error("cannot fetch the ConfigMap kubeadm-config: {0}")]
+    FetchKubeadmConfig(RequestError),
 }
 
 pub(crate) enum SessionEvent {
@@ -156,6 +159,26 @@ impl Session {
             Err(error) if error.is_not_found() => Ok((config, DisruptionPolicies::built_in())),
             Err(error) => Err(SessionError::FetchPolicies(error)),
         }
+    }
+
+    /// The version that kubeadm has on record, which it lets every node read. `None` on another kind of cluster.
+    pub(crate) async fn kubeadm_version(&self) -> Result<Option<KubernetesVersion>, SessionError> {
+        let maps = Api::<core::ConfigMap>::namespaced(self.client.clone(), "kube-system");
+        let data = match request(maps.get("kubeadm-config")).await {
+            Err(RequestError::Refused {
+                code: 403 | 404, ..
+            }) => return Ok(None),
+            map => map
+                .map_err(SessionError::FetchKubeadmConfig)?
+                .data
+                .unwrap_or_default(),
+        };
+        let documents = data
+            .get("ClusterConfiguration")
+            .and_then(|text| millwright_yaml::parse("", text).ok());
+        Ok(documents.and_then(|documents| {
+            KubernetesVersion::parse(documents.first()?.text("/kubernetesVersion"))
+        }))
     }
 
     /// Logs an entry of the node's history, and stores its Event.

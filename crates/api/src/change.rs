@@ -79,6 +79,9 @@ pub struct Change {
     /// The paths, units, users and fields of the OS that differ.
     #[serde(skip_serializing_if = "is_default")]
     pub paths: Vec<String>,
+    /// The versions that it brings: of packages, of Kubernetes and of the OS image.
+    #[serde(skip_serializing_if = "is_default")]
+    pub versions: Vec<String>,
     /// What it takes, such as a reboot.
     #[serde(skip_serializing_if = "is_default")]
     pub actions: Vec<Action>,
@@ -209,6 +212,7 @@ impl fmt::Display for Change {
         let mut parts = vec![self.headline()];
         parts.extend(Some(self.cause.clone()).filter(|cause| !cause.is_empty()));
         parts.extend(self.configs.iter().map(ToString::to_string));
+        parts.extend(Some(self.versions.join(", ")).filter(|list| !list.is_empty()));
         parts.extend(self.actions.iter().map(|action| format!("action {action}")));
         if !self.paths.is_empty() {
             parts.push(format!("the paths are {}", self.paths.join(", ")));

@@ -160,3 +160,17 @@ pub const RESTART_RECORDED: &str = "millwright.dev/restart-recorded";
 pub const RESTARTS: &str = "millwright.dev/restarts";
 /// On a Node, from its agent: since when its OS has asked for a reboot, a space, and why.
 pub const REBOOT_REQUIRED: &str = "millwright.dev/reboot-required";
+/// On a pool: the versions that it has [`Resolved`](crate::resolution::Resolved).
+pub const RESOLVED: &str = "millwright.dev/resolved";
+/// On a pool: each new value has those looked up again. People write it.
+pub const REFRESH: &str = "millwright.dev/refresh";
+/// On a Node: the versions that the controller asks it for.
+pub const VERSION_QUERIES: &str = "millwright.dev/version-queries";
+/// On a Node, from its agent: the answers.
+pub const VERSION_ANSWERS: &str = "millwright.dev/version-answers";
+/// On a Node that has packages: `true` while an undo holds its pool, so that they go back too.
+pub const UNDO: &str = "millwright.dev/undo";
+/// On a Node, from its drain until it has passed the last gate: which gates' Jobs have completed.
+pub const GATE_JOBS: &str = "millwright.dev/gate-jobs";
+/// On a Node: since when it has waited at a gate, a space, and why.
+pub const GATE_WAIT: &str = "millwright.dev/gate-wait";

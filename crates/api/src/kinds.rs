@@ -6,9 +6,9 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use k8s_openapi::api::{
-    admissionregistration::v1 as admission, apps::v1 as apps, certificates::v1 as certificates,
-    coordination::v1 as coordination, core::v1 as core, events::v1 as events, policy::v1 as policy,
-    rbac::v1 as rbac, storage::v1 as storage,
+    admissionregistration::v1 as admission, apps::v1 as apps, batch::v1 as batch,
+    certificates::v1 as certificates, coordination::v1 as coordination, core::v1 as core,
+    events::v1 as events, policy::v1 as policy, rbac::v1 as rbac, storage::v1 as storage,
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Resource;
@@ -103,6 +103,8 @@ registry! {
     Lease(coordination::Lease; topic: Topic::Bulk),
     Deployment(apps::Deployment),
     DaemonSet(apps::DaemonSet),
+    Job(batch::Job),
+    CronJob(batch::CronJob),
     Role(rbac::Role),
     RoleBinding(rbac::RoleBinding),
     ClusterRole(rbac::ClusterRole),

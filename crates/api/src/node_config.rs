@@ -1,10 +1,11 @@
-//! NodeConfig: files, units, users and kernel arguments for some pools, as plain text.
+//! NodeConfig: files, units, users, packages and kernel arguments for some pools, as plain text.
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::SettingStatus;
+use crate::packages::{Kubernetes, Package, Repository};
 
 /// What the pools' nodes get.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -13,7 +14,7 @@ use crate::SettingStatus;
     version = "v1alpha1",
     kind = "NodeConfig",
     status = "SettingStatus",
-    doc = "Files, units, users and kernel arguments for the nodes of some pools.",
+    doc = "Files, units, users, packages and kernel arguments for the nodes of some pools.",
     derive = "PartialEq"
 )]
 #[serde(rename_all = "camelCase")]
@@ -34,6 +35,17 @@ pub struct NodeConfigSpec {
     /// Arguments to add to the kernel's command line. A change takes a reboot.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernel_arguments: Vec<String>,
+    /// Packages of apt or dnf. A node on which one changes is drained.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 2000))]
+    pub packages: Vec<Package>,
+    /// Where packages come from, besides the node's own repositories.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 50))]
+    pub repositories: Vec<Repository>,
+    /// The version of Kubernetes, on a kubeadm cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubernetes: Option<Kubernetes>,
 }
 
 impl NodeConfig {

@@ -23,6 +23,25 @@ pub struct NodeInfo {
     pub kubelet: Kubelet,
     /// The container runtime.
     pub runtime: Runtime,
+    /// The versions that it has of the packages which its config names.
+    #[serde(skip_serializing_if = "is_default")]
+    pub packages: crate::packages::Versions,
+}
+
+impl NodeInfo {
+    /// What the machines that have the same packages share, such as `debian-13-amd64`.
+    pub fn platform(&self) -> String {
+        // Elsewhere, an ordinary update may change the minor version.
+        let release = match self.distribution.split_once('.') {
+            Some((major, _)) if !major.starts_with("ubuntu") => major,
+            _ => &self.distribution,
+        };
+        let name = format!("{release:.40}-{:.20}", self.architecture);
+        name.replace(
+            |char: char| !char.is_ascii_alphanumeric() && char != '.',
+            "-",
+        )
+    }
 }
 
 /// A machine's kubelet.

@@ -8,6 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::NodePolicy;
+use crate::gate::Gate;
+use crate::packages::require;
 use crate::validation::FieldError;
 
 /// How the pool of the same name is updated. Every field is optional.
@@ -40,9 +42,49 @@ pub struct RolloutPolicySpec {
     /// Whether to restart a node whose OS asks for a reboot, as after an update of its kernel.
     #[serde(default, skip_serializing_if = "crate::stored::is_default")]
     pub reboot_when_required: bool,
+    /// Whether to roll out the security updates of apt and dnf, whenever a maintenance window opens.
+    #[serde(default, skip_serializing_if = "crate::stored::is_default")]
+    pub security_updates: bool,
+    /// Whether to roll out each new image that the tag of osImageURL comes to name.
+    #[serde(default, skip_serializing_if = "crate::stored::is_default")]
+    pub follow_image_tag: bool,
+    /// What else a rollout waits for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 20))]
+    pub gates: Vec<Gate>,
     /// What the nodes' agents are told.
     #[serde(flatten)]
     pub node: NodePolicy,
+}
+
+impl RolloutPolicySpec {
+    /// When its windows open, if it has any, or the first field that is wrong.
+    pub fn validate(&self) -> Result<Option<OpeningTimes>, FieldError> {
+        let is_scheduled = !self.security_updates || self.maintenance.is_some();
+        require(
+            is_scheduled,
+            "spec.securityUpdates",
+            "needs maintenance windows, which start the updates",
+        )?;
+        for (index, gate) in self.gates.iter().enumerate() {
+            let is_unique = self.gates[..index]
+                .iter()
+                .all(|other| other.name != gate.name);
+            (gate
+                .validate()
+                .and(require(is_unique, "name", "is that of an earlier gate too")))
+            .map_err(|error| {
+                FieldError::invalid(
+                    format!("spec.gates[{index}].{}", error.field),
+                    error.message,
+                )
+            })?;
+        }
+        self.maintenance
+            .as_ref()
+            .map(Maintenance::validate)
+            .transpose()
+    }
 }
 
 /// A length of time, such as `90s` or `1h30m`.

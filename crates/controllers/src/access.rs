@@ -138,7 +138,8 @@ impl Controller for AccessController {
     type Call = Infallible;
 
     fn watches() -> Vec<Watch<Self>> {
-        let grants = Scope::Labelled(&MachineConfigPool::GRANT_LABELS);
+        let grants = MachineConfigPool::GRANT_LABELS.map(|(key, value)| (key.into(), value.into()));
+        let grants = Scope::Labelled(grants.into());
         let of_secrets = Scope::Namespace(NodeConfig::NAMESPACE.into());
         vec![
             Watch::<Self>::new::<MachineConfigPool, _>(|this| &mut this.pools).optional(),

@@ -4,6 +4,7 @@
 //! annotations say how far the drain has come. So the agent may be killed after any step.
 
 mod action;
+mod answers;
 pub mod digest;
 mod drift;
 mod failure;
@@ -22,6 +23,7 @@ mod writes;
 use jiff::Timestamp;
 use millwright_api::{NodeState, keys};
 use millwright_reconcile::{Backoff, time};
+use millwright_render::Job;
 
 pub use self::action::{Action, Health, Outcome};
 pub use self::drift::Drift;
@@ -87,6 +89,12 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     if planner.plan.action.is_none() && !snapshot.host.reboot_owed {
         planner.report_machine();
     }
+    let record = &snapshot.host.record;
+    let is_changing =
+        snapshot.host.reboot_owed || record.verification.is_some() || !record.jobs.is_empty();
+    if planner.plan.action.is_none() && !is_changing {
+        planner.answer_queries();
+    }
     planner.plan.report = snapshot.node().zip(phase).and_then(|(node, phase)| {
         Report::of(node, phase, planner.plan.warning.clone(), planner.log)
     });
@@ -115,7 +123,7 @@ impl Planner<'_> {
     /// What the disk says is owed comes first, and needs no cluster.
     fn advance(&mut self) -> Option<Phase> {
         let (host, on_disk) = (&self.snapshot.host, self.snapshot.on_disk());
-        if host.reboot_owed {
+        if host.reboot_owed && !host.record.jobs.first().is_some_and(Job::installs) {
             self.attempt(Action::Reboot);
             return Some(Phase::Rebooting);
         }

@@ -9,6 +9,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use millwright_api::MachineConfig;
 use millwright_reconcile::Cached;
+use millwright_render::packages::Packages;
 use millwright_render::{
     Effect, Subject, credentials, irreconcilable, node_settings, overlay, with_urgent,
 };
@@ -44,6 +45,7 @@ struct Summary {
     fixed: Effect,
     credentials: Effect,
     node_settings: Effect,
+    packages: Packages,
     /// The digest of all but its credentials.
     rest: String,
 }
@@ -61,6 +63,7 @@ impl Summary {
                 .collect(),
             ..Effect::default()
         };
+        let packages = Packages::of(&effect).unwrap_or_default();
         effect.users.clear();
         let mut held = BTreeMap::new();
         for path in credentials.paths.keys() {
@@ -86,6 +89,7 @@ impl Summary {
             fixed,
             credentials,
             node_settings,
+            packages,
             rest,
         }
     }
@@ -144,6 +148,11 @@ impl Config {
     /// As much of its effect as is [node settings](node_settings).
     pub(crate) fn node_settings(&self) -> Option<&Effect> {
         Some(&self.summary()?.node_settings)
+    }
+
+    /// What it says of packages, if it is valid.
+    pub(crate) fn packages(&self) -> Option<&Packages> {
+        Some(&self.summary()?.packages)
     }
 
     /// A copy of the MachineConfig with all of its content.

@@ -18,7 +18,7 @@ pub(crate) fn budget(pool: &MachineConfigPool, nodes: usize) -> Result<usize, Fi
 
 /// A node holds a slot from when its desiredConfig is set until it is done and in service.
 pub(crate) fn holds_slot(node: &Node) -> bool {
-    !(node.done() && node.in_service())
+    !(node.done() && node.in_service()) || node.is_between_gates()
 }
 
 /// Whether the agent has its go-ahead to change the disk.

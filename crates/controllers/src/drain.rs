@@ -116,6 +116,11 @@ impl Drains {
         }
     }
 
+    /// The pods that are watched. A controller has one such store, whatever it watches them for.
+    pub(crate) fn pods(&self) -> &Stores<Pod> {
+        &self.pods
+    }
+
     /// Whether no node is being drained.
     pub(crate) fn is_empty(&self) -> bool {
         self.by_node.is_empty()

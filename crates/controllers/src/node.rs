@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use millwright_api::kinds::Kind;
+use millwright_api::packages::KubernetesVersion;
 use millwright_api::{DrainRequest, NodeState, keys, machine};
 use millwright_reconcile::{Cached, ObjectRef, Operation, Request, Subject};
 use serde_json::{Value, json};
@@ -65,6 +66,8 @@ pub struct Node {
     pub unhealthy_since: Option<Timestamp>,
     /// The boot that its kubelet last reported from.
     pub boot_id: String,
+    /// The version that its kubelet last reported.
+    pub kubelet_version: Option<KubernetesVersion>,
     is_being_removed: bool,
     pub(crate) provider_id: Option<String>,
     pub(crate) internal_ip: Option<String>,
@@ -134,6 +137,10 @@ impl From<core::Node> for Node {
             is_being_removed: removal.is_some(),
             unhealthy,
             unhealthy_since: unhealthy_since.flatten(),
+            kubelet_version: status
+                .node_info
+                .as_ref()
+                .and_then(|info| KubernetesVersion::parse(&info.kubelet_version)),
             boot_id: status
                 .node_info
                 .map(|info| info.boot_id)

@@ -14,11 +14,13 @@ mod disruption;
 mod drain;
 mod edit;
 mod failures;
+mod gates;
 mod gauges;
 mod history;
 mod ineffective;
 mod inheritance;
 mod inputs;
+mod kubernetes;
 mod kured;
 mod maintenance;
 mod membership;
@@ -45,6 +47,7 @@ mod superseded;
 mod takeover;
 mod target;
 mod undrained;
+mod versions;
 mod view;
 mod wait;
 mod window;
@@ -58,9 +61,11 @@ use self::builder::Builder;
 pub use self::checks::{AGENT_OVERDUE, CONFIG_DRIFT, LastCheck, UNDONE, UNVERIFIED, Unverified};
 use self::edit::PoolEdit;
 pub use self::failures::describe as describe_failures;
+pub use self::gates::{PrometheusQuery, WAITING_FOR_GATE};
 pub(crate) use self::ineffective::HAS_NO_EFFECT;
 pub use self::ineffective::{SETTINGS_WITHOUT_EFFECT, reported_without_effect, without_effect};
 pub use self::inputs::RenderError;
+pub use self::kubernetes::WAITING_FOR_CONTROL_PLANE;
 pub use self::kured::{DaemonSet, WAITING_FOR_KURED};
 pub(crate) use self::membership::pool_for;
 use self::membership::{Members, Membership};
@@ -82,7 +87,7 @@ pub use self::wait::Wait;
 use crate::{Config, Node};
 
 /// What the controller does next.
-fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
+fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan<PrometheusQuery> {
     let mut builder = Builder::new(snapshot, now);
     let membership = Membership::of(snapshot);
     let pools = answer_requests(&membership, &mut builder);
@@ -122,6 +127,7 @@ fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
         } else {
             drain::answer(node, &Policy::default(), None, &mut builder);
         }
+        versions::pass_on(node, &mut builder);
         node_edits::set_taint(node, false, &mut builder);
         builder.edit(node).unset(keys::CANARY);
         maintenance::end(node, &mut builder);
@@ -185,6 +191,7 @@ fn plan_pool<'a>(
     mut slots: Slots<'a>,
     builder: &mut Builder<'a>,
 ) {
+    builder.is_undecided = false;
     pinned_images::pass_on(pool, &members.nodes, builder);
     for node in &members.nodes {
         node_edits::pass_on_settings(node, &policy, builder);
@@ -195,6 +202,12 @@ fn plan_pool<'a>(
         target::State::Moving => return,
         target::State::Held(_) => deleted::hold(&mut policy.deleted),
         _ => {}
+    }
+    if !matches!(state, target::State::Settling(_)) {
+        members
+            .nodes
+            .iter()
+            .for_each(|node| versions::pass_on(node, builder));
     }
     let mut edit = PoolEdit::default();
     pinned_images::list(pool, &mut edit, builder);

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::Client;
 use millwright_api::kinds::Kind;
 use millwright_api::lease;
-use millwright_controllers::pool::{Settings, Snapshot};
+use millwright_controllers::pool::{PrometheusQuery, Settings, Snapshot};
 use millwright_controllers::settings::{Gate, SettingsController};
 use millwright_runtime::{Executor, leader_election, metrics};
 
@@ -36,7 +36,10 @@ pub(crate) async fn run(
     pools.observe_gate(Gate::default(), Timestamp::now());
     let help = "Watch events of Nodes, which shows how often kubelets report";
     let node_updates = metrics::counter("millwright_node_updates", help, &[]);
-    let pools = Executor::new(client, pools)
+    let secrets = client.clone();
+    let ask =
+        move |query: &PrometheusQuery| crate::prometheus::ask(secrets.clone(), query.0.clone());
+    let pools = Executor::with_calls(client, pools, ask)
         .inputs(gates, Snapshot::observe_gate)
         .count_events(Kind::Node, node_updates);
     tokio::join!(generating.run(), pools.run()).0

@@ -9,6 +9,7 @@ mod agent_service;
 mod configs;
 mod controller;
 pub mod program;
+mod prometheus;
 pub mod provider;
 mod server;
 pub mod templates;

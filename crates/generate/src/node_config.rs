@@ -1,6 +1,7 @@
 //! The MachineConfig that a NodeConfig becomes, for each of its pools. It holds no byte of a Secret.
 
 mod contents;
+mod packages;
 
 use std::collections::BTreeSet;
 
@@ -144,6 +145,10 @@ fn ignition<'a>(
         password_hash: user.password_hash.clone(),
         ..User::default()
     }));
+    ignition
+        .storage
+        .files
+        .extend(packages::files(spec, validator));
     if !actions.is_empty() {
         let (path, contents) = on_change::file(&config.name_any(), &actions);
         ignition

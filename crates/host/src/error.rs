@@ -63,6 +63,12 @@ pub enum Error {
         /// Its own last output, redacted. They may still quote a secret, so the error leaves them out.
         output: String,
     },
+    /// Versions cannot be looked up or installed, as this says. It may have a tool's own words.
+    #[error("{0}")]
+    Packages(String),
+    /// Another program has the package manager's lock, as it says here.
+    #[error("waiting for another program to finish with the packages: {0}")]
+    PackagesLocked(String),
     /// An OS tool's status does not decode.
     #[error("cannot understand the status of {0}")]
     ToolStatus(&'static str, #[source] serde_json::Error),

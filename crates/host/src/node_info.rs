@@ -122,6 +122,7 @@ impl Host {
             trust_anchors: anchors.map_or("", |found| found.1).into(),
             runtime: self.runtime(&kubelet, &words),
             kubelet,
+            packages: Default::default(),
         };
         (info, is_whole)
     }

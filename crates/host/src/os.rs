@@ -11,6 +11,7 @@ mod image;
 mod ostree;
 mod pull_secret;
 mod rpm_ostree;
+mod tag;
 mod updaters;
 
 use std::path::{Path, PathBuf};

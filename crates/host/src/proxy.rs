@@ -1,4 +1,4 @@
-//! The cluster's proxy, for the programs that pull images in their own process.
+//! The cluster's proxy, for the programs that download in their own process.
 //!
 //! The agent's units do not have it, because the agent and its health checks must not use it.
 
@@ -11,7 +11,9 @@ use crate::error::{During, Result};
 
 const NAMES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
 /// rpm-ostree is not among them: its daemon pulls, and has the file in its unit.
-const PULLERS: [&str; 3] = ["bootc", "ostree", "podman"];
+const PULLERS: [&str; 7] = [
+    "apt-get", "bootc", "curl", "dnf", "ostree", "podman", "skopeo",
+];
 
 /// The variables to run this program with.
 pub(crate) fn environment(program: &str) -> Result<Vec<(String, String)>> {

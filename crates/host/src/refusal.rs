@@ -144,6 +144,14 @@ pub enum Reason {
     #[error("the new deployment did not start: {}", .log.as_deref().unwrap_or("no error was left"))]
     DeploymentFailed { log: Option<String> },
 
+    // Packages.
+    #[error("this machine boots from an image, so put the packages into that")]
+    PackagesOfAnImage,
+    #[error("packages need apt or dnf, and this machine has neither")]
+    NoPackageManager,
+    #[error("spec.kubernetes is only for the nodes of a cluster that kubeadm has made")]
+    NotKubeadm,
+
     // Programs and their arguments.
     #[error("a unit cannot pass {0:?}")]
     UnitArgument(String),

@@ -114,6 +114,8 @@ impl Host {
                 updater.map_or(Ok(()), |argv| run(argv))
             }
             Job::UpdateTrust => activate("restart", TRUST_UNIT),
+            // The caller knows the direction: see `install_packages`.
+            Job::InstallPackages | Job::UpgradeKubernetes => Ok(()),
         }
     }
 

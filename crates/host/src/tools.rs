@@ -29,20 +29,29 @@ pub(crate) fn of(disk: &Disk) -> Option<Box<dyn Tools>> {
     (disk.path() == Path::new("/")).then(|| Box::new(System) as _)
 }
 
-struct System;
+pub(crate) struct System;
 
 impl Tools for System {
     fn run(&self, argv: &[&str], limit: Duration) -> Result<String> {
-        let words = argv.iter().copied().filter(|word| !word.starts_with("--"));
+        let own = match argv {
+            ["env", option, rest @ ..] if option.starts_with("--chdir") => rest,
+            _ => argv,
+        };
+        let words = own.iter().copied().filter(|word| !word.starts_with("--"));
         let command = printable(&words.take(3).collect::<Vec<_>>().join(" "));
 
-        let proxy = crate::proxy::environment(argv.first().unwrap_or(&""))?;
+        let proxy = crate::proxy::environment(own.first().unwrap_or(&""))?;
         // Unlike a kill of the child, `timeout` also ends what the child has started.
         let mut timeout = Command::new("timeout");
         timeout
             .args(["--kill-after=5", &limit.as_secs().max(1).to_string()])
             .args(argv)
             .env("LC_ALL", "C.UTF-8")
+            // Nobody is there to answer, and needrestart would restart the kubelet and the agent.
+            .envs([
+                ("DEBIAN_FRONTEND", "noninteractive"),
+                ("NEEDRESTART_SUSPEND", "1"),
+            ])
             .envs(proxy);
         let output = output_of(&mut timeout).during("run", Path::new("timeout"))?;
         let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();

@@ -123,7 +123,7 @@ fn enable(
     is_exempt: impl Fn(&str) -> bool,
     os_changes: bool,
 ) -> Result<()> {
-    // A unit may come with the image or an extension of the same change.
+    // A unit may come with the image, an extension or a package of the same change.
     let staged = match files::find(&builder.overlay, name)? {
         Found::Nothing => crate::os::staged_files(builder.overlay.disk, builder.state)?,
         _ => None,
@@ -131,7 +131,7 @@ fn enable(
     let staged = staged.as_ref().map(Overlay::new);
     match files::find(staged.as_ref().unwrap_or(&builder.overlay), name)? {
         Found::Unit(_) => {}
-        // The agent checks again once the change is staged.
+        // The agent checks again once the change is staged or installed.
         Found::Nothing if os_changes && staged.is_none() => {}
         Found::Masked => {
             return refuse(Reason::Masked);

@@ -13,6 +13,7 @@ use millwright_api::MachineConfig;
 use millwright_api::node_info::NodeInfo;
 use millwright_render::effect::{Effect, Os};
 use millwright_render::node_settings::node_info;
+use millwright_render::packages::Packages;
 
 use crate::builder::{Builder, subject_at};
 use crate::change::{Action, Change};
@@ -29,7 +30,7 @@ use millwright_render::deferred::effect_on_node;
 use crate::state::{self, Reboot, SavedConfig, State};
 use crate::stored::{Stored, name};
 use crate::users::Accounts;
-use crate::{paths, settings, units, users};
+use crate::{packages, paths, settings, units, users};
 
 #[derive(Default)]
 pub(crate) struct Update {
@@ -255,7 +256,10 @@ fn add(
     units::trim_ignition_presets(builder, old, new)?;
     let accounts = Accounts::read(&builder.overlay)?;
     paths::add(builder, new, &accounts)?;
-    units::add(builder, &new.units, old.os != new.os)?;
+    let [before, after] = [old, new].map(|effect| Packages::of(effect).unwrap_or_default());
+    let gets_packages = before.digest != after.digest
+        || packages::are_pending(&after, builder.overlay.disk, builder.state);
+    units::add(builder, &new.units, old.os != new.os || gets_packages)?;
     users::add(builder, &new.users, &accounts)?;
     node.map_or(Ok(()), |node| settings::add(builder, old, new, node))?;
     paths::add_hard_links(builder, new)?;

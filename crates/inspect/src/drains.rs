@@ -1,5 +1,6 @@
 //! What drains would do to the pods of some nodes, and what the controller says that one waits for.
 
+use millwright_controllers::pool::{WAITING_FOR_CONTROL_PLANE, WAITING_FOR_GATE};
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1 as core;
@@ -86,6 +87,8 @@ pub(crate) fn reported_wait(pool: &MachineConfigPool) -> Option<&Condition> {
     let reasons = [
         "DrainBlocked",
         "VolumesAttached",
+        WAITING_FOR_CONTROL_PLANE,
+        WAITING_FOR_GATE,
         "WaitingForQuorum",
         "WaitingForSlot",
     ];

@@ -5,6 +5,7 @@ mod diff;
 mod impact;
 mod public_lines;
 mod unblocked;
+mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -123,6 +124,15 @@ impl Comparison<'_> {
             Ok(target) => {
                 self.roll_out(pool, target.effect, &mut plan);
                 self.restart(pool, &mut plan);
+                let from = self
+                    .baseline
+                    .pool(&plan.name)
+                    .and_then(|old| self.baseline.of_pool(old));
+                plan.notes.extend(versions::notes(
+                    pool,
+                    from.unwrap_or(&Effect::default()),
+                    &target,
+                ));
                 if !plan.changes.is_empty() {
                     plan.notes
                         .extend(without_effect(target.effect, &pool.nodes));
@@ -299,6 +309,10 @@ impl Comparison<'_> {
         );
         notes.extend(pool.holds.iter().chain(&pool.former_members).cloned());
         let policy = pool.policy();
+        let gates = Vec::from_iter(policy.gates.iter().map(|gate| &*gate.name));
+        notes.extend(
+            (!gates.is_empty()).then(|| format!("nodes wait at the gates {}", gates.join(", "))),
+        );
         notes.extend(policy.canary.map(|canary| {
             format!(
                 "the first {} soak for {:#} before the rest follow",

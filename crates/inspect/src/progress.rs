@@ -96,6 +96,12 @@ fn of_target(view: &PoolView, ungenerated: &[String], state: &State) -> Option<(
         return Some((Outcome::Rendering, cause));
     }
     let wanted = match view.target() {
+        Ok(target) if target.is_unresolved => {
+            return Some((
+                Outcome::Rendering,
+                "a node has yet to look up the versions".into(),
+            ));
+        }
         Ok(target) => target.effect,
         Err(error) => return Some((Outcome::Failed, error.to_string())),
     };
@@ -124,10 +130,9 @@ fn of_nodes(view: &PoolView, pool: &PoolStatus) -> Option<(Outcome, String)> {
             .nodes
             .iter()
             .all(|node| node.is_excluded() || !view.restarts.contains_key(node.name()))
-        && view
-            .nodes
-            .iter()
-            .all(|node| node.unhealthy.is_none() || node.is_excluded());
+        && view.nodes.iter().all(|node| {
+            (node.unhealthy.is_none() && !node.is_between_gates()) || node.is_excluded()
+        });
     let hold = match view.pool.spec.paused {
         Some(true) => "; the pool is paused",
         _ => "",

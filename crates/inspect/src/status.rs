@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use millwright_api::kinds::Kind;
 use millwright_api::machine::Machine as MachineKind;
+use millwright_api::resolution::Resolved;
 use millwright_api::text::first_few;
 use millwright_api::{Condition, MachineConfigPool};
 use millwright_controllers::Node;
@@ -194,7 +195,7 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
     let holds = |type_| pool.condition(type_).filter(|condition| condition.holds());
     // The nodes' own lines say all the rest.
     let is_timed = |condition: &&Condition| {
-        ["Soak", "Window", "NoTarget"]
+        ["Soak", "Window", "NoTarget", "Resolving"]
             .iter()
             .any(|word| condition.reason.contains(word))
     };
@@ -214,6 +215,11 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
         .map(|known| describe_failures(known, &pool.name_any()));
     for note in described
         .chain(remarks(pool))
+        .chain(
+            Resolved::of(pool)
+                .sentences()
+                .map(|sentence| redact::message(&sentence)),
+        )
         .chain(view.former_members.clone())
     {
         if !notes.iter().any(|said| said.contains(&note)) {
@@ -251,7 +257,13 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
         _ if !is_known => "unknown",
         Some(true) => "paused",
         _ if updated + excluded_behind < total || pool.target().is_none() => "updating",
-        _ if view.nodes.iter().any(|node| is_restarting(node)) => "updating",
+        _ if view
+            .nodes
+            .iter()
+            .any(|node| is_restarting(node) || node.is_between_gates()) =>
+        {
+            "updating"
+        }
         _ if is_unverified => "unverified",
         _ if updated < total => "held",
         _ => "updated",

@@ -13,7 +13,11 @@ use serde_json::{Value, json};
 use crate::object::named;
 
 /// The annotations through which the controllers, or an administrator, speak to a node or of it.
-const THEIRS: [&str; 25] = [
+const THEIRS: [&str; 29] = [
+    keys::VERSION_QUERIES,
+    keys::UNDO,
+    keys::GATE_JOBS,
+    keys::GATE_WAIT,
     keys::RESTART,
     keys::RESTARTS,
     keys::PINNED_SETS,

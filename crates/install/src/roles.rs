@@ -189,6 +189,9 @@ fn controller() -> Vec<Value> {
         (Some(NAMESPACE), vec![rule(CORE, "secrets", "update", &renewed)]),
     ]);
     objects.extend(remediation(&component));
+    // An administrator binds it in each namespace that has a gate's CronJob.
+    let gates = [rule("batch", "cronjobs", WATCH, ""), rule("batch", "jobs", "list watch create", "")];
+    objects.push(named(Kind::ClusterRole, None, millwright_api::gate::JobGate::ROLE, json!({"rules": gates})));
     objects
 }
 

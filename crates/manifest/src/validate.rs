@@ -103,7 +103,7 @@ fn check_policies(documents: &[Document], found: &mut Diagnostics) {
             Parsed::<MachineConfiguration>::checked(document, found);
         } else if document.is::<RolloutPolicy>()
             && let Some(policy) = Parsed::<RolloutPolicy>::checked(document, found)
-            && let Some(Err(error)) = policy.object.spec.maintenance.map(|times| times.validate())
+            && let Err(error) = policy.object.spec.validate()
         {
             found.error(document.locate(&error));
         }

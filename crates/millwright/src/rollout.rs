@@ -1,5 +1,7 @@
 //! `millwright rollout`. A command writes to the pool, and the controller then acts on that.
 
+mod versions;
+
 use std::collections::BTreeSet;
 use std::io::Write;
 
@@ -49,6 +51,19 @@ pub(crate) enum Command {
     Confirm(PoolArgs),
     /// List the pool's latest rendered configs, what each changed, who changed it and how that ended
     History(inspect::history::PoolArgs),
+    /// Print the versions of a rollout as manifests that pin them, as for the next cluster
+    Versions {
+        #[command(flatten)]
+        args: PoolArgs,
+        /// The rendered config [default: the last that every node has run]
+        #[arg(long, value_name = "NAME")]
+        config: Option<String>,
+        /// Whose packages, in a pool of several distributions or architectures, such as debian-13-amd64
+        #[arg(long, value_name = "NAME")]
+        platform: Option<String>,
+    },
+    /// Look up the pool's package versions, security updates and image tag again
+    Refresh(PoolArgs),
 }
 
 #[derive(clap::Args)]
@@ -71,6 +86,12 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
         } => Pool::open(args).await?.undo().await,
         Command::Undo { args, cancel: true } => Pool::open(args).await?.cancel_undo().await,
         Command::Restart { args, cancel } => Pool::open(args).await?.restart(!cancel).await,
+        Command::Versions {
+            args,
+            config,
+            platform,
+        } => Pool::open(args).await?.versions(config, platform).await,
+        Command::Refresh(args) => Pool::open(args).await?.refresh().await,
         Command::Confirm(args) => Pool::open(args).await?.confirm().await,
         Command::History(args) => return inspect::history::of_pool(args).await,
     };
@@ -136,6 +157,15 @@ impl Pool {
         })
     }
 
+    async fn refresh(&self) -> anyhow::Result<String> {
+        self.patch(json!({"metadata": {"annotations": {keys::REFRESH: jiff::Timestamp::now()}}}))
+            .await?;
+        Ok(format!(
+            "Pool {0} looks up its versions again. To follow that: millwright rollout status {0} --wait",
+            self.name
+        ))
+    }
+
     async fn undo(&self) -> anyhow::Result<String> {
         let name = &self.name;
         let (Some(config), Some(target)) = (history::previous(&self.stored), self.stored.target())
@@ -167,6 +197,14 @@ impl Pool {
         );
         if !millwright_render::credentials::revoked(&to, &from).is_empty() {
             output += "\nCredentials that were revoked since stay revoked, so the config gets a new name. If they are all that has changed, they are valid again.";
+        }
+        let release = |effect| {
+            millwright_render::packages::Packages::of(effect)
+                .ok()?
+                .release()
+        };
+        if release(&from) != release(&to) {
+            output += "\nWorkers go back to their earlier Kubernetes. A control plane node that kubeadm has upgraded cannot.";
         }
         if self.is_paused() {
             output +=

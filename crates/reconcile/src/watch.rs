@@ -29,7 +29,7 @@ pub enum Scope {
         name: String,
     },
     /// Those that have all of these labels.
-    Labelled(&'static [(&'static str, &'static str)]),
+    Labelled(BTreeMap<String, String>),
     /// The pods of one node.
     OnNode {
         /// Its name.
@@ -73,7 +73,7 @@ impl Scope {
             Self::All | Self::Namespace(_) => true,
             Self::Named { name, .. } => metadata["name"] == **name,
             Self::Labelled(labels) => {
-                let has = |(key, value): &(&str, &str)| metadata["labels"][*key] == *value;
+                let has = |(key, value): (&String, &String)| metadata["labels"][key] == **value;
                 labels.iter().all(has)
             }
             Self::OnNode { node, .. } => object["spec"]["nodeName"] == **node,

@@ -19,7 +19,7 @@ use millwright_api::{DisruptionPolicies, FilePolicy, PolicyAction};
 
 pub use self::job::Job;
 use crate::effect::{Effect, Subject, differing};
-use crate::node_settings;
+use crate::{node_settings, packages};
 
 /// What a machine must do to put a config into effect.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -28,9 +28,9 @@ pub struct Disruption {
     pub drain: bool,
     /// Whether the machine reboots after it.
     pub reboot: bool,
-    /// What the host does after it, and after any reboot, in order.
+    /// What the host does after it, in order. Only packages come before a reboot.
     pub jobs: Vec<Job>,
-    /// What the policies ask for, and why. A drain comes first, a reboot stands alone, and equal
+    /// What the policies ask for, and why. A drain comes first, a reboot follows only packages, and equal
     /// effects have no steps.
     pub steps: Vec<Step>,
 }
@@ -95,7 +95,7 @@ pub fn disruption(from: &Effect, to: &Effect, policies: &DisruptionPolicies) -> 
     // Only CoreOS and our base configs make the trust store anew at a boot.
     let bundle = |effect| node_settings::file(effect, node_settings::TRUST_BUNDLE);
     if has(Action::Reboot) && bundle(from) != bundle(to) {
-        jobs = vec![Job::UpdateTrust, Job::RestartRuntime];
+        jobs.extend([Job::UpdateTrust, Job::RestartRuntime]);
     }
     Disruption {
         drain: has(Action::Drain) || has(Action::Reboot),
@@ -114,6 +114,7 @@ pub fn describe(from: &Effect, to: &Effect, policies: &DisruptionPolicies) -> Ch
     });
     Change {
         paths: change::listed(causes_to_show(from, to), change::MOST_PATHS),
+        versions: change::listed(packages::new_versions(from, to), change::MOST_PATHS),
         actions: actions.collect(),
         ..Change::default()
     }
@@ -157,6 +158,11 @@ fn actions_for(
         } else {
             Action::None
         }];
+    }
+    if let Subject::Path(path) = cause
+        && let Some(actions) = packages::actions(path)
+    {
+        return actions;
     }
     // What a NodeConfig or a policy says of a path wins over what is known of it here.
     let is_named = |path: &str| {
@@ -249,8 +255,11 @@ fn covers(policy: &FilePolicy, path: &str) -> bool {
 
 /// Puts the steps in the order that [`Disruption::steps`] promises.
 fn arrange(mut steps: Vec<Step>) -> Vec<Step> {
+    let installs = [Job::InstallPackages, Job::UpgradeKubernetes]
+        .map(|job| gather(&mut steps, &Action::Run(job)));
+    let installs = installs.into_iter().flatten();
     if let Some(reboot) = gather(&mut steps, &Action::Reboot) {
-        return vec![reboot];
+        return installs.chain([reboot]).collect();
     }
     let (none, drain) = (
         gather(&mut steps, &Action::None),
@@ -267,7 +276,7 @@ fn arrange(mut steps: Vec<Step>) -> Vec<Step> {
         });
     }
     let daemon_reload = gather(&mut steps, &Action::Run(Job::DaemonReload));
-    steps.splice(..0, drain.into_iter().chain(daemon_reload));
+    steps.splice(..0, drain.into_iter().chain(installs).chain(daemon_reload));
     for once in [Job::RestartRuntime, Job::RestartKubelet] {
         let restart = gather(&mut steps, &Action::Run(once));
         steps.extend(restart);

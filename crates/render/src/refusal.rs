@@ -78,6 +78,8 @@ pub enum Reason {
     KernelArgument,
     #[error("is not one of {}", crate::effect::extension_names())]
     UnknownExtension,
+    #[error("this is for the packages of a NodeConfig, and {0}")]
+    Packages(String),
 }
 
 impl Reason {
@@ -93,9 +95,11 @@ impl Reason {
             | Self::MaskedByConfig(_) => "conflict",
             Self::UnitName(_) | Self::UserName => "invalid-name",
             Self::InstallValue { .. } | Self::WrongAlias { .. } => "invalid-unit",
-            Self::SshKey | Self::PasswordHash | Self::ImageName(_) | Self::KernelArgument => {
-                "invalid-value"
-            }
+            Self::SshKey
+            | Self::Packages(_)
+            | Self::PasswordHash
+            | Self::ImageName(_)
+            | Self::KernelArgument => "invalid-value",
             Self::UnknownExtension => "unknown-extension",
         }
     }
@@ -111,6 +115,9 @@ impl Effect {
         for (name, user) in &self.users {
             layout.note(&Subject::User(name.clone()), check_user(name, user));
         }
+        layout
+            .refusals
+            .extend(crate::packages::Packages::of(self).err());
         layout.refusals
     }
 }

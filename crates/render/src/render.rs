@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use millwright_api::resolution::Resolved;
 use millwright_api::selector::Selector;
 use millwright_api::{MachineConfig, MachineConfigPool, MachineConfigSpec, keys};
 use millwright_ignition::{Budget, Config, Field, Resource};
@@ -65,7 +66,19 @@ pub fn render_on<'a>(
     found
         .warnings
         .extend(release.complete(pool_name, &mut spec, &sources)?);
-    let effect = Effect::build(&spec, &ignition).map_err(|issue| blame.problem(&issue))?;
+    let mut effect = Effect::build(&spec, &ignition).map_err(|issue| blame.problem(&issue))?;
+    let resolved = Resolved::of(pool);
+    if resolved != Resolved::default() {
+        let mut ignition = ignition.clone();
+        if crate::resolved::add(&resolved, &effect, &mut ignition, &mut spec) {
+            let document = ignition.to_usual_spec();
+            spec.config =
+                Some(document.map_err(|issues| {
+                    Problems::from_issues(&issues, |issue| blame.problem(issue))
+                })?);
+            effect = Effect::build(&spec, &ignition).map_err(|issue| blame.problem(&issue))?;
+        }
+    }
     Problems::check(blame.refusals(&effect))?;
     Ok(Rendered {
         config: MachineConfig::new(&format!("rendered-{pool_name}-{}", effect.digest()), spec),

@@ -10,6 +10,7 @@ use millwright_ignition::Unit;
 
 use crate::effect::{Effect, Os, Subject};
 use crate::overlay::{combine, replace, take};
+use crate::packages;
 
 /// `base`, with what the urgent ones among the sources of `target` give that. The sources are in
 /// the order of the merge, each with whether it is urgent.
@@ -30,7 +31,16 @@ pub fn with_urgent(
         .iter()
         .flat_map(|(effect, is_urgent)| effect.paths.keys().map(move |path| (path, *is_urgent)));
     let paths = BTreeMap::from_iter(paths).into_iter().filter(|path| path.1);
-    let paths = Vec::from_iter(paths.map(|(path, _)| Subject::Path(path.clone())));
+    let mut paths = Vec::from_iter(paths.map(|(path, _)| path));
+    if paths.iter().any(|path| path.starts_with(packages::FOLDER)) {
+        paths.extend(
+            wanted
+                .paths
+                .keys()
+                .filter(|path| path.starts_with(packages::VERSIONS)),
+        );
+    }
+    let paths = Vec::from_iter(paths.into_iter().cloned().map(Subject::Path));
     combine(base, target, |config, theirs, spec| {
         for source in &urgent {
             for unit in &theirs.systemd.units {

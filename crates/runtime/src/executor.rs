@@ -22,7 +22,7 @@ use kube::Client;
 use millwright_api::kinds::Kind;
 use millwright_api::text::printable;
 use millwright_reconcile::{
-    Call, Controller, Gauge, Reconciler, Reply, ResourceKind, Scope, Step, WatchEvent, WatchId,
+    Call, Controller, Gauge, Reconciler, Reply, ResourceKind, Step, WatchEvent, WatchId,
 };
 use prometheus_client::metrics::counter::Counter;
 use serde_json::Value;
@@ -239,7 +239,7 @@ impl<C: Controller> Executor<C> {
         let reconciler = &mut self.reconciler;
         self.watches.resume(|watch, boundary| match boundary {
             // Another node's evictions may never pause, and their replies enter no store.
-            Boundary::BeforeList if matches!(watch.scope, Scope::OnNode { .. }) => true,
+            Boundary::BeforeList if watch.kind == Kind::Pod => true,
             Boundary::BeforeList => !reconciler.is_writing(watch.kind),
             Boundary::AfterList => reconciler.declaration(watch).scope.is_some(),
         });

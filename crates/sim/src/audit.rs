@@ -38,6 +38,8 @@ pub enum Invariant {
     LeftAlone,
     /// No drain begins under kured's lock or at the autoscaler's mercy, and no update on a node that it removes.
     Neighbours,
+    /// No worker gets a newer Kubernetes than the control plane has.
+    Skew,
     /// A Machine has one instance at most, and keeps it until it is deleted.
     OneInstance,
     /// No config in use is collected.
@@ -65,6 +67,7 @@ impl fmt::Display for Invariant {
             Self::Revoked => "a revoked key is valid",
             Self::LeftAlone => "a node that is held or in maintenance is not left alone",
             Self::Neighbours => "kured or the autoscaler is crossed",
+            Self::Skew => "a kubelet is newer than the control plane",
             Self::OneInstance => "a Machine does not have its one instance",
             Self::ConfigKept => "a config in use is collected",
             Self::Drained => "a node goes down undrained",

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::api::{GUARDED, Kind, Request, merge};
 use crate::manifests::{self, provider_spec};
-use crate::{Actor, CONTROL_PLANE, World};
+use crate::{Actor, Alert, CONTROL_PLANE, World};
 
 /// What no field of its kind can be, for each kind that can be made not to decode.
 const CORRUPTED: &str = "garbled";
@@ -110,6 +110,16 @@ pub enum Edit {
     Release(u8),
     /// Applies a PinnedImageSet whose one image has this number.
     Pin(u8),
+    /// Applies a NodeConfig with a package at this version, or with 0 at any. No repository has 9.
+    Package(u8),
+    /// Applies one with this version of Kubernetes.
+    Kubernetes(&'static str),
+    /// The repositories gain a newer package, a security update and an image for every tag.
+    Publish,
+    /// Prometheus answers like this from now on.
+    Alert(Alert),
+    /// Patches the worker pool's RolloutPolicy with this spec, and creates the CronJob of its gates.
+    Amend(&'static str),
     /// Applies the MachineSet with this size.
     Scale(usize),
     /// Creates a Machine that belongs to no set.
@@ -145,6 +155,8 @@ impl Edit {
             Self::ScaleDown(..) | Self::Kured(_) => "autoscaler or kured",
             Self::Release(_) | Self::Pin(_) => "release or pinned image",
             Self::RestartPool(_) | Self::RestartNode(..) | Self::RequireReboot(_) => "restart",
+            Self::Package(_) | Self::Kubernetes(_) | Self::Publish => "package, Kubernetes or tag",
+            Self::Alert(_) | Self::Amend(_) => "gate or update policy",
             Self::Guard(_) | Self::Unguard => "disruption budget",
             Self::MaxPods(_) | Self::NodeConfig(_) | Self::PullSecret(_) => "cluster setting",
             _ => "Machine API",
@@ -223,7 +235,11 @@ impl World {
     pub fn edit(&mut self, edit: Edit) {
         let is_on_disk = matches!(
             edit,
-            Edit::Drift(_) | Edit::Join(_) | Edit::RequireReboot(_)
+            Edit::Drift(_)
+                | Edit::Join(_)
+                | Edit::RequireReboot(_)
+                | Edit::Publish
+                | Edit::Alert(_)
         );
         let writes = self.api.changes();
         if self.try_edit(edit).is_some() && (is_on_disk || writes != self.api.changes()) {
@@ -386,6 +402,17 @@ impl World {
             Edit::PullSecret(text) => self.upsert(Kind::Secret, manifests::pull_secret(text))?,
             Edit::Release(number) => self.name_release(number)?,
             Edit::Pin(number) => self.pin_image(number)?,
+            Edit::Package(version) => self.declare_package(version)?,
+            Edit::Kubernetes(version) => self.declare_kubernetes(version)?,
+            Edit::Publish => self.behaviour.published += 1,
+            Edit::Alert(alert) => self.set_alert(alert),
+            Edit::Amend(spec) => {
+                self.add_cron_job();
+                self.upsert(
+                    Kind::RolloutPolicy,
+                    json!({"metadata": {"name": "worker"}, "spec": parsed(spec)}),
+                )?;
+            }
             Edit::Scale(size) => self.upsert(Kind::MachineSet, manifests::set(size))?,
             Edit::AddMachine => {
                 drop(self.ask(Request::Create(Kind::Machine, manifests::machine("m"))))

@@ -234,7 +234,7 @@ impl World {
         let condition = stored
             .filter(|condition| condition["status"] == ready)
             .map_or_else(fresh, Value::clone);
-        json!({"status": {"conditions": [condition], "nodeInfo": {"bootID": host.disk.boot_id}}})
+        json!({"status": {"conditions": [condition], "nodeInfo": {"bootID": host.disk.boot_id, "kubeletVersion": format!("v{}", host.kubelet_version)}}})
     }
 
     fn new_node(&self, index: usize) -> Value {
@@ -274,6 +274,9 @@ impl World {
     }
 
     pub(crate) fn collect(&mut self) {
+        if self.end_job() {
+            return;
+        }
         let Some(garbage) = self.garbage() else {
             return self.has_garbage = false;
         };

@@ -11,13 +11,19 @@ use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 use millwright_api::DisruptionPolicies;
+use millwright_api::packages::KubernetesVersion;
 use millwright_controllers::Node;
 use millwright_controllers::agent::{self, Action, Cost, Drift, Failure, Health, Outcome};
 use millwright_render::effect::{Entry, Kind};
+use millwright_render::packages::Packages;
 use millwright_render::{Effect, Job, credentials};
 
 /// The contents that harm a machine only after its update has counted.
 pub(crate) const LATE: [&str; 4] = ["late-kubelet", "late-offline", "late-check", "late-halt"];
+const FIRST_VERSION: KubernetesVersion = KubernetesVersion {
+    minor: 33,
+    patch: 4,
+};
 const LATENESS: SignedDuration = SignedDuration::from_secs(30);
 
 /// Whether a machine runs.
@@ -53,7 +59,7 @@ pub struct Host {
     pub has_control_plane_pods: bool,
     /// How often it has booted, after the first time.
     pub reboots: usize,
-    /// What fails here: `stage`, `apply`, `reboot`, `finalize` and `job`; `kubelet` for one that does
+    /// What fails here: `stage`, `apply`, `reboot`, `finalize` and `job`; `lock` for a package manager that is busy; `kubelet` for one that does
     /// not come back, `restore` for a lost previous config, `offline` for an API server out of reach, `repair` for one that is undone, and
     /// `reboot-required` for an OS that asks for a reboot after each.
     pub faults: BTreeSet<&'static str>,
@@ -65,6 +71,10 @@ pub struct Host {
     pub repairs: usize,
     /// The running OS deployment, and the one that boots next.
     pub deployments: [String; 2],
+    /// The version of its kubelet.
+    pub kubelet_version: KubernetesVersion,
+    /// The same before the last update.
+    earlier_version: KubernetesVersion,
     /// Its position among the cloud's servers, if it is one.
     pub(crate) server: Option<usize>,
     pub(crate) power: Power,
@@ -110,6 +120,8 @@ impl Host {
             jobs: Vec::new(),
             repairs: 0,
             deployments: ["first".into(), "first".into()],
+            kubelet_version: FIRST_VERSION,
+            earlier_version: FIRST_VERSION,
             server,
             power: Power::Booting(boots),
             kubelet: KubeletState::Lost,
@@ -262,6 +274,18 @@ impl Host {
         (self.disk.config, self.effect) = (name, effect);
     }
 
+    fn replace_kubelet(&mut self) {
+        let declared = Packages::of(&self.effect)
+            .ok()
+            .and_then(|packages| packages.release());
+        self.kubelet_version = declared
+            .filter(|_| self.disk.record.verification.is_some())
+            .unwrap_or(self.earlier_version);
+        if self.kubelet == KubeletState::Ready {
+            self.kubelet = KubeletState::New;
+        }
+    }
+
     /// Takes a step that needs nothing but the machine, and leaves it running.
     pub(crate) fn take(&mut self, action: &Action, forgets_revocations: bool) -> Outcome {
         let fails = |step| self.faults.contains(step);
@@ -284,17 +308,24 @@ impl Host {
             } => {
                 let previous = (self.disk.config.replace(config), self.effect.clone());
                 if record.verification.is_some() {
-                    self.previous = previous;
+                    (self.previous, self.earlier_version) = (previous, self.kubelet_version);
                 }
                 (self.effect, self.has_failed_late) = (self.checked.clone(), false);
                 (self.disk.reboot_owed, self.disk.record) = (reboot, *record);
                 (self.disk.forced, self.disk.drift) = Default::default();
             }
+            Action::Run(job) if job.installs() && fails("lock") => {
+                self.disk.record.attempts = 0;
+                return Outcome::Failed("another program has the lock".into());
+            }
             Action::Run(job) => {
                 self.disk.record.attempts += 1;
-                self.jobs.push(job);
+                self.jobs.push(job.clone());
                 if fails("job") {
                     return Outcome::Failed("the unit failed".into());
+                }
+                if job == Job::UpgradeKubernetes {
+                    self.replace_kubelet();
                 }
                 self.disk.record = self.disk.record.after_job();
             }
@@ -320,7 +351,11 @@ impl Host {
                 }
                 self.repairs += 1;
             }
-            Action::EditNode(..) | Action::Check(_) | Action::Probe | Action::Reboot => {
+            Action::EditNode(..)
+            | Action::Check(_)
+            | Action::Probe
+            | Action::Reboot
+            | Action::Resolve(_) => {
                 return Outcome::Failed("the step needs more than the machine".into());
             }
         }

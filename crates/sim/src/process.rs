@@ -35,6 +35,7 @@ enum Program {
 pub(crate) enum Task {
     Request(Step),
     Call(Box<CloudCall>),
+    Query(pool::PrometheusQuery),
     Agent(millwright_controllers::agent::Action),
 }
 
@@ -289,6 +290,12 @@ impl World {
                     let pending = PendingCall::new(*call, self);
                     self.pending_calls.push(pending);
                 }
+                (Task::Query(query), Program::Controller(Running::Pools(pools))) => {
+                    pools.controller.begin_call(&query, self.now);
+                    pools
+                        .controller
+                        .record_call(&query, self.ask_prometheus(&query), self.now);
+                }
                 (task, _) => process.batch.push_back(task),
             }
         }
@@ -305,7 +312,7 @@ impl World {
             Some(Task::Request(step)) => self.send_request(actor, step, delivery),
 
             Some(Task::Agent(action)) => self.send_for_agent(actor, action, delivery),
-            Some(Task::Call(_)) | None => {}
+            Some(Task::Call(_) | Task::Query(_)) | None => {}
         }
     }
 

@@ -27,6 +27,8 @@ struct Generator {
     has_neighbours: bool,
     has_pins: bool,
     has_restarts: bool,
+    has_versions: bool,
+    has_gates: bool,
 }
 
 impl Generator {
@@ -65,6 +67,14 @@ impl Generator {
             let edit = self.random.pick(&edits);
             self.make(Move::Edit(edit));
         }
+        if self.has_versions {
+            let edit = self.random.version_edit();
+            self.make(Move::Edit(edit));
+        }
+        if self.has_gates {
+            let edit = self.random.gate_edit();
+            self.make(Move::Edit(edit));
+        }
         if self.has_pins {
             let edit = self.random.pick(&[
                 Edit::Pin(1),
@@ -89,6 +99,9 @@ impl Generator {
         }
         for next in self.random.opening(self.scenario.setup.machines.is_some()) {
             self.make(next);
+        }
+        if self.has_gates {
+            self.make(Move::Edit(Edit::Amend(random::GATES)));
         }
         self.edit(0);
     }
@@ -166,6 +179,9 @@ impl Generator {
     /// Users mostly remove what they have put in the way. A blocked drain is asked about every few
     /// seconds, which makes it the dearest thing to leave.
     fn close(&mut self) {
+        if self.has_gates {
+            self.make(Move::Edit(Edit::Alert(crate::Alert::Silent)));
+        }
         if self.has_neighbours {
             self.make(Move::Edit(Edit::Kured(false)));
             for node in 0..self.world.nodes().count() {
@@ -222,6 +238,8 @@ fn generate(seed: u64, flaw: Option<Flaw>) -> Generator {
         edits: random.pick(&[2, 2, 3, 3, 4, 4, 5, 8]),
         has_neighbours: seed % 7 == 6,
         has_pins: seed % 11 == 10,
+        has_versions: seed % 13 >= 11,
+        has_gates: seed % 9 == 8,
         has_restarts: seed % 5 == 4,
         scenario: Scenario {
             setup,

@@ -37,7 +37,7 @@ pub enum Actor {
     Host(usize),
     /// The cloud, which answers the provider's calls.
     Cloud,
-    /// Kubernetes' garbage collectors.
+    /// Kubernetes' garbage collectors, and what runs its Jobs.
     Collector,
     /// An administrator.
     User,
@@ -73,6 +73,12 @@ pub struct Behaviour {
     pub instances_never_join: bool,
     /// Whether no pinned image can be pulled.
     pub pulls_fail: bool,
+    /// How many newer versions the repositories have gained.
+    pub published: u8,
+    /// What Prometheus answers.
+    pub alert: crate::Alert,
+    /// Whether Jobs fail.
+    pub jobs_fail: bool,
     /// Whether the controller has a release's templates.
     pub templates: bool,
     /// Whether machines have agents.

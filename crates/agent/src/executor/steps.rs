@@ -42,6 +42,7 @@ impl HostExecutor {
             (Action::Save(record), _) => self.save(record)?,
             (Action::Confirm(record), _) => {
                 self.host.end_first_boot()?;
+                self.host.confirm_packages(&self.packages())?;
                 self.first_os = None;
                 self.refresh_info();
                 self.save(record)?;
@@ -77,6 +78,10 @@ impl HostExecutor {
         }
         self.commit(config, reboot, record)?;
         self.checked = None;
+        if record.verification.is_none() && self.packages().ask_for_anything() {
+            self.host.confirm_packages(&self.packages())?;
+            self.refresh_info();
+        }
         if reboot && let Err(error) = self.host.clear_force() {
             tracing::warn!("{}", chain(&error));
         }
@@ -118,7 +123,16 @@ impl HostExecutor {
         // The count only bounds repeats, so a full disk is no reason to skip the job.
         self.record.attempts += 1;
         let _ = self.host.save(&self.record);
-        match (self.host.run_job(job, deadline(&self.record)), job.unit()) {
+        let result = match job.installs() {
+            true => self.install(),
+            false => self.host.run_job(job, deadline(&self.record)),
+        };
+        match (result, job.unit()) {
+            (Err(error @ Error::PackagesLocked(_)), _) => {
+                self.record.attempts = 0;
+                let _ = self.host.save(&self.record);
+                Err(error)
+            }
             (Ok(()), _) => self.save(&self.record.after_job()).map(|()| Outcome::Done),
             // systemctl says only that the job failed.
             (Err(error @ Error::Tool { .. }), Some(unit)) => Ok(Outcome::Failed(

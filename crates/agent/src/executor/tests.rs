@@ -58,11 +58,13 @@ fn overwritten() -> MachineConfig {
 
 fn check(executor: &mut HostExecutor, config: MachineConfig, meant: Option<&str>) -> Outcome {
     let desired = digest::Desired {
+        is_undo: false,
         name: config.name_any(),
         digest: meant.map(Into::into),
     };
-    verify(&config, &desired)
-        .unwrap_or_else(|| executor.check(config, &DisruptionPolicies::built_in()))
+    verify(&config, &desired).unwrap_or_else(|| {
+        executor.check(config, &DisruptionPolicies::built_in(), Default::default())
+    })
 }
 
 #[test]

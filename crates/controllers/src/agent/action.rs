@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use millwright_api::packages::Versions;
+use millwright_api::resolution::Query;
 use millwright_render::Job;
 
 use super::Failure;
@@ -14,7 +16,7 @@ use crate::{NodeEdit, Version};
 pub enum Action {
     /// Patch the Node.
     EditNode(Version, NodeEdit),
-    /// Fetch the config, verify it, and find out whether the machine can take it.
+    /// Fetch the config, verify it, find out whether the machine can take it, and download its packages.
     Check(Desired),
     /// Prepare the checked config's OS deployment, which changes nothing that runs.
     Stage(String),
@@ -35,6 +37,8 @@ pub enum Action {
     Run(Job),
     /// Find out how healthy the node is.
     Probe,
+    /// Look up the versions that the controller asks for.
+    Resolve(Query),
     /// Store the record.
     Save(Box<Record>),
     /// Store the record, by which the update counts.
@@ -71,6 +75,8 @@ pub enum Outcome {
     Checked(Cost),
     /// These are the running deployment and the staged one, unless there was nothing to stage.
     Staged(Option<(String, String)>),
+    /// These are the versions.
+    Resolved(Versions),
     /// This is how the node is.
     Probed(Health),
     /// The step on the machine is made.

@@ -21,6 +21,8 @@ pub struct Desired {
     pub name: String,
     /// The digest of its effect. An older controller, or OpenShift's, gives none.
     pub digest: Option<String>,
+    /// Whether an undo has chosen it, so that the last change of packages is undone too.
+    pub is_undo: bool,
 }
 
 impl Desired {
@@ -28,6 +30,7 @@ impl Desired {
         Self {
             name: node.desired().into(),
             digest: of(node.desired(), node.get(keys::CONFIG_DIGEST)).map(Into::into),
+            is_undo: !node.get(keys::UNDO).is_empty(),
         }
     }
 

@@ -155,11 +155,11 @@ impl Cost {
             ..from.clone()
         };
         let back = millwright_render::disruption(to, &files_before, policies);
-        let activation = if forced {
-            Activation::REBOOT
-        } else {
-            Activation::of(&there)
-        };
+        let mut activation = Activation::of(&there);
+        if forced {
+            activation.reboot = true;
+            activation.jobs.retain(Job::installs);
+        }
         let causes = causes(from, to);
         let changed = causes.iter().filter_map(|cause| match cause {
             Subject::Unit(name) if activation.reboot && to.units.contains_key(name) => {
@@ -181,11 +181,6 @@ impl Cost {
 }
 
 impl Activation {
-    const REBOOT: Self = Self {
-        reboot: true,
-        jobs: Vec::new(),
-    };
-
     fn of(disruption: &Disruption) -> Self {
         Self {
             reboot: disruption.reboot,

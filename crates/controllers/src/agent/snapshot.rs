@@ -5,6 +5,7 @@ use millwright_api::{NodePolicy, change, keys};
 use millwright_reconcile::time::later;
 use millwright_reconcile::{Failure as Retry, Store, WatchEvent};
 
+use super::answers::Answers;
 use super::drift::{Drift, Repairs};
 use super::watch::STRIKES_LAPSE;
 use super::writes::Writes;
@@ -33,7 +34,8 @@ pub struct HostState {
     pub staged: Option<String>,
     /// Whether the force file is there.
     pub forced: bool,
-    /// Whether that config has files that are yet to be filled in, as after the first boot.
+    /// Whether that config has files that are yet to be filled in or packages that are yet to be
+    /// installed, as after the first boot.
     pub lacks_values: bool,
     /// How the disk differs from its config.
     pub drift: Drift,
@@ -114,6 +116,7 @@ pub struct Snapshot {
     checked: Option<Checked>,
     pub(super) probed: Option<Probed>,
     pub(super) repairs: Repairs,
+    pub(super) answers: Answers,
     pub(super) failed: Option<FailedAction>,
     pub(super) writes: Writes,
 }
@@ -129,6 +132,7 @@ impl Snapshot {
             checked: None,
             probed: None,
             repairs: Repairs::default(),
+            answers: Answers::default(),
             failed: None,
             writes: Writes::default(),
         }
@@ -169,6 +173,12 @@ impl Snapshot {
                     Outcome::Failed(error) | Outcome::Refused(error) => Some(error.reason),
                     _ => None,
                 };
+            }
+            (Action::Resolve(query), Outcome::Resolved(versions)) => {
+                self.answers.record(query, Ok(versions), now)
+            }
+            (Action::Resolve(query), Outcome::Failed(error) | Outcome::Refused(error)) => {
+                self.answers.record(query, Err(error.reason), now)
             }
             (Action::Check(_), Outcome::Refused(reasons)) => self.note(action, true, reasons, now),
             // A refusal after the drain keeps the node drained. To let it go would mean evicting

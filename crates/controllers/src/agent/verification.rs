@@ -1,6 +1,6 @@
 //! From files on the disk to an update that counts, or to one that is rolled back.
 //!
-//! None of it needs the cluster, and every path ends: a job is begun twice at most, and going back
+//! None of it needs the cluster, and every path ends: a job is begun a few times at most, and going back
 //! takes one reboot for the OS and one for the files at most.
 
 use jiff::{SignedDuration, Timestamp};
@@ -13,6 +13,8 @@ use super::{Action, Failure, Phase, Planner};
 use crate::Node;
 
 const MAX_ATTEMPTS: u8 = 2;
+/// An install that was cut short is taken up again this often.
+const MAX_INSTALLS: u8 = 6;
 /// A machine that keeps rebooting would never reach the deadline.
 pub(super) const MAX_BOOTS: u8 = 3;
 const PROBE_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
@@ -26,12 +28,28 @@ impl Planner<'_> {
         let record = &self.snapshot.host.record;
         let action = Action::Run(job.clone());
         let failed = self.snapshot.failure_of(&action);
-        if failed.is_some_and(|failed| !self.reached(failed.retry.next)) {
+        if let Some(failed) = failed.filter(|failed| !self.reached(failed.retry.next)) {
+            // To wait for another program's lock is no attempt, and may take long.
+            if let Some(node) = self
+                .snapshot
+                .node()
+                .filter(|_| job.installs() && record.attempts == 0)
+            {
+                self.report_failure(node, failed, false);
+            }
             return Phase::Verifying;
         }
         match failed {
             _ if record.attempts < MAX_ATTEMPTS => self.plan.action = Some(action),
             Some(failed) if record.verification.is_some() => self.fail(failed.retry.error.clone()),
+            None if job.installs() && record.attempts < MAX_INSTALLS => {
+                self.plan.action = Some(action)
+            }
+            None if job.installs() && record.verification.is_some() => {
+                self.fail(format!(
+                    "the agent was stopped {MAX_INSTALLS} times in the step \"{job}\""
+                ));
+            }
             // It has ended the agent each time, as a restart of the agent's own unit does. Or it is
             // part of going back, and there is nothing further to go back to.
             _ => self.attempt(Action::Save(record.after_job().into())),

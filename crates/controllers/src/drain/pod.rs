@@ -30,6 +30,8 @@ pub struct Pod {
     pub ends: Option<Timestamp>,
     /// Why an update does not evict it, unless it stays anyway.
     pub hold: Option<Hold>,
+    /// Its node, unless it has finished.
+    pub(crate) runs_on: Option<String>,
     version: String,
     /// Its labels, if it has no controller, for a budget may then cover it.
     labels: BTreeMap<String, String>,
@@ -113,6 +115,7 @@ impl Pod {
                 _ => BTreeMap::new(),
             },
             claims: claims.collect(),
+            runs_on: spec.and_then(|spec| spec.node_name.clone()),
             may_attach,
             tier: match spec.and_then(|spec| spec.priority_class_name.as_deref()) {
                 Some("system-node-critical") => Tier::NodeCritical,

@@ -5,11 +5,12 @@ use std::ops::{Deref, DerefMut};
 
 use jiff::Timestamp;
 use millwright_api::kinds::Kind;
+use millwright_api::resolution::Query;
 use millwright_api::{MachineConfig, keys};
 use millwright_reconcile::{Operation, Plan, PlanBuilder, Request, Step, Subject};
 
-use super::Snapshot;
 use super::quorum::Quorum;
+use super::{PrometheusQuery, Snapshot};
 use crate::{Node, NodeEdit};
 
 /// The most nodes that one plan writes. The next plan comes long before these have all been sent.
@@ -32,17 +33,23 @@ pub(super) struct Builder<'a> {
     pub(super) kured: Option<String>,
     /// Whether this plan needs that lock.
     pub(super) needs_kured: bool,
-    /// By node that skips the drain, the reason and the text of what keeps it from being started.
+    /// By node, the reason and the text of what keeps it from being started.
     pub(super) unstarted: BTreeMap<String, (&'static str, String)>,
     /// The nodes that this plan tells of other PinnedImageSets.
     pub(super) pinning: BTreeSet<String>,
-    inner: PlanBuilder<'a>,
+    /// By node, the versions that this plan asks it for.
+    pub(super) queries: BTreeMap<String, Vec<Query>>,
+    /// Whether this plan stores versions that nodes have answered.
+    pub(super) has_new_versions: bool,
+    /// Whether a gate of the pool at hand has yet to answer, so that its status is not known.
+    pub(super) is_undecided: bool,
+    inner: PlanBuilder<'a, PrometheusQuery>,
     edits: BTreeMap<String, NodeEdit>,
     config_writes: usize,
 }
 
 impl<'a> Deref for Builder<'a> {
-    type Target = PlanBuilder<'a>;
+    type Target = PlanBuilder<'a, PrometheusQuery>;
 
     fn deref(&self) -> &Self::Target {
         &self.inner
@@ -72,6 +79,9 @@ impl<'a> Builder<'a> {
             needs_kured: false,
             unstarted: BTreeMap::new(),
             pinning: BTreeSet::new(),
+            queries: BTreeMap::new(),
+            has_new_versions: false,
+            is_undecided: false,
             inner: PlanBuilder::new(&snapshot.retries, now),
             edits: BTreeMap::new(),
         }
@@ -121,7 +131,7 @@ impl<'a> Builder<'a> {
         self.edit(node).set(keys::STEP_STARTED, now)
     }
 
-    pub(super) fn finish(mut self) -> Plan {
+    pub(super) fn finish(mut self) -> Plan<PrometheusQuery> {
         let nodes = &self.snapshot.nodes;
         for node in nodes.iter().filter(|_| !self.inner.plan.is_partial) {
             let mut edit = self.edits.remove(node.name()).unwrap_or_default();

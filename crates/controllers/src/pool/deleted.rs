@@ -51,7 +51,9 @@ pub(super) fn terms(
             .policy
             .as_ref()
             .and_then(|policy| policy.maintenance.as_ref());
-        let own = maintenance.map(Schedule::new).transpose();
+        let own = maintenance
+            .map(|times| times.validate().map(Schedule))
+            .transpose();
         let invalid = own.is_err().then_some("stopped by its RolloutPolicy");
         let hold = record.hold().or(invalid);
         let hold = hold.filter(|_| !confirmations(pool).any(|uid| uid == record.uid));

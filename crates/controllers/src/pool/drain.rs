@@ -38,11 +38,15 @@ pub(super) fn answer(
     builder: &mut Builder,
 ) {
     let request = node.get(keys::DESIRED_DRAIN);
+    let asks = node.wants_drain()
+        && node.request_open()
+        && super::kured::wait(node, builder).is_none()
+        && super::pinned_images::wait(node, policy, builder).is_none();
+    let is_open = super::gates::pass(node, asks, policy, builder);
     if !node.wants_drain() {
         release(node, builder);
-    } else if node.request_open()
-        && super::kured::wait(node, builder).is_none()
-        && super::pinned_images::wait(node, policy, builder).is_none()
+    } else if asks
+        && is_open
         && cordon(node, slots, builder)
         && empty(node, policy, builder)
         && builder.quorum.take(node, Stage::Down)

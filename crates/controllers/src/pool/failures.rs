@@ -17,9 +17,10 @@ use millwright_render::credentials::is_credential;
 use millwright_render::disruption::causes;
 
 use super::builder::Builder;
+use super::policy::Policy;
 use super::slots::Slots;
 use super::wait::REBOOT_DEADLINE;
-use super::{Snapshot, canary};
+use super::{Snapshot, canary, gates};
 use crate::disruption::is_changing;
 use crate::{Config, Node};
 
@@ -39,6 +40,7 @@ pub(super) fn note(
     pool: &MachineConfigPool,
     members: &[&Node],
     slots: &Slots,
+    policy: &Policy,
     builder: &mut Builder,
 ) {
     let (snapshot, name) = (builder.snapshot, pool.key());
@@ -55,7 +57,13 @@ pub(super) fn note(
     let present = members.iter().chain(&slots.moved).map(|node| (*node, None));
     let departed = snapshot.departures.iter();
     for (node, deleted) in present.chain(departed.map(|(node, at)| (node, Some(at)))) {
-        if let Some((why, is_fatal)) = symptom(node, deleted, pool, builder)
+        let soak = node
+            .is_canary()
+            .then(|| canary::stored_start(pool, node.desired()))
+            .flatten();
+        let fired = soak.and_then(|start| gates::firing(start, policy, builder));
+        if let Some((why, is_fatal)) =
+            symptom(node, deleted, pool, builder).or(fired.as_deref().map(|why| (why, true)))
             && can_fail(node.desired())
         {
             let failure = NodeFailure {

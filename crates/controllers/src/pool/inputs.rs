@@ -6,8 +6,9 @@ use std::sync::OnceLock;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use millwright_api::MachineConfigPool;
+use kube::ResourceExt;
 use millwright_api::selector::Selector;
+use millwright_api::{MachineConfigPool, keys};
 use millwright_reconcile::time::later;
 use millwright_reconcile::{Cached, Store};
 use millwright_render::{Problems, Release, TooLarge};
@@ -46,6 +47,8 @@ pub(super) struct Inputs {
     selector: Option<LabelSelector>,
     configs: Vec<Config>,
     release: Release,
+    /// The versions that the pool has resolved.
+    resolved: Option<String>,
     /// A message for each selected config that does not decode.
     unreadable: Vec<String>,
     /// The first change that has yet to be rendered.
@@ -85,6 +88,7 @@ impl Inputs {
         let mut inputs = Self {
             selector,
             release: release.clone(),
+            resolved: pool.annotations().get(keys::RESOLVED).cloned(),
             configs: configs.cloned().collect(),
             unreadable: unreadable
                 .map(|config| {
@@ -100,7 +104,14 @@ impl Inputs {
             rendered: OnceLock::new(),
         };
         match before.filter(|before| before.same(&inputs)) {
-            Some(before) if before.release == *release => return before,
+            Some(before) if before.release == *release && before.resolved == inputs.resolved => {
+                return before;
+            }
+            // That is our own doing, and nothing more will follow.
+            Some(before) if before.release == *release => {
+                (inputs.first_change, inputs.last_change) =
+                    (before.first_change, before.last_change);
+            }
             // The release is often the last thing that a new controller learns.
             Some(before) => inputs.as_found = before.as_found,
             None => {}

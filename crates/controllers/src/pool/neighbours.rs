@@ -13,8 +13,9 @@ pub(super) fn hold_scale_down(node: &Node, edit: &mut NodeEdit) {
     };
     // One that has failed and serves may well be replaced.
     let is_updating = has(keys::STEP_STARTED) && (!node.failed() || node.wants_drain());
-    let is_wanted = (is_updating || has(keys::CANARY) || has(keys::MAINTENANCE_STATE))
-        && !node.is_being_removed();
+    let is_wanted =
+        (is_updating || has(keys::GATE_JOBS) || has(keys::CANARY) || has(keys::MAINTENANCE_STATE))
+            && !node.is_being_removed();
     match node.annotations.get(SCALE_DOWN_HELD) {
         // An administrator's own stay as they are.
         None if is_wanted => {

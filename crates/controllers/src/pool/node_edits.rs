@@ -2,12 +2,13 @@
 
 use k8s_openapi::api::core::v1::Taint;
 use millwright_api::{NodePolicy, config, keys, rendered_for};
+use millwright_render::packages::Packages;
 
 use super::Snapshot;
 use super::builder::Builder;
 use super::policy::Policy;
 use crate::node::SINGLE_REPLICA;
-use crate::{Node, drain};
+use crate::{Config, Node, drain};
 
 pub(super) fn set_desired_config(node: &Node, target: &str, builder: &mut Builder) {
     builder.begin_step(node).set(keys::DESIRED_CONFIG, target);
@@ -65,7 +66,16 @@ pub(super) fn pass_on_settings(node: &Node, policy: &Policy, builder: &mut Build
         true => String::new(),
         false => serde_json::json!(node_policy).to_string(),
     };
+    let current = builder
+        .snapshot
+        .configs
+        .get(node.current())
+        .filter(|_| policy.is_pinned);
+    let undoes_packages = current
+        .and_then(Config::packages)
+        .is_some_and(Packages::ask_for_anything);
     let annotations = [
+        (keys::UNDO, Some(if undoes_packages { "true" } else { "" })),
         (keys::TOPOLOGY, topology(node, builder)),
         (
             keys::NODE_POLICY,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 use millwright_api::MachineConfigPool;
+use millwright_api::gate::Gate;
 use millwright_api::rollout_policy::{AfterDeadline, Canary, RolloutPolicySpec};
 use millwright_api::targets::Targets;
 use millwright_api::validation::FieldError;
@@ -60,9 +61,8 @@ impl<'a> Policy<'a> {
             .map(|policy| policy.error.clone());
         let spec = snapshot.policies.get(&name).map(|policy| &policy.spec);
         let schedule = spec
-            .and_then(|spec| spec.maintenance.as_ref())
-            .map(Schedule::new)
-            .transpose();
+            .map_or(Ok(None), RolloutPolicySpec::validate)
+            .map(|times| times.map(Schedule));
         let fault = unreadable.or(schedule.as_ref().err().map(sentence));
         let record = snapshot.records.by_pool.get(&pool.key());
         let record = record.filter(|record| record.target.as_deref() == pool.target());
@@ -110,6 +110,14 @@ impl<'a> Policy<'a> {
         self.deleted
             .values()
             .filter_map(|terms| terms.wait.as_ref())
+    }
+
+    /// None of a policy that makes no sense.
+    pub(super) fn gates(&self) -> impl Iterator<Item = &'a Gate> + use<'a> {
+        self.spec
+            .filter(|_| self.fault.is_none())
+            .into_iter()
+            .flat_map(|spec| &spec.gates)
     }
 
     pub(super) fn settle(&self, snapshot: &Snapshot) -> SignedDuration {

@@ -26,7 +26,7 @@ pub(super) fn refresh(
 ) -> Targets {
     let before = Targets::of(pool);
     let mut targets = before.clone();
-    failures::note(&mut targets, pool, members, slots, builder);
+    failures::note(&mut targets, pool, members, slots, policy, builder);
     judge(&mut targets, pool, members, policy, builder);
     if targets != before {
         let value = Some(stored::encode(&targets));
@@ -45,7 +45,7 @@ pub(super) fn with_new_target(
     builder: &mut Builder,
 ) {
     let mut targets = Targets::of(pool);
-    failures::note(&mut targets, pool, members, slots, builder);
+    failures::note(&mut targets, pool, members, slots, policy, builder);
     let mut next = pool.clone();
     edit.clone().apply_to(&mut next);
     let (target, snapshot) = (next.target().unwrap_or_default(), builder.snapshot);

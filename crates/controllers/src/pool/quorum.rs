@@ -58,7 +58,15 @@ impl<'a> Quorum<'a> {
         }
     }
 
-    /// The same, for its Machine's deletion.
+    pub(super) fn members(&self) -> &[&'a Node] {
+        &self.control_plane.nodes
+    }
+
+    pub(super) fn is_taken(&self, node: &Node) -> bool {
+        self.taken.contains(node.name())
+    }
+
+    /// Like [`Self::take`], for its Machine's deletion.
     pub(super) fn take_for_deletion(&mut self, node: &Node) -> bool {
         (self.is_size_stored || !node.is_control_plane()) && self.take(node, Stage::Claim)
     }

@@ -26,7 +26,8 @@ use crate::disruption::budget;
 use millwright_api::stored::{self, is_default};
 
 /// The annotations that a pool gets back when it is created again.
-const KEPT: [&str; 7] = [
+const KEPT: [&str; 8] = [
+    keys::RESOLVED,
     keys::RESTART_RECORDED,
     keys::TARGETS,
     keys::HISTORY,

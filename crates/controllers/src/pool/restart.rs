@@ -130,19 +130,21 @@ fn is_recorded(pool: &MachineConfigPool) -> bool {
     ["", of_pool(pool, keys::RESTART_RECORDED)].contains(&of_pool(pool, keys::RESTART))
 }
 
-/// The pool's target, with the file that costs a reboot.
-fn config(pool: &MachineConfigPool, snapshot: &Snapshot) -> Option<Config> {
-    let name = pool.target()?;
+/// The config, with the file that costs a reboot.
+fn with_file(config: &Config) -> Option<Config> {
     let file = json!({"path": paths::RESTART, "overwrite": true, "contents": {"source": "data:,"}});
     let spec = MachineConfigSpec {
         config: Some(json!({"ignition": {"version": "3.4.0"}, "storage": {"files": [file]}})),
         ..MachineConfigSpec::default()
     };
-    let file = MachineConfig::new(name, spec).into();
-    snapshot
-        .configs
-        .get(name)?
-        .overlay(&file, vec![Subject::Path(paths::RESTART.into())])
+    let file = MachineConfig::new(&config.key(), spec).into();
+    config.overlay(&file, vec![Subject::Path(paths::RESTART.into())])
+}
+
+/// Whether the node runs the config of a restart, and goes back from that to this one.
+pub(super) fn is_over(node: &Node, config: &str, snapshot: &Snapshot) -> bool {
+    let with_file = snapshot.configs.get(config).and_then(with_file);
+    with_file.is_some_and(|restart| restart.key() == node.current())
 }
 
 /// How a pool's restarts stand.
@@ -173,6 +175,7 @@ impl Restarts<'_> {
                 "RestartFailed",
                 ", and none does, as a node has failed after its restart".into(),
             ),
+            Some(Hold::Gate(why)) => (super::WAITING_FOR_GATE, format!(", and {why}")),
             Some(Hold::WriteFailed(error)) => (
                 "WriteFailed",
                 format!(", and the pool cannot be written: {error}"),
@@ -218,7 +221,7 @@ impl Rollout<'_, '_> {
             .split_terminator(',')
             .any(|entry| !entry.starts_with(target));
         let config = (!waiting.is_empty() || has_soak || members.iter().any(is_away))
-            .then(|| config(pool, snapshot));
+            .then(|| with_file(snapshot.configs.get(target)?));
         let Some(config) = config.flatten() else {
             return Restarts {
                 waiting,

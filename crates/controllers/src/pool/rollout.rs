@@ -13,6 +13,7 @@ use millwright_reconcile::{ObjectRef, Operation};
 
 use super::builder::Builder;
 use super::disruption::is_disruptive;
+use super::gates::{self, Closed};
 use super::node_edits::{revert_desired_config, set_desired_config, set_taint};
 use super::policy::{Policy, sentence};
 use super::restart::Restarts;
@@ -20,7 +21,7 @@ use super::roster::NextRoster;
 use super::slots::{Claim, Slots};
 use super::target::State;
 use super::window::WindowCheck;
-use super::{PoolEdit, canary, failures, overtake};
+use super::{PoolEdit, canary, failures, kubernetes, overtake};
 use crate::Node;
 use crate::disruption::{Stage, holds_slot, is_changing, is_updating};
 pub(super) use crate::disruption::{budget, has_begun};
@@ -32,6 +33,10 @@ pub(super) enum Hold {
     Deleting,
     /// The inputs are settling, and until when if that is worth reporting.
     Settling(Option<Timestamp>),
+    /// Versions are being looked up, as this says.
+    Resolving(String),
+    /// A gate keeps every node from starting, as this says.
+    Gate(String),
     /// A node has gone back from the target by itself.
     RolledBack,
     /// The target has failed in another way, or that node is gone.
@@ -123,7 +128,9 @@ impl Rollout<'_, '_> {
             let obstacles = overtake::Obstacles {
                 targets: self.targets,
                 is_rendered,
-                has_failed: !is_trusted && self.targets.has_failed(target),
+                has_failed: !is_trusted
+                    && (self.targets.has_failed(target)
+                        || gates::is_closed(self.policy, self.builder)),
                 is_full: self.slots.is_filled_by_cordons(),
             };
             ahead = overtake::groups(pool, &serving, obstacles, &mut windows, self.builder);
@@ -221,6 +228,7 @@ impl Rollout<'_, '_> {
                 _ if pool.spec.paused == Some(true) => Hold::Paused,
                 _ if pool.metadata.deletion_timestamp.is_some() => Hold::Deleting,
                 (.., State::Settling(until)) => Hold::Settling(*until),
+                (.., State::Resolving(what)) => Hold::Resolving(what.clone()),
                 _ if pool.target().and_then(|name| configs.get(name)).is_none() => Hold::NoTarget,
                 _ => return None,
             },
@@ -258,12 +266,16 @@ impl Rollout<'_, '_> {
         let (mut queue, held) = self.partition(group, windows);
         let others_waiting = queue.iter().any(|node| node.get(keys::SKIPPED) != config);
         for node in self.turning(group, &held, others_waiting, &mut allowance, windows) {
-            self.start(node, group, canary.is_some());
+            if !kubernetes::holds(node, config, self.builder) {
+                self.start(node, group, canary.is_some());
+            }
         }
         if has_rolled_back {
             return Some(Hold::RolledBack);
         }
         queue.retain(|node| !windows.bars(node));
+        let is_soaking = canary.as_ref().is_some_and(|canary| canary.ends.is_some());
+        let gate = self.hold_at_gate(group, is_soaking, &mut queue);
         let is_waiting = self.slots.free() > 0;
         let (mut next, mut is_unlisted) = (Vec::new(), false);
         for node in queue {
@@ -288,8 +300,33 @@ impl Rollout<'_, '_> {
         let error = self.builder.error(&write).filter(|_| is_unlisted);
         let window = windows.barred_until().filter(|_| is_waiting);
         (error.map(|error| Hold::WriteFailed(error.to_string())))
+            .or(gate.map(Hold::Gate))
             .or(canary.and_then(|canary| canary.ends).map(Hold::Soak))
             .or(window.map(Hold::Window))
+    }
+
+    /// Takes the nodes that Prometheus holds out of the queue, and returns why. It holds no way
+    /// back, and no change of credentials alone.
+    fn hold_at_gate(
+        &mut self,
+        group: &Group,
+        is_soaking: bool,
+        queue: &mut Vec<&Node>,
+    ) -> Option<String> {
+        let snapshot = self.builder.snapshot;
+        let passes = |node: &&Node| {
+            failures::are_alike(node.current(), group.config, snapshot)
+                || super::restart::is_over(node, group.config, snapshot)
+        };
+        let has_gates = self.policy.gates().any(|gate| gate.prometheus.is_some());
+        let is_asked = has_gates && !group.is_trusted && (is_soaking || !queue.iter().all(passes));
+        let closed = is_asked.then(|| gates::ask(self.policy, self.builder))??;
+        queue.retain(passes);
+        self.builder.is_undecided |= closed == Closed::Unknown;
+        match closed {
+            Closed::Because(why) => Some(why),
+            Closed::Unknown => None,
+        }
     }
 
     /// Whether the budget, the quorum and its own needs let the node start. Credentials cost the quorum nothing.
@@ -298,6 +335,10 @@ impl Rollout<'_, '_> {
             || (self.slots.free_without_drain() > 0 && !windows.is_disruptive(node));
         let snapshot = self.builder.snapshot;
         has_slot
+            && !kubernetes::holds(node, config, self.builder)
+            && (self.policy.gates().all(|gate| gate.pods.is_none())
+                || !windows.is_disruptive(node)
+                || gates::may_start(node, self.policy, self.builder))
             && (self.builder.quorum.take(node, Stage::Claim)
                 || (failures::are_alike(node.current(), config, snapshot)
                     && !windows.is_disruptive(node)
@@ -404,6 +445,9 @@ impl Rollout<'_, '_> {
                     && !windows.is_held(node)
                 {
                     turning.push(*node);
+                } else if self.leaves_gate(node, group, *allowance, windows) {
+                    *allowance = allowance.saturating_sub(1);
+                    turning.push(*node);
                 } else if self.returns_with(node, group, *allowance, windows) {
                     *allowance -= 1;
                     turning.push(*node);
@@ -447,6 +491,27 @@ impl Rollout<'_, '_> {
             }
         }
         turning
+    }
+
+    /// Whether the node waits for a Job after its return, and takes the config in that slot: what it
+    /// runs may be why that Job does not complete.
+    fn leaves_gate(
+        &mut self,
+        node: &Node,
+        group: &Group,
+        allowance: usize,
+        windows: &mut WindowCheck,
+    ) -> bool {
+        node.is_between_gates()
+            && node.done()
+            && node.in_service()
+            && node.desired() != group.config
+            && !node.is_retiring()
+            && allowance > 0
+            && !self.is_barred(node, group, windows)
+            && self.hold_at_gate(group, false, &mut vec![node]).is_none()
+            && !self.builder.is_undecided
+            && self.builder.quorum.take(node, Stage::Claim)
     }
 
     /// Whether the node's maintenance has ended, and it is to get the config before it serves. One

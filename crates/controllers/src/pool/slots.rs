@@ -258,6 +258,7 @@ fn holder(node: &Node, builder: &Builder) -> Option<(Claim, &'static str)> {
         None if node.unschedulable => (Claim::Out, "is cordoned"),
         None if write.is_some_and(|write| write.desired.is_none()) => (Claim::Out, UNANSWERED),
         None if builder.snapshot.is_starting(node) => (Claim::Started, "is being updated"),
+        None if node.done() && node.is_between_gates() => (Claim::Out, "waits at a gate"),
         None if node.done() => return None,
         None if is_updating(node) && !node.failed() && !node.is_retirement_requested() => {
             (Claim::Started, "is being updated")

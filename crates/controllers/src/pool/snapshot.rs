@@ -3,9 +3,9 @@
 //! Losing it costs nothing but time. Whatever must survive a restart is stored in the API.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use millwright_api::kinds::Kind;
@@ -26,6 +26,7 @@ use super::authors::Commits;
 use super::checks::{self, Checks};
 use super::departures::Departures;
 use super::drain::{is_emptying, lacks_a_clock};
+use super::gates::{Gates, PrometheusQuery};
 use super::inputs::Inputs;
 use super::records::{self, PoolRecords, Records};
 use super::retention;
@@ -82,6 +83,7 @@ pub struct Snapshot {
     /// By pool.
     pub(super) inputs: BTreeMap<String, Inputs>,
     pub(super) drains: Drains,
+    pub(super) gates: Gates,
     /// By node, when we put it back in service, until its agent reports or that time is stored.
     pub(super) released: BTreeMap<String, Timestamp>,
     /// By pool, when we last wrote its status.
@@ -113,7 +115,7 @@ impl AsMut<Drains> for Snapshot {
 
 impl Controller for Snapshot {
     const NAME: &'static str = "pools";
-    type Call = Infallible;
+    type Call = PrometheusQuery;
 
     fn watches() -> Vec<Watch<Self>> {
         type Of = Watch<Snapshot>;
@@ -134,6 +136,13 @@ impl Controller for Snapshot {
                 .best_effort(),
             Of::on_demand::<Lease, _>(|this| &mut this.checks.listing)
                 .within([checks::scope()])
+                .best_effort(),
+            // The administrator grants these, by namespace.
+            Of::on_demand::<CronJob, _>(|this| &mut this.gates.cron_jobs)
+                .within([])
+                .best_effort(),
+            Of::on_demand::<Job, _>(|this| &mut this.gates.jobs)
+                .within([])
                 .best_effort(),
         ];
         watches.extend(Drains::watches());
@@ -176,7 +185,7 @@ impl Controller for Snapshot {
         matters
     }
 
-    fn plan(&mut self, now: Timestamp) -> Plan {
+    fn plan(&mut self, now: Timestamp) -> Plan<PrometheusQuery> {
         loop {
             let plan = super::plan(self, now);
             if !self.retries.forget_unwanted(&plan) {
@@ -238,6 +247,20 @@ impl Controller for Snapshot {
                 (None, _) => {}
             }
         }
+    }
+
+    fn begin_call(&mut self, query: &PrometheusQuery, now: Timestamp) {
+        self.gates.verdicts.begin(query, now);
+    }
+
+    fn record_call(
+        &mut self,
+        query: &PrometheusQuery,
+        reply: Result<Vec<String>, String>,
+        _: Timestamp,
+    ) -> Option<String> {
+        self.gates.verdicts.record(query, reply);
+        None
     }
 
     fn gauges(&self, now: Timestamp) -> Vec<Reading> {

@@ -3,6 +3,7 @@
 
 use jiff::SignedDuration;
 use millwright_api::kinds::Kind;
+use millwright_api::resolution::Resolved;
 use millwright_api::targets::Targets;
 use millwright_api::text::{first_few, truncated};
 use millwright_api::{Condition, MachineConfigPool, MachineConfigPoolStatus};
@@ -103,7 +104,7 @@ pub(super) fn plan(
         && failure.is_none()
         && others
             .iter()
-            .all(|node| is_updated(node) && node.in_service());
+            .all(|node| is_updated(node) && !holds_slot(node));
     let has_all = has_others && excluded.iter().all(is_updated);
     // An undo is not to go back as far as a node that has been held for weeks.
     if has_all || (has_others && !others.is_empty()) {
@@ -113,10 +114,11 @@ pub(super) fn plan(
         .iter()
         .all(|node| node.done() && (!node.is_in_maintenance() || node.is_ready_for_maintenance()));
     let (usual, restarting) = restarts.report().unzip();
-    let complete = has_all && is_at_rest && restarting.is_none();
+    let complete =
+        has_all && is_at_rest && restarting.is_none() && !matches!(state, State::Resolving(_));
     let is_told = matches!(
         hold,
-        Some(Hold::Paused | Hold::Invalid(..) | Hold::Settling(Some(_)))
+        Some(Hold::Paused | Hold::Invalid(..) | Hold::Settling(Some(_)) | Hold::Resolving(_))
     );
     if has_others && !has_all && is_at_rest && !is_told && restarting.is_none() {
         hold = Some(Hold::Excluded);
@@ -139,6 +141,7 @@ pub(super) fn plan(
     ));
     notes.extend(suspect.map(|failures| failures::describe(failures, &pool.key())));
     notes.extend(restarting);
+    notes.extend(Resolved::of(pool).sentences());
     notes.extend(overtaking.iter().map(of_overtaking));
     notes.extend(urgent_lacks_a_slot.then(|| URGENT_WAITS.into()));
     let details = [&notes[..], &members.contested];
@@ -178,7 +181,10 @@ pub(super) fn plan(
     super::pinned_images::report(pool, &members.nodes, &mut status, builder);
     // A pool that is being edited has no version yet for this write to be conditional on.
     let edited = ObjectRef::of(pool).subject(Operation::Write);
-    if status == before || (builder.wants(&edited) && builder.error(&edited).is_none()) {
+    if status == before
+        || builder.is_undecided
+        || (builder.wants(&edited) && builder.error(&edited).is_none())
+    {
         return;
     }
     // After a restart, nothing is known of a blocked drain until each eviction has been tried again.
@@ -335,6 +341,7 @@ fn render_degraded(pool: &MachineConfigPool, state: &State, snapshot: &Snapshot)
     match state {
         State::Held(held) => condition(true, REMOVAL_NOT_CONFIRMED, &held.message),
         State::Failed(problems) => condition(true, "RenderFailed", problems),
+        State::Resolving(_) => condition(false, FINE, ""),
         State::Current(warnings) if warnings.is_empty() => condition(false, FINE, ""),
         State::Current(warnings) => condition(
             false,
@@ -399,6 +406,8 @@ fn progress(
         Some(Hold::Paused) => ("Paused", format!("The pool is paused; {tally}")),
         Some(Hold::Deleting) => ("Deleting", format!("The pool is being deleted; {tally}")),
         Some(Hold::Invalid(reason, _)) => (*reason, tally),
+        Some(Hold::Resolving(what)) => (super::versions::RESOLVING, format!("{tally}; {what}")),
+        Some(Hold::Gate(why)) => (super::WAITING_FOR_GATE, format!("{tally}; {why}")),
         Some(Hold::Soak(until)) => (
             "CanarySoaking",
             format!("{tally}; the canaries soak, and the others wait until {until:.0}"),

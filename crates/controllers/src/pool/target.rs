@@ -19,7 +19,7 @@ use super::policy::Policy;
 use super::removal::{self, Held};
 use super::slots::Slots;
 use super::wait::BRIEF;
-use super::{PoolEdit, Snapshot, pin, proof, records, superseded, takeover};
+use super::{PoolEdit, Snapshot, kubernetes, pin, proof, records, superseded, takeover, versions};
 use crate::agent::UNCONFIGURED;
 use crate::settings::Closed;
 use crate::{Config, Node};
@@ -34,6 +34,8 @@ pub(super) enum State {
     Settling(Option<Timestamp>),
     /// The target is being written or found out; the rest of the pool is planned once it has been.
     Moving,
+    /// A node is being asked for versions that the inputs leave open, as this says.
+    Resolving(String),
     /// The target is what the inputs render to. Holds the renderer's warnings.
     Current(Vec<String>),
     /// Why the inputs cannot become the target.
@@ -108,6 +110,7 @@ pub(super) fn plan(
     if stored != pool.target()
         && let Some(refusal) = stripped(pool, rendered, snapshot)
             .or_else(|| outgrown(pool, snapshot))
+            .or_else(|| kubernetes::refusal(&members.nodes, &rendered.config, snapshot))
             .or_else(|| refusal(pool, &members.nodes, rendered, snapshot))
     {
         return State::Failed(refusal);
@@ -129,6 +132,9 @@ pub(super) fn plan(
     if pool.metadata.deletion_timestamp.is_some() {
         // Its configs are being collected with it; storing them again would keep it alive.
         return State::Current(warnings);
+    }
+    if let Some(state) = versions::plan(pool, &members.nodes, &rendered.config, policy, builder) {
+        return state;
     }
     let Some(name) = stored else {
         if let Some(refusal) = &rendered.too_large {

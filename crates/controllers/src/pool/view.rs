@@ -73,6 +73,8 @@ pub struct Target<'a> {
     pub sources: &'a [String],
     /// Whether an undo holds the pool on an earlier config than these render to.
     pub pinned: bool,
+    /// Whether a node has yet to be asked for some of its versions.
+    pub is_unresolved: bool,
 }
 
 /// Every pool of a complete snapshot whose inputs have settled, by name.
@@ -210,7 +212,10 @@ impl<'a> PoolView<'a> {
             &mut Builder::new(snapshot, self.now),
         );
         let slots = Slots::of(&pool, &Members::default(), &policy, builder);
-        match target::plan(&pool, &members, &slots, &policy, builder) {
+        let state = target::plan(&pool, &members, &slots, &policy, builder);
+        let is_unresolved =
+            matches!(state, target::State::Resolving(_)) || builder.has_new_versions;
+        match state {
             target::State::Failed(why) => return Err(TargetError::Refused(why)),
             target::State::Held(held) => {
                 return Err(TargetError::RemovalNotConfirmed(held.message));
@@ -224,6 +229,7 @@ impl<'a> PoolView<'a> {
                 .ok_or(TargetError::Undecodable)?,
             sources: &rendered.sources,
             pinned: pinned.is_some(),
+            is_unresolved,
         })
     }
 

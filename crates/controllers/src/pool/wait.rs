@@ -95,6 +95,10 @@ pub(super) fn of(node: &Node, policy: &Policy, builder: &mut Builder) -> Option<
             "has not reported a config: its agent is not running",
         );
     }
+    if let Some((since, why)) = node.gate_wait() {
+        let wait = plain(super::WAITING_FOR_GATE, false, &format!("waits, as {why}"))?;
+        return Some(wait.timed(since, policy.drain_deadline(), builder));
+    }
     if let Some(why) = builder.without_slot.get(name) {
         return plain(
             WAITING_FOR_SLOT,

@@ -6,8 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp, ToSpan};
-use millwright_api::rollout_policy::{Maintenance, OpeningTimes};
-use millwright_api::validation::FieldError;
+use millwright_api::rollout_policy::OpeningTimes;
 use millwright_reconcile::time::later;
 
 use super::Snapshot;
@@ -17,7 +16,7 @@ use super::disruption::is_disruptive;
 use super::policy::Policy;
 use crate::Node;
 
-pub(super) struct Schedule(OpeningTimes);
+pub(super) struct Schedule(pub(super) OpeningTimes);
 
 #[derive(Debug, PartialEq)]
 enum Now {
@@ -26,10 +25,6 @@ enum Now {
 }
 
 impl Schedule {
-    pub(super) fn new(maintenance: &Maintenance) -> Result<Self, FieldError> {
-        maintenance.validate().map(Self)
-    }
-
     fn closed_until(&self, time: Timestamp) -> Option<Timestamp> {
         match self.at(time) {
             Now::ClosedUntil(opens) => Some(opens),
@@ -37,11 +32,21 @@ impl Schedule {
         }
     }
 
-    fn at(&self, now: Timestamp) -> Now {
+    /// When the window that is open now has opened. The controller plans again at the next opening.
+    pub(super) fn opened(&self, builder: &mut Builder) -> Option<Timestamp> {
+        let now = builder.now;
+        let spans = self
+            .spans(now)
+            .into_iter()
+            .filter(|span| builder.reached(span.start) && now < span.end);
+        spans.map(|span| span.start).max()
+    }
+
+    fn spans(&self, now: Timestamp) -> Vec<std::ops::Range<Timestamp>> {
         let today = self.0.zone.to_datetime(now).date();
         // Every window has opened in the last eight days, and opens again in the next eight.
         let dates = (-8..=8).filter_map(|days| today.checked_add(days.days()).ok());
-        let spans: Vec<_> = dates
+        dates
             .flat_map(|date| {
                 let windows =
                     self.0.windows.iter().filter(move |(day, ..)| {
@@ -52,7 +57,11 @@ impl Schedule {
                     Some(opens..later(opens, *duration))
                 })
             })
-            .collect();
+            .collect()
+    }
+
+    fn at(&self, now: Timestamp) -> Now {
+        let spans = self.spans(now);
         match spans
             .iter()
             .filter(|span| span.contains(&now))
@@ -292,9 +301,10 @@ mod tests {
             let maintenance =
                 serde_json::from_value(json!({"timeZone": "Europe/Berlin", "windows": windows}))
                     .unwrap();
-            let found = Schedule::new(&maintenance)
-                .unwrap()
-                .at(now.parse().unwrap());
+            let found = Schedule(
+                millwright_api::rollout_policy::Maintenance::validate(&maintenance).unwrap(),
+            )
+            .at(now.parse().unwrap());
             assert_eq!(
                 found,
                 expected(until.parse().unwrap()),

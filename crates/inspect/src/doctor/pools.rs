@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 use millwright_api::kinds::Kind;
+use millwright_api::resolution::Resolved;
 use millwright_api::{Condition, keys};
 use millwright_controllers::Node;
-use millwright_controllers::pool::{PoolView, Wait};
+use millwright_controllers::pool::{PoolView, WAITING_FOR_CONTROL_PLANE, WAITING_FOR_GATE, Wait};
 
 use super::{Finding, lost_config, removals, word};
 use crate::Severity::{Error, Warning};
@@ -39,6 +40,17 @@ pub(super) fn findings(
             .iter()
             .filter_map(|(node, wait)| stuck(node, wait, on(node), pool, state)),
     );
+    let problems = Vec::from_iter(
+        Resolved::of(pool.pool)
+            .sentences()
+            .map(|sentence| redact::message(&sentence)),
+    );
+    found.extend((!problems.is_empty()).then(|| {
+        Finding::new(Warning, "versions-unknown", format!("the pool {name} may be missing updates"))
+            .evidence(problems)
+            .because("A node cannot read a repository or a registry. The pool goes on with the versions that it has.")
+            .fix(format!("# mend that; to ask again at once: millwright rollout refresh {}", word(&name)))
+    }));
     let degraded = pool
         .pool
         .condition("NodeDegraded")
@@ -80,6 +92,16 @@ fn held(pool: &str, updating: &Condition, is_overdue: bool) -> Finding {
             "no-free-slot",
             "Updates and the deletions of Machines share the pool's maxUnavailable.",
             "# bring back a node that holds a slot, or raise maxUnavailable",
+        ),
+        WAITING_FOR_GATE => (
+            "gate-closed",
+            "A gate of its RolloutPolicy holds for as long as it is closed, or cannot be asked.",
+            "# deal with what the gate names, or take the gate out of the RolloutPolicy",
+        ),
+        WAITING_FOR_CONTROL_PLANE => (
+            "control-plane-first",
+            "The control plane is upgraded one node at a time, and before any other node.",
+            "millwright rollout status master",
         ),
         "VolumesAttached" => (
             "drain-blocked",
@@ -189,7 +211,7 @@ fn stuck(
                 blockers,
             )
         }
-        "Maintenance" => return None,
+        "Maintenance" | WAITING_FOR_GATE => return None,
         "NodeUnavailable" | "Unhealthy" => unavailable(node, pool, state).evidence(evidence),
         _ if wait.degraded
             || (slow.is_some()

@@ -7,6 +7,7 @@ use millwright_render::Subject;
 use millwright_render::deferred::Deferred;
 use millwright_render::disruption::causes_to_show;
 use millwright_render::effect::{Contents, Entry, Kind, Os, OsField, Owner, Unit, User};
+use millwright_render::packages;
 use millwright_render::ssh_key::Key;
 use serde::Serialize;
 use similar::{ChangeTag, DiffableStr, TextDiff};
@@ -124,7 +125,11 @@ impl Diff<'_> {
         });
         let [before, after] = [old.0, new.0].map(Deferred::decode);
         self.deferred(before.as_ref(), after.as_ref());
-        let (before, after) = (before.map(|file| file.text), after.map(|file| file.text));
+        let text = |file: Option<Deferred>, bytes| {
+            file.map(|file| file.text)
+                .or_else(|| Some(packages::describe(path, bytes)?.into()))
+        };
+        let (before, after) = (text(before, old.0), text(after, new.0));
         let (before, after) = (before.as_deref(), after.as_deref());
         self.contents(
             before.unwrap_or(old.0),

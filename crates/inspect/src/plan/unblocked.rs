@@ -59,6 +59,10 @@ pub(super) fn reason(old: &PoolView, new: &PoolView) -> Option<&'static str> {
             !excluded(old).is_subset(&excluded(new)),
             "ends a hold or a maintenance",
         ),
+        (
+            was.gates.iter().any(|gate| !is.gates.contains(gate)),
+            "changes a gate",
+        ),
         (new.budget > old.budget, "raises maxUnavailable"),
     ];
     reasons

@@ -91,7 +91,8 @@ chroot "$root" update-grub
 
 echo uninitialized >"$root/etc/machine-id"
 : >"$root/etc/resolv.conf"
-rm -f "$root/etc/hostname"
+# No mirror is within reach.
+rm -f "$root/etc/hostname" "$root/etc/apt/sources.list"
 # These would act on the host's kernel, or wait for what a container lacks.
 chroot "$root" systemctl --root=/ mask systemd-sysctl systemd-binfmt systemd-pstore \
   systemd-modules-load systemd-firstboot console-getty getty@tty1 fstrim.timer dpkg-db-backup.timer \

@@ -181,6 +181,7 @@ fn describe(change: &Change, page: &mut Page) {
         .configs
         .iter()
         .for_each(|source| row("Config", source.to_string()));
+    row("Version", change.versions.join(", "));
     row("Paths", change.paths.join(", "));
     change
         .actions

@@ -3,7 +3,9 @@
 mod control_plane;
 mod kubelet;
 mod machines;
+mod packages;
 mod registry;
+mod upgrade;
 
 use std::ops::Deref;
 
@@ -302,12 +304,11 @@ async fn withdraw_everything(cluster: &Kubeadm) {
 }
 
 #[tokio::test]
-#[ignore = "slow: kubeadm makes a cluster, and upgrades it"]
-async fn slow_a_machine_joins_and_settings_outlast_an_upgrade() {
+#[ignore = "slow: kubeadm makes a cluster"]
+async fn slow_a_machine_joins_and_a_lone_control_plane_updates_itself() {
     let cluster = Kubeadm::start(1, 1).await;
     cluster.install().await;
     cluster.roll_out("worker", &[kubelet::max_pods()]).await;
     machines::a_worker_joins_serves_and_leaves(&cluster).await;
     control_plane::a_lone_one_updates_itself(&cluster).await;
-    kubelet::settings_outlast_an_upgrade(&cluster).await;
 }

@@ -17,6 +17,7 @@ mod crds;
 mod deployed;
 mod election;
 mod exclusion;
+mod gates;
 mod inspect;
 mod kubeadm;
 mod kubelet;

@@ -116,8 +116,8 @@ fn promtool_passes_the_rules_and_each_has_a_test_and_a_runbook_entry() {
     assert_eq!(printed("operator")[1]["spec"], printed("rules")[0]);
 }
 
-struct Prometheus {
-    url: String,
+pub(crate) struct Prometheus {
+    pub(crate) url: String,
     _process: Child,
 }
 
@@ -129,11 +129,11 @@ impl Prometheus {
                 .map(|it| it.url.trim_start_matches("http://")),
         );
         let job = json!({"job_name": "any", "scrape_interval": "2s", "static_configs": [{"targets": targets}]});
-        fs::write(
-            cluster.dir().join("prometheus.yml"),
-            json!({"scrape_configs": [job]}).to_string(),
-        )
-        .unwrap();
+        Self::start(json!({"scrape_configs": [job]}), cluster).await
+    }
+
+    pub(crate) async fn start(config: Value, cluster: &TestCluster) -> Self {
+        fs::write(cluster.dir().join("prometheus.yml"), config.to_string()).unwrap();
         let log = cluster.dir().join("logs/prometheus.log");
         let process = Command::new(tool("prometheus"))
             .args([
@@ -164,7 +164,7 @@ impl Prometheus {
     }
 
     /// The labels of each series that the expression gives, once it gives any.
-    async fn series(&self, expression: &str, cluster: &TestCluster) -> Vec<Value> {
+    pub(crate) async fn series(&self, expression: &str, cluster: &TestCluster) -> Vec<Value> {
         let url = reqwest::Url::parse_with_params(&self.url, [("query", expression)]).unwrap();
         let ask = async || {
             let (status, body) = get(url.as_str()).await;

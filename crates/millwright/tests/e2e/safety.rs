@@ -7,6 +7,7 @@ mod folders;
 mod late;
 mod os;
 mod state;
+mod tag;
 
 use millwright_api::{NodePolicy, keys};
 use millwright_controllers::Node;

@@ -32,9 +32,18 @@ pub enum Job {
     RestartKubelet,
     /// Give these sysctls, and no others, the values that the machine's files now have for them.
     SetSysctls(Vec<String>),
+    /// Install and remove the packages that were prepared or, on the way back, undo that.
+    InstallPackages,
+    /// The same, with `kubeadm upgrade` before the kubelet is replaced.
+    UpgradeKubernetes,
 }
 
 impl Job {
+    /// Whether it changes packages. Such a job comes before a reboot, and is never left half done.
+    pub fn installs(&self) -> bool {
+        matches!(self, Self::InstallPackages | Self::UpgradeKubernetes)
+    }
+
     /// The unit that must not fail after it.
     pub fn unit(&self) -> Option<&str> {
         match self {
@@ -42,7 +51,7 @@ impl Job {
             Self::ReloadRuntime | Self::RestartRuntime => Some(CRIO),
             Self::UpdateTrust => Some(COREOS_TRUST),
             Self::RestartKubelet => Some(KUBELET),
-            Self::DaemonReload | Self::Stop(_) | Self::SetSysctls(_) => None,
+            _ => None,
         }
     }
 
@@ -82,6 +91,8 @@ impl fmt::Display for Job {
             Self::UpdateTrust => f.write_str("update the trust store"),
             Self::RestartKubelet => f.write_str("restart the kubelet"),
             Self::SetSysctls(_) => f.write_str("set the sysctls"),
+            Self::InstallPackages => f.write_str("install packages"),
+            Self::UpgradeKubernetes => f.write_str("kubeadm upgrade"),
         }
     }
 }
@@ -96,6 +107,8 @@ enum StoredJob {
     Stop(String),
     RestartKubelet,
     SetSysctls(Vec<String>),
+    InstallPackages,
+    UpgradeKubernetes,
 }
 
 impl From<Job> for StoredJob {
@@ -110,6 +123,8 @@ impl From<Job> for StoredJob {
             Job::UpdateTrust => Self::Restart(COREOS_TRUST.into(), true),
             Job::RestartKubelet => Self::RestartKubelet,
             Job::SetSysctls(keys) => Self::SetSysctls(keys),
+            Job::InstallPackages => Self::InstallPackages,
+            Job::UpgradeKubernetes => Self::UpgradeKubernetes,
         }
     }
 }
@@ -125,6 +140,8 @@ impl From<StoredJob> for Job {
             StoredJob::Stop(unit) => Self::Stop(unit),
             StoredJob::RestartKubelet => Self::RestartKubelet,
             StoredJob::SetSysctls(keys) => Self::SetSysctls(keys),
+            StoredJob::InstallPackages => Self::InstallPackages,
+            StoredJob::UpgradeKubernetes => Self::UpgradeKubernetes,
         }
     }
 }

@@ -118,9 +118,14 @@ impl World {
                 && is_idle
                 && disk.drift == Default::default()
         });
-        let is_clean = [keys::CORDON, keys::STEP_STARTED]
-            .iter()
-            .all(|key| node.annotation(key).is_empty());
+        let is_clean = [
+            keys::CORDON,
+            keys::STEP_STARTED,
+            keys::GATE_JOBS,
+            keys::GATE_WAIT,
+        ]
+        .iter()
+        .all(|key| node.annotation(key).is_empty());
         is_on_disk && is_clean && node.is_done() && node.current() == target && node.can_take_pods()
     }
 
@@ -258,6 +263,12 @@ impl World {
         };
         let is_held = is_held
             || (text(&updating["message"]).contains("for its quorum") && self.is_quorum_short());
+        let is_behind = |node: &Object| {
+            node.is_control_plane() && (self.is_stuck(node) || self.pool_of(node) != Some(name))
+        };
+        let is_held = is_held
+            || (text(&updating["message"]).contains("after the control plane node")
+                && self.nodes().any(is_behind));
         let (mut stuck, free): (Vec<_>, Vec<_>) =
             behind.iter().partition(|node| self.is_stuck(node));
         stuck.extend(

@@ -35,7 +35,9 @@ impl World {
         let (Actor::Agent(index), now) = (actor, self.now) else {
             return;
         };
+        let version = self.hosts[index].kubelet_version;
         let outcome = match &action {
+            Action::Resolve(query) => self.resolve(&query.subject),
             Action::EditNode(node, edit) => {
                 let step = Step::from(edit.request(node));
                 let reply = self.serve(actor, &step, delivery);
@@ -76,6 +78,9 @@ impl World {
             _ => self.hosts[index].take(&action, self.flaw == Some(Flaw::StaleKeys)),
         };
         self.trace_step(actor, &action, &outcome);
+        if self.hosts[index].kubelet_version > version {
+            self.audit_upgrade(index);
+        }
         // An update that carries a watch on counts at once.
         let counts = match (&action, &outcome) {
             (Action::Apply { record, .. }, Outcome::Done) => record.watch.is_some(),

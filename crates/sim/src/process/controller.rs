@@ -48,6 +48,12 @@ impl IntoTask for std::convert::Infallible {
     }
 }
 
+impl IntoTask for pool::PrometheusQuery {
+    fn into_task(self) -> Task {
+        Task::Query(self)
+    }
+}
+
 /// A request that has been sent, and has yet to be answered.
 #[derive(Clone, Debug)]
 pub(super) struct Delayed {

@@ -44,6 +44,7 @@ impl World {
             Task::Agent(action) => matches!(action, agent::Action::Probe | agent::Action::Check(_)),
             Task::Request(step) => self.only_asks(&step.request),
             Task::Call(call) => only_asks(&call.call),
+            Task::Query(_) => true,
         }
     }
 

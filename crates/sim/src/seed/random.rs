@@ -7,7 +7,7 @@ use millwright_provider::Reason;
 use crate::api::Kind;
 use crate::edit::CORRUPTIBLE;
 use crate::host::LATE;
-use crate::{Actor, Change, Edit, Fault, Move, Setup, World};
+use crate::{Actor, Alert, Change, Edit, Fault, Move, Setup, World};
 
 pub(super) const POOL_SPECS: [&str; 6] = [
     r#"{"maxUnavailable": 1}"#,
@@ -27,6 +27,11 @@ pub(super) const POLICIES: [&str; 7] = [
     r#"{"rollbackDeadline": "20s", "drain": {"deadline": "20s", "afterDeadline": "Force"}}"#,
     r#"{"rollbackDeadline": "20s", "maintenance": {"timeZone": "UTC", "windows": [{"days": ["Tuesday"], "start": "00:00", "duration": "11m"}]}}"#,
 ];
+pub(super) const GATES: &str = r#"{"gates": [
+    {"name": "alerts", "prometheus": {"url": "http://prometheus", "alerts": ".+"}},
+    {"name": "before", "beforeDrain": {"namespace": "storage", "cronJob": "check"}},
+    {"name": "after", "afterReturn": {"namespace": "storage", "cronJob": "check"}}]}"#;
+const SECURITY_UPDATES: &str = r#"{"securityUpdates": true, "maintenance": {"timeZone": "UTC", "windows": [{"days": ["Tuesday"], "start": "00:11", "duration": "9m"}]}}"#;
 const PULL_SECRETS: [&str; 3] = [
     r#"{"auths":{"b":{},"a":{}}}"#,
     r#"{"auths": {"a": {}, "b": {}}}"#,
@@ -196,6 +201,30 @@ impl Random {
     pub(super) fn exclusion(&mut self) -> Edit {
         let (position, is) = (self.below(3), !self.one_in(3));
         self.pick(&[Edit::Hold(position, is), Edit::Maintenance(position, is)])
+    }
+
+    pub(super) fn version_edit(&mut self) -> Edit {
+        let version = self.pick(&[0, 0, 1, 2]);
+        self.pick(&[
+            Edit::Package(version),
+            Edit::Package(version),
+            Edit::Kubernetes("1.34.3"),
+            Edit::Publish,
+            Edit::Publish,
+            Edit::Amend(SECURITY_UPDATES),
+            Edit::Amend(r#"{"followImageTag": true}"#),
+            Edit::Delete(Kind::NodeConfig, version.into()),
+        ])
+    }
+
+    pub(super) fn gate_edit(&mut self) -> Edit {
+        let alert = self.pick(&[
+            Alert::Silent,
+            Alert::Firing,
+            Alert::Firing,
+            Alert::Unreachable,
+        ]);
+        self.pick(&[Edit::Alert(alert), Edit::Alert(alert), Edit::Amend(GATES)])
     }
 
     pub(super) fn settings_edit(&mut self) -> Edit {

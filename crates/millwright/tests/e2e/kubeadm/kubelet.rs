@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CONTROL, Kubeadm, WORKER};
+use super::{Kubeadm, WORKER};
 use crate::cluster::is_settled;
 use crate::objects::for_workers;
 
@@ -97,32 +97,4 @@ pub(super) async fn one_that_stops_it_is_rolled_back(cluster: &Kubeadm) {
             it.target() == Some(&before) && is_settled(it)
         })
         .await;
-}
-
-pub(super) async fn settings_outlast_an_upgrade(cluster: &Kubeadm) {
-    for (node, images, command) in [
-        (CONTROL, "*", "apply v1.34.3 --yes"),
-        (WORKER, "kube-proxy", "node"),
-    ] {
-        let script = format!(
-            "cd /opt/kubernetes/v1.34.3
-            ls {images}.tar | xargs -n1 ctr -n k8s.io images import
-            dpkg -i kubeadm.deb
-            kubeadm upgrade {command} --ignore-preflight-errors=SystemVerification
-            dpkg -i kubelet.deb
-            systemctl restart kubelet"
-        );
-        // The new kubelet restarts the API server, which the next node's kubeadm may run into.
-        cluster.until(node, &script).await;
-    }
-    let version =
-        format!("wait node/{WORKER} --for=jsonpath={{.status.nodeInfo.kubeletVersion}}=v1.34.3");
-    let is_upgraded = || async {
-        Ok(cluster
-            .try_kubectl(&Vec::from_iter(version.split(' ')), b"")
-            .await
-            .is_ok())
-    };
-    cluster.wait("the new kubelet", is_upgraded).await.unwrap();
-    assert_eq!(running(cluster, WORKER).await["maxPods"], 177);
 }

@@ -9,7 +9,7 @@ use crate::cluster::TestCluster;
 use crate::objects::worker_config;
 
 /// Commits the ref `test/VERSION`: the nodes' image, with the version in a file.
-const COMMIT: &str = "mkdir -p /run/os/usr/share; echo VERSION >/run/os/usr/share/test-os; \
+pub(super) const COMMIT: &str = "mkdir -p /run/os/usr/share; echo VERSION >/run/os/usr/share/test-os; \
     ostree commit --fsync=false -b test/VERSION --tree=ref=millwright/node --tree=dir=/run/os";
 const NEXT_BOOT: &str = "grep -h ^options $(ls /boot/loader/entries/* | sort -V | tail -1)";
 
