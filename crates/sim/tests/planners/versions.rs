@@ -133,12 +133,10 @@ fn a_tag_is_one_digest_for_each_rollout() {
         (versions(&world), world.reboots()),
         (vec!["example.com/os@sha256:2".into(); 2], vec![2, 2])
     );
+    world.run_for(1000);
     let writes = world.writes;
-    world.run_for(800);
-    assert!(
-        world.writes <= writes + 1,
-        "only the proof of the target is stored"
-    );
+    world.run_for(1300);
+    assert_eq!(world.writes, writes);
 }
 
 /// `n0` to `n4` are the control plane, whose budget and quorum would let two go.
