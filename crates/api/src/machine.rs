@@ -7,6 +7,7 @@ mod crd;
 mod health_check;
 pub mod keys;
 mod object;
+mod replacement;
 mod set;
 mod validate;
 
@@ -19,6 +20,7 @@ pub use self::object::{
     LastOperation, LifecycleHook, LifecycleHooks, Machine, MachineSpec, MachineStatus, Metadata,
     ProviderSpec,
 };
+pub use self::replacement::Replacement;
 pub use self::set::{DeletePolicy, MachineSet, MachineSetSpec, MachineSetStatus, MachineTemplate};
 pub use self::validate::{HealthRules, SetSize, taint_fault, taint_value};
 

@@ -21,4 +21,5 @@ pub mod pool;
 pub mod settings;
 
 pub use config::Config;
+pub use machineset::{Cause, OUTDATED, REPLACEMENT_STALLED};
 pub use node::{Node, NodeEdit, Version};

@@ -12,9 +12,10 @@ use std::convert::Infallible;
 use jiff::Timestamp;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use k8s_openapi::api::core::v1 as core;
-use millwright_api::ControllerConfig;
 use millwright_api::kinds::Kind;
 use millwright_api::machine::{Machine, MachineHealthCheck, MachineSet};
+use millwright_api::rollout_policy::RolloutPolicy;
+use millwright_api::{ControllerConfig, MachineConfigPool};
 use millwright_reconcile::{
     Change, Controller, Outcome, Plan, PlanBuilder, Reading, Request, RetryTracker, Scope, Store,
     Watch, WatchEvent,
@@ -25,6 +26,7 @@ pub use crate::csr::CsrSettings;
 use crate::healthcheck::{ExternalRemediations, Timers};
 use crate::machine::objects::Objects;
 use crate::machineset::{Backoffs, Expectations};
+use crate::pool::Policies;
 use crate::{csr, healthcheck, machineset, nodelink};
 
 /// The MachineSet, health check, node link and CSR controllers.
@@ -32,6 +34,7 @@ use crate::{csr, healthcheck, machineset, nodelink};
 pub struct MachineApiController {
     objects: Objects,
     checks: Store<MachineHealthCheck>,
+    policies: Policies,
     approver: Approver,
     external: ExternalRemediations,
     expectations: Expectations,
@@ -40,6 +43,8 @@ pub struct MachineApiController {
     nodes_listed: Timestamp,
     /// Whether there has ever been an object of the Machine API, or a ControllerConfig.
     in_use: bool,
+    /// Whether any set has ever replaced its outdated Machines.
+    has_rolled: bool,
 }
 
 impl MachineApiController {
@@ -88,6 +93,12 @@ impl Controller for MachineApiController {
                 .when(|this| this.in_use),
             Watch::<Self>::new::<CertificateSigningRequest, _>(|this| &mut this.approver.csrs)
                 .when(|this| this.in_use),
+            Watch::<Self>::new::<MachineConfigPool, _>(|this| this.policies.pools())
+                .optional()
+                .when(|this| this.has_rolled),
+            Watch::<Self>::new::<RolloutPolicy, _>(|this| this.policies.policies())
+                .optional()
+                .when(|this| this.has_rolled),
         ]
     }
 
@@ -109,6 +120,8 @@ impl Controller for MachineApiController {
         } else if change.kind == Kind::Machine {
             self.expectations.observe(&self.objects);
             self.external.retain(machines);
+        } else if change.kind == Kind::MachineSet {
+            self.has_rolled |= sets.iter().any(machineset::is_rolling);
         }
         self.in_use |= machines.iter().next().is_some()
             || sets.iter().next().is_some()
@@ -142,7 +155,14 @@ impl Controller for MachineApiController {
             }
             let backoffs = self.checks.is_complete().then_some(&backoffs);
             for set in objects.sets.iter() {
-                machineset::plan(set, objects, &self.expectations, backoffs, &mut builder);
+                machineset::plan(
+                    set,
+                    objects,
+                    &self.expectations,
+                    backoffs,
+                    &self.policies,
+                    &mut builder,
+                );
             }
             if self.checks.is_complete() {
                 timers.update_annotations(objects, &mut builder);

@@ -1,24 +1,30 @@
 //! Keeps each MachineSet at its size. A set never makes a Machine that it would not count.
 
 mod expectations;
+mod outdated;
+mod rank;
+mod rolling;
 
 use std::collections::BTreeMap;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use millwright_api::kinds::Kind;
-use millwright_api::machine::{DeletePolicy, Machine, MachineSet, MachineSetStatus, SetSize, keys};
+use millwright_api::machine::{Machine, MachineSet, MachineSetStatus, SetSize};
 use millwright_reconcile::time::later;
 use millwright_reconcile::{ObjectRef, Operation, PlanBuilder, Request, key, merge_patch};
 use serde_json::json;
 
 pub(crate) use self::expectations::Expectations;
+pub use self::outdated::{Cause, OUTDATED, REPLACEMENT_STALLED};
+use self::rank::{excluded, rank};
+use self::rolling::Rolling;
 use crate::Node;
-use crate::disruption::is_changing;
 use crate::machine::conditions::{ConditionsBuilder, VALID, WAITING, summary};
 use crate::machine::objects::{
-    Objects, annotation, controller, created, delete_machine, is_deleting, labels, name, uid,
+    Objects, controller, delete_machine, is_deleting, labels, name, uid,
 };
+use crate::pool::Policies;
 
 /// Machines created in one plan.
 const BURST: usize = 50;
@@ -36,6 +42,7 @@ pub(crate) fn plan(
     objects: &Objects,
     expectations: &Expectations,
     backoffs: Option<&Backoffs>,
+    policies: &Policies,
     builder: &mut PlanBuilder,
 ) {
     if set.metadata.deletion_timestamp.is_some() {
@@ -67,20 +74,27 @@ pub(crate) fn plan(
         count(set, &members, objects, &mut status, builder);
         let stuck = stuck_deletions(set, objects, builder);
         explain(set, &members, stuck, backoffs, &mut conditions);
-        let mut replicas = replicas.saturating_sub(unreadable);
-        if !errors.is_empty() {
-            // A wrong template keeps a set from growing, and from nothing else.
-            replicas = replicas.min(members.len());
+        let mut rolling = Rolling::new(set, &members, objects, builder);
+        let (counted, replicas) = (rolling.counted(), replicas.saturating_sub(unreadable));
+        // A wrong template keeps a set from growing, and from nothing else.
+        let may_grow = errors
+            .iter()
+            .all(|error| error.field.starts_with("metadata"));
+        if is_settled(set, &members, &mut conditions, builder) {
+            let missing = replicas.saturating_sub(counted.len()).min(BURST);
+            let mut new = vec![set.machine(); if may_grow { missing } else { 0 }];
+            if policies.is_complete() || !is_rolling(set) {
+                let is_sized = counted.len() == replicas
+                    || counted
+                        .iter()
+                        .any(|machine| excluded(machine, objects).is_some());
+                let may_surge = may_grow && is_sized && unreadable == 0;
+                new.extend(rolling.plan(may_surge, policies, &mut conditions, builder));
+                rolling.report(&mut conditions);
+            }
+            create(set, &new, expectations, &mut conditions, builder);
+            shrink(set, counted, replicas, objects, &mut conditions, builder);
         }
-        resize(
-            set,
-            members,
-            replicas,
-            objects,
-            expectations,
-            &mut conditions,
-            builder,
-        );
     }
     let (conditions, events) = conditions.finish();
     let error = conditions.iter().find(|condition| condition.type_ == VALID);
@@ -119,16 +133,28 @@ fn count(
     };
     let ready: Vec<_> = members
         .iter()
-        .filter_map(|machine| objects.node_of(machine)?.ready_since())
+        .filter_map(|machine| available_from(set, objects.node_of(machine)?))
         .collect();
-    let minimum = SignedDuration::from_secs(set.spec.min_ready_seconds.into());
-    let available = ready
-        .iter()
-        .filter(|since| !minimum.is_positive() || builder.reached(later(**since, minimum)));
+    let available = ready.iter().filter(|time| builder.reached(**time));
     status.available_replicas = number(available.count());
     status.ready_replicas = number(ready.len());
     status.fully_labeled_replicas = number(members.iter().filter(labelled).count());
     status.replicas = number(members.len());
+}
+
+/// When a Node that is Ready has been so for the set's `minReadySeconds`.
+fn available_from(set: &MachineSet, node: &Node) -> Option<Timestamp> {
+    let (since, minimum) = (node.ready_since()?, set.spec.min_ready_seconds);
+    // A kubelet's clock may be ahead.
+    Some(match minimum > 0 {
+        true => later(since, SignedDuration::from_secs(minimum.into())),
+        false => Timestamp::MIN,
+    })
+}
+
+/// Whether the set replaces its outdated Machines.
+pub(crate) fn is_rolling(set: &MachineSet) -> bool {
+    set.replacement().is_ok_and(|settings| settings.is_rolling)
 }
 
 /// Shows on the set what holds up its Machines.
@@ -203,100 +229,135 @@ pub(crate) fn abnormal_message(machine: &Machine) -> Option<&str> {
     error.or(wait.map(|wait| wait.message.as_str()))
 }
 
-fn resize(
+/// Whether the members are known for certain. If some have no owner, it adopts them first.
+fn is_settled(
     set: &MachineSet,
-    mut members: Vec<&Machine>,
-    replicas: usize,
-    objects: &Objects,
-    expectations: &Expectations,
+    members: &[&Machine],
     conditions: &mut ConditionsBuilder,
     builder: &mut PlanBuilder,
-) {
+) -> bool {
     // The set may be gone, and the garbage collector would delete Machines as fast as we made them.
     let outdated = builder
         .retries
         .outdated_until(&conditions.object, Operation::STATUS);
     if outdated.is_some_and(|until| !builder.reached(until)) {
-        return;
+        return false;
     }
-    let orphans: Vec<_> = members
+    // Another set may win them, so nothing is counted on until they are ours.
+    let orphans = members
         .iter()
-        .filter(|machine| controller(&machine.metadata).is_none())
-        .collect();
-    if !orphans.is_empty() {
-        // Another set may win them, so nothing is counted on until they are ours.
-        return orphans
-            .into_iter()
-            .for_each(|orphan| adopt(set, orphan, conditions, builder));
+        .filter(|machine| controller(&machine.metadata).is_none());
+    let orphans = Vec::from_iter(orphans);
+    for orphan in &orphans {
+        adopt(set, orphan, conditions, builder);
     }
-    if members.len() < replicas {
-        let create = Request::create_or_update(&set.machine());
-        let error = builder.error(&create.subject());
-        let burst = match error {
-            _ if !expectations.allows(&create.subject(), builder) => 0,
-            Some(_) => 1,
-            None => BURST,
-        };
-        let list = Request::list_metadata(Kind::Machine).subject();
-        let error = error.or_else(|| builder.error(&list).filter(|_| burst == 0));
-        for _ in 0..burst.min(replicas - members.len()) {
-            builder.send(create.clone());
-        }
-        if let Some(error) = error {
-            // A refusal quotes the name that was made up for this attempt.
-            let stored = set
-                .status
-                .iter()
-                .flat_map(|status| &status.conditions)
-                .any(|condition| condition.reason == "FailedCreate");
-            conditions.events.retain(|event| event.reason != EVENT);
-            conditions.warn(
-                "FailedCreate",
-                EVENT,
-                &format!("cannot create a Machine: {error}"),
-            );
-            if stored {
-                conditions.keep(WAITING);
-            }
-        }
+    orphans.is_empty()
+}
+
+fn create(
+    set: &MachineSet,
+    machines: &[Machine],
+    expectations: &Expectations,
+    conditions: &mut ConditionsBuilder,
+    builder: &mut PlanBuilder,
+) {
+    let Some(first) = machines.first() else {
         return;
+    };
+    let subject = Request::create_or_update(first).subject();
+    let error = builder.error(&subject);
+    let burst = match error {
+        _ if !expectations.allows(&subject, builder) => 0,
+        Some(_) => 1,
+        None => BURST,
+    };
+    let list = Request::list_metadata(Kind::Machine).subject();
+    let error = error.or_else(|| builder.error(&list).filter(|_| burst == 0));
+    for machine in machines.iter().take(burst) {
+        builder.send(Request::create_or_update(machine));
     }
-    let policy = set.spec.delete_policy.unwrap_or_default();
+    if let Some(error) = error {
+        // A refusal quotes the name that was made up for this attempt.
+        let stored = set
+            .status
+            .iter()
+            .flat_map(|status| &status.conditions)
+            .any(|condition| condition.reason == "FailedCreate");
+        conditions.events.retain(|event| event.reason != EVENT);
+        conditions.warn(
+            "FailedCreate",
+            EVENT,
+            &format!("cannot create a Machine: {error}"),
+        );
+        if stored {
+            conditions.keep(WAITING);
+        }
+    }
+}
+
+fn shrink(
+    set: &MachineSet,
+    mut members: Vec<&Machine>,
+    replicas: usize,
+    objects: &Objects,
+    conditions: &mut ConditionsBuilder,
+    builder: &mut PlanBuilder,
+) {
+    let surplus = members.len().saturating_sub(replicas);
+    let (policy, is_rolling) = (set.spec.delete_policy.unwrap_or_default(), is_rolling(set));
     // A deletion that has no answer may have landed, so it is finished before another is made. If
     // its node has been excluded since, another takes its place when it would have been tried again.
-    let has_surplus = members.len() > replicas;
     let mut is_certain = |machine: &Machine| {
         let subject = delete_machine(machine).subject();
         !builder.retries.is_uncertain(&subject)
-            || (has_surplus && excluded(machine, objects).is_some() && builder.is_due(&subject))
+            || (surplus > 0 && excluded(machine, objects).is_some() && builder.is_due(&subject))
     };
-    members.sort_by_cached_key(|machine| (is_certain(machine), rank(machine, policy, objects)));
-    for machine in &members[..members.len() - replicas] {
-        let request = delete_machine(machine);
-        let name = name(&machine.metadata);
+    members.sort_by_cached_key(|machine| {
+        (
+            is_certain(machine),
+            rank(machine, policy, is_rolling, objects),
+        )
+    });
+    for machine in &members[..surplus] {
         if let Some(node) = excluded(machine, objects) {
-            let why = node.exclusion().unwrap_or_default();
+            let (name, why) = (
+                name(&machine.metadata),
+                node.exclusion().unwrap_or_default(),
+            );
             let message = format!(
                 "Machine {name} is to go, and stays as its Node {} {why}",
                 node.name()
             );
             conditions.warn("NodeExcluded", EVENT, &message);
-            continue;
-        }
-        if let Some(error) = builder.error(&request.subject()) {
-            conditions.warn(
-                "FailedDelete",
-                EVENT,
-                &format!("cannot delete Machine {name}: {error}"),
+        } else {
+            delete(
+                machine,
+                "SuccessfulDelete",
+                &format!("to leave {replicas}"),
+                conditions,
+                builder,
             );
         }
-        let message = format!("deleted Machine {name}, to leave {replicas}");
-        builder.send(request.with_events([conditions.object.event(
-            false,
-            "SuccessfulDelete",
-            message,
-        )]));
     }
+}
+
+/// Deletes a Machine, with an Event of this reason.
+fn delete(
+    machine: &Machine,
+    reason: &str,
+    why: &str,
+    conditions: &mut ConditionsBuilder,
+    builder: &mut PlanBuilder,
+) {
+    let (request, name) = (delete_machine(machine), name(&machine.metadata));
+    if let Some(error) = builder.error(&request.subject()) {
+        let message = format!("cannot delete Machine {name}: {error}");
+        conditions.warn("FailedDelete", EVENT, &message);
+    }
+    let event = conditions
+        .object
+        .event(false, reason, format!("deleted Machine {name}, {why}"));
+    builder.send(request.with_events([event]));
 }
 
 fn adopt(
@@ -335,66 +396,4 @@ fn adopt(
         .object
         .event(false, "Adopted", format!("adopted Machine {name}"));
     builder.send(request.with_events([event]));
-}
-
-/// The Machine's Node, if that is held or in maintenance and there is an instance to keep.
-fn excluded<'a>(machine: &Machine, objects: &'a Objects) -> Option<&'a Node> {
-    let node = objects.node_of(machine);
-    node.filter(|node| node.is_excluded() && machine.phase() != "Failed")
-}
-
-/// The lowest goes first. One that is marked stays first even if it cannot go yet, or the
-/// autoscaler would lose another in its place.
-/// As in OpenShift, `Random` is not random, and takes the least useful:
-/// <https://github.com/openshift/machine-api-operator/blob/951196122fe4/pkg/controller/machineset/delete_policy.go>
-fn rank(
-    machine: &Machine,
-    policy: DeletePolicy,
-    objects: &Objects,
-) -> (bool, bool, bool, i64, bool, Use) {
-    let meta = &machine.metadata;
-    let marked = keys::DELETE_FIRST
-        .iter()
-        .any(|key| annotation(meta, key).is_some_and(|value| !value.is_empty()));
-    let failed = machine
-        .status
-        .as_ref()
-        .is_some_and(|status| status.error_reason.is_some() || status.error_message.is_some());
-    let age = match policy {
-        DeletePolicy::Random => 0,
-        DeletePolicy::Oldest => created(meta).as_second(),
-        DeletePolicy::Newest => -created(meta).as_second(),
-    };
-    let use_ = objects.node_of(machine).map_or(Use::Down, Use::of);
-    (
-        !marked,
-        excluded(machine, objects).is_some(),
-        !failed,
-        age,
-        machine.node_name().is_some(),
-        use_,
-    )
-}
-
-/// What is lost with a node, from least to most.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Use {
-    Down,
-    /// It is drained or on its way there, so to delete it takes no further slot of its pool.
-    Cordoned,
-    Serving,
-    /// Its deletion would fail the config that it is trying.
-    Proving,
-}
-
-impl Use {
-    fn of(node: &Node) -> Self {
-        match node.ready_since() {
-            None if is_changing(node) => Self::Proving,
-            None => Self::Down,
-            Some(_) if node.is_canary() && node.current() == node.desired() => Self::Proving,
-            Some(_) if node.unschedulable => Self::Cordoned,
-            Some(_) => Self::Serving,
-        }
-    }
 }

@@ -19,6 +19,7 @@ use crate::Node;
 use crate::machine::launch_record::LaunchRecord;
 use crate::machine::node::provider_id;
 use crate::machine::objects::{Objects, lacks_instance};
+use crate::machineset::is_rolling;
 use crate::node::internal_ip;
 
 /// A Node that is older than a launch by more than this is not that instance's.
@@ -63,7 +64,7 @@ pub(crate) fn plan(objects: &Objects, builder: &mut PlanBuilder) {
                     format!("Node {name} matches several Machines, and is linked to none");
                 builder.report(finding);
             }
-            [(_, machine), ..] => link(machine, node, builder),
+            [(_, machine), ..] => link(machine, node, objects, builder),
             [] => {}
         }
     }
@@ -113,7 +114,7 @@ fn candidates<'a>(
     )
 }
 
-fn link(machine: &Machine, node: &Node, builder: &mut PlanBuilder) {
+fn link(machine: &Machine, node: &Node, objects: &Objects, builder: &mut PlanBuilder) {
     let stored = machine
         .status
         .as_ref()
@@ -133,7 +134,15 @@ fn link(machine: &Machine, node: &Node, builder: &mut PlanBuilder) {
         builder.send(Request::patch_status(object, status).with_events([event]));
     }
     let shape = |node: &Node| json!({"metadata": {"labels": node.labels, "annotations": node.annotations}, "spec": {"taints": node.taints}});
-    let next = with_machine_metadata(node, machine);
+    let mut next = with_machine_metadata(node, machine);
+    match objects.set_of(machine) {
+        Some(set) if is_rolling(set) => drop(
+            next.annotations
+                .insert(keys::REPLACEABLE.into(), key(&set.metadata)),
+        ),
+        _ if objects.sets.is_complete() => drop(next.annotations.remove(keys::REPLACEABLE)),
+        _ => {}
+    }
     if next != *node {
         let patch = merge_patch(&shape(node), &shape(&next));
         builder.send(Request::patch(node.object_ref(), patch.into()));

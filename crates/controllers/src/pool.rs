@@ -25,10 +25,12 @@ mod kured;
 mod maintenance;
 mod membership;
 mod neighbours;
+mod new_machines;
 mod node_edits;
 mod overtake;
 mod pin;
 mod pinned_images;
+mod policies;
 mod policy;
 mod preview;
 mod proof;
@@ -69,8 +71,10 @@ pub use self::kubernetes::WAITING_FOR_CONTROL_PLANE;
 pub use self::kured::{DaemonSet, WAITING_FOR_KURED};
 pub(crate) use self::membership::pool_for;
 use self::membership::{Members, Membership};
+pub use self::new_machines::{WAITING_FOR_REPLACEMENT, takes_a_new_machine};
 pub use self::pin::REVOCATION_UNDONE;
 pub use self::pinned_images::PINNED_IMAGES_DEGRADED;
+pub(crate) use self::policies::{Hold, Policies};
 use self::policy::Policy;
 pub use self::preview::Objects;
 pub use self::reasons::REASONS;
@@ -130,6 +134,7 @@ fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan<PrometheusQuery> {
         versions::pass_on(node, &mut builder);
         node_edits::set_taint(node, false, &mut builder);
         builder.edit(node).unset(keys::CANARY);
+        new_machines::unmark(node, &mut builder);
         maintenance::end(node, &mut builder);
     }
     kured::release(&mut builder);
@@ -214,6 +219,7 @@ fn plan_pool<'a>(
     restart::record(pool, &members.nodes, &policy, &mut edit, builder);
     digests::record(pool, &state, &mut edit, builder.snapshot);
     let targets = proof::refresh(pool, &members.nodes, &slots, &policy, &mut edit, builder);
+    new_machines::mark(pool, &members.nodes, &targets, builder);
     let rollout = Rollout {
         pool,
         policy: &policy,

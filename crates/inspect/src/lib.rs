@@ -12,6 +12,7 @@ mod history;
 mod leaders;
 mod machine;
 mod no_effect;
+mod outdated;
 mod plan;
 mod progress;
 mod prune;

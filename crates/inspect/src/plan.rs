@@ -4,18 +4,22 @@ mod baseline;
 mod diff;
 mod impact;
 mod public_lines;
+mod replacements;
 mod unblocked;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
+use millwright_api::machine::MachineSet;
 use millwright_api::pinned_images::PinnedImageSet;
 use millwright_api::selector::Selector;
 use millwright_api::targets::Targets;
 use millwright_api::{DisruptionPolicies, MachineConfig, MachineConfiguration, keys};
 use millwright_controllers::Node;
-use millwright_controllers::pool::{PoolView, pool_views, without_effect};
+use millwright_controllers::pool::{
+    PoolView, WAITING_FOR_REPLACEMENT, pool_views, takes_a_new_machine, without_effect,
+};
 use millwright_generate::Inputs;
 use millwright_render::disruption::causes;
 use millwright_render::{Effect, Subject, irreconcilable};
@@ -26,6 +30,7 @@ use self::baseline::Baseline;
 pub use self::diff::{Change, Secrets, changes};
 pub use self::impact::{Impact, Step};
 pub use self::public_lines::PublicLines;
+use self::replacements::{REPLACE, Replacements};
 use crate::drains::Topology;
 use crate::{Blocker, State};
 use millwright_api::kinds::Topic;
@@ -83,11 +88,12 @@ pub fn plan(before: &State, after: &State, secrets: Secrets) -> Plan {
         blockers: after.blockers(&topology),
         topology,
         knows_nodes: old.iter().chain(&new).any(|pool| !pool.nodes.is_empty()),
+        replacements: Replacements::new(before, after),
         secrets,
     };
     Plan {
         pools: new.iter().map(|pool| comparison.pool(pool)).collect(),
-        notes: notes(before, after, &old, &new),
+        notes: notes(before, after, &old, &new, &comparison.replacements),
     }
 }
 
@@ -109,6 +115,7 @@ struct Comparison<'a> {
     topology: Topology,
     /// Without nodes, the plan is for whatever machine the pool may have.
     knows_nodes: bool,
+    replacements: Replacements,
     secrets: Secrets<'a>,
 }
 
@@ -124,6 +131,7 @@ impl Comparison<'_> {
             Ok(target) => {
                 self.roll_out(pool, target.effect, &mut plan);
                 self.restart(pool, &mut plan);
+                self.replacements.add_to(pool, &mut plan);
                 let from = self
                     .baseline
                     .pool(&plan.name)
@@ -191,7 +199,18 @@ impl Comparison<'_> {
             } else if is_changed {
                 plan.nodes.push(node.name().into());
                 first.get_or_insert(runs);
-                self.keep_heaviest(runs, to, plan);
+                if node.is_replaceable() && takes_a_new_machine(runs, to) {
+                    let causes = irreconcilable(runs, to);
+                    (plan.action, plan.steps) = (
+                        Impact::Reboot,
+                        vec![Step {
+                            action: REPLACE.into(),
+                            causes,
+                        }],
+                    );
+                } else {
+                    self.keep_heaviest(runs, to, plan);
+                }
             }
         }
         let unblocked = unblocked.filter(|_| from == Some(to) && !plan.nodes.is_empty());
@@ -325,7 +344,10 @@ impl Comparison<'_> {
                 .map(|_| "nodes are drained only in the pool's maintenance windows; what needs no drain goes ahead".into()),
         );
         let is_passed = |node: &Node| action < Impact::Drain && node.unschedulable && node.done();
-        let busy = pool.waits.iter().filter(|(node, _)| !is_passed(node));
+        let busy = pool
+            .waits
+            .iter()
+            .filter(|(node, wait)| !is_passed(node) && wait.reason != WAITING_FOR_REPLACEMENT);
         let busy = busy.map(|(node, wait)| match self.secrets {
             // A node's own words are the cluster's too.
             Secrets::HiddenWithAllBut(_) => format!("node {}: {}", node.name(), wait.reason),
@@ -352,7 +374,13 @@ fn is_paused(pool: &PoolView) -> bool {
     pool.pool.spec.paused == Some(true)
 }
 
-fn notes(before: &State, after: &State, old: &[PoolView], new: &[PoolView]) -> Vec<String> {
+fn notes(
+    before: &State,
+    after: &State,
+    old: &[PoolView],
+    new: &[PoolView],
+    replacements: &Replacements,
+) -> Vec<String> {
     let mut notes = Vec::new();
     let selectors =
         Vec::from_iter(new.iter().filter_map(|pool| {
@@ -398,6 +426,18 @@ fn notes(before: &State, after: &State, old: &[PoolView], new: &[PoolView]) -> V
                 Some(_) => format!("the nodes of each pool that selects {name} pull its images at once, with no drain"),
                 None => format!("the images of {name} stay on the nodes until their kubelets collect them"),
             });
+        } else if document.is::<MachineSet>() && is.is_some() && was.is_some() {
+            let size = |set: &Document| set.value()["spec"]["replicas"].as_i64().unwrap_or(1);
+            let (from, to) = (was.map(|set| size(set.document())), size(document));
+            notes.extend(
+                from.filter(|from| *from != to)
+                    .map(|from| format!("{name} goes from {from} to {to} Machines")),
+            );
+            notes.extend(replacements.note(&format!(
+                "{}/{}",
+                document.namespace(),
+                document.name()
+            )));
         } else if topic == Some(Topic::Machine) {
             notes.push(format!("what {name} does to machines is not predicted"));
         } else if has_foreign

@@ -5,19 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use millwright_api::kinds::Kind;
-use millwright_api::machine::Machine as MachineKind;
+use millwright_api::machine::{Machine as MachineKind, MachineCondition};
 use millwright_api::resolution::Resolved;
 use millwright_api::text::first_few;
 use millwright_api::{Condition, MachineConfigPool};
-use millwright_controllers::Node;
 use millwright_controllers::pool::{
     AGENT_OVERDUE, OVERTAKING, PoolView, RESTARTING, REVOCATION_UNDONE, UNDONE, UNVERIFIED,
     URGENT_WAITS, Wait, describe_failures, pool_views, reported_without_effect,
 };
+use millwright_controllers::{Node, OUTDATED};
 use serde::Serialize;
 
 use crate::drains::reported_wait;
 use crate::machine::Machine;
+use crate::outdated::Outdated;
 use crate::{Blocker, NoEffect, State, redact};
 
 pub(crate) const PINNED: &str =
@@ -32,6 +33,8 @@ pub struct Status {
     pub nodes_in_no_pool: Vec<Unsettled>,
     /// The Machines that are not running.
     pub machines: Vec<Unsettled>,
+    /// The MachineSets that have outdated Machines.
+    pub machine_sets: Vec<Unsettled>,
     /// The work that no controller of ours is doing, and why.
     pub idle: Vec<String>,
     /// The objects that do nothing.
@@ -102,6 +105,7 @@ pub fn status(state: &State) -> Status {
             .filter(|machine| machine.phase() != "Running")
             .map(machine)
             .collect(),
+        machine_sets: Outdated::of(state).iter().map(machine_set).collect(),
     }
 }
 
@@ -378,5 +382,26 @@ fn machine(machine: Machine) -> Unsettled {
         name: machine.name(),
         step: machine.phase().into(),
         detail: machine.reported_error().unwrap_or_else(usual) + &since,
+    }
+}
+
+/// The controller's condition also says what the replacement waits for.
+fn machine_set(set: &Outdated) -> Unsettled {
+    let said = set
+        .set
+        .status
+        .as_ref()
+        .and_then(|status| MachineCondition::find(&status.conditions, OUTDATED));
+    let count = || {
+        format!(
+            "{} of {} Machines are outdated",
+            set.machines.len(),
+            set.total
+        )
+    };
+    Unsettled {
+        name: set.name.clone(),
+        step: said.map_or(OUTDATED, |condition| &condition.reason).into(),
+        detail: said.map_or_else(count, |condition| redact::message(&condition.message)),
     }
 }

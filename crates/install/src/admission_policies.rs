@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::object::named;
 
 /// The annotations through which the controllers, or an administrator, speak to a node or of it.
-const THEIRS: [&str; 29] = [
+const THEIRS: [&str; 31] = [
     keys::VERSION_QUERIES,
     keys::UNDO,
     keys::GATE_JOBS,
@@ -43,6 +43,8 @@ const THEIRS: [&str; 29] = [
     machine::keys::RETIRING,
     machine::keys::RETIREMENT_REQUESTED,
     machine::keys::RETIREMENT_WAIT,
+    machine::keys::REPLACEABLE,
+    machine::keys::NEEDS_NEW_MACHINE,
 ];
 
 /// A kubelet puts these right whenever it starts, and does not register until it has.

@@ -41,6 +41,8 @@ pub enum Change {
     Os(&'static str),
     /// An SSH key, which costs nothing, and a file with these contents unless there are none.
     Key(&'static str, &'static str),
+    /// A file system with this label, which only a new machine can get.
+    Disk(&'static str),
     /// Something that cannot be rendered.
     Invalid,
 }
@@ -122,6 +124,10 @@ pub enum Edit {
     Amend(&'static str),
     /// Applies the MachineSet with this size.
     Scale(usize),
+    /// Has the MachineSet replace its outdated Machines with this surge, or with 0 not at all.
+    Rolling(u8),
+    /// Gives the MachineSet's template this image. The machines of `broken` never join.
+    Template(&'static str),
     /// Creates a Machine that belongs to no set.
     AddMachine,
     /// Patches a Machine's provider spec with this JSON.
@@ -159,6 +165,7 @@ impl Edit {
             Self::Alert(_) | Self::Amend(_) => "gate or update policy",
             Self::Guard(_) | Self::Unguard => "disruption budget",
             Self::MaxPods(_) | Self::NodeConfig(_) | Self::PullSecret(_) => "cluster setting",
+            Self::Rolling(_) | Self::Template(_) => "replacement",
             _ => "Machine API",
         }
     }
@@ -181,6 +188,10 @@ fn config(name: &str, change: Change) -> Value {
             config
         }
         Change::Reload(contents) => manifests::with_file(name, "worker", RELOADED, contents),
+        Change::Disk(label) => {
+            let file_systems = json!([{"device": "/dev/vdb", "format": "xfs", "label": label}]);
+            manifests::with_storage(name, "worker", json!({"filesystems": file_systems}))
+        }
         Change::Invalid => manifests::with_file(name, "worker", "relative", ""),
         Change::Key(key, contents) => {
             let mut config = match contents {
@@ -414,6 +425,8 @@ impl World {
                 )?;
             }
             Edit::Scale(size) => self.upsert(Kind::MachineSet, manifests::set(size))?,
+            Edit::Rolling(surge) => self.set_surge(surge)?,
+            Edit::Template(image) => self.set_template(image)?,
             Edit::AddMachine => {
                 drop(self.ask(Request::Create(Kind::Machine, manifests::machine("m"))))
             }

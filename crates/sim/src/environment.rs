@@ -65,7 +65,7 @@ impl World {
             .is_some_and(|server| !self.cloud.servers[server].is_alive());
         let boot = match host.power {
             Power::On | Power::Booting(_) if is_ended => return at_once(HostStep::Halt),
-            Power::Booting(_) if self.behaviour.instances_never_join && !host.has_booted() => {
+            Power::Booting(_) if !host.has_booted() && self.never_joins(host) => {
                 return None;
             }
             Power::Booting(at) if at <= self.now => return at_once(HostStep::Boot),

@@ -20,6 +20,7 @@ mod neighbours;
 mod pinned_images;
 mod process;
 mod release;
+mod replacement;
 mod restart;
 mod scenario;
 pub mod search;

@@ -29,6 +29,7 @@ struct Generator {
     has_restarts: bool,
     has_versions: bool,
     has_gates: bool,
+    has_replacements: bool,
 }
 
 impl Generator {
@@ -75,6 +76,18 @@ impl Generator {
             let edit = self.random.gate_edit();
             self.make(Move::Edit(edit));
         }
+        if self.has_replacements {
+            let image = self
+                .random
+                .pick(&["", "a", "b", crate::replacement::BROKEN]);
+            let surge = self.random.pick(&[0, 1, 1, 2]);
+            let edit = self.random.pick(&[
+                Edit::Template(image),
+                Edit::Template(image),
+                Edit::Rolling(surge),
+            ]);
+            self.make(Move::Edit(edit));
+        }
         if self.has_pins {
             let edit = self.random.pick(&[
                 Edit::Pin(1),
@@ -102,6 +115,9 @@ impl Generator {
         }
         if self.has_gates {
             self.make(Move::Edit(Edit::Amend(random::GATES)));
+        }
+        if self.has_replacements {
+            self.make(Move::Edit(Edit::Rolling(1)));
         }
         self.edit(0);
     }
@@ -240,6 +256,7 @@ fn generate(seed: u64, flaw: Option<Flaw>) -> Generator {
         has_pins: seed % 11 == 10,
         has_versions: seed % 13 >= 11,
         has_gates: seed % 9 == 8,
+        has_replacements: seed % 17 >= 14 && setup.machines.is_some(),
         has_restarts: seed % 5 == 4,
         scenario: Scenario {
             setup,

@@ -70,6 +70,20 @@ pub const MEMORY: &str = "machine.openshift.io/memoryMb";
 pub const GPUS: &str = "machine.openshift.io/GPU";
 /// MachineSet annotation for the autoscaler: the labels of a new Node, as `key=value,…`.
 pub const NODE_LABELS: &str = "capacity.cluster-autoscaler.kubernetes.io/labels";
+/// MachineSet annotation: `Rolling` has its outdated Machines replaced.
+pub const REPLACE: &str = "millwright.dev/replace";
+/// MachineSet annotation: how many Machines, or what share, are replaced at once.
+pub const SURGE: &str = "millwright.dev/surge";
+/// MachineSet annotation: the age at which a Machine is outdated.
+pub const MAX_AGE: &str = "millwright.dev/max-age";
+/// Machine annotation: the hash of the template that it was made from.
+pub const TEMPLATE_HASH: &str = "millwright.dev/template-hash";
+/// Machine annotation: the record of the Machine that it was made to replace.
+pub const REPLACES: &str = "millwright.dev/replaces";
+/// Node annotation: its MachineSet, as `namespace/name`, if that replaces outdated Machines.
+pub const REPLACEABLE: &str = "millwright.dev/replaceable";
+/// Node annotation: its pool's target, while only a new machine can get that.
+pub const NEEDS_NEW_MACHINE: &str = "millwright.dev/needs-new-machine";
 /// MachineSet annotation: the record of Machines that were replaced soon after their start.
 pub const FAILED_STARTS: &str = "millwright.dev/failed-starts";
 

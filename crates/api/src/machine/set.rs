@@ -6,7 +6,7 @@ use kube::{CustomResource, Resource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Machine, MachineCondition, MachineSpec, Metadata, is_default};
+use super::{Machine, MachineCondition, MachineSpec, Metadata, is_default, keys};
 
 /// How many Machines, and of what sort.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -63,7 +63,8 @@ impl DeletePolicy {
     }
 }
 
-/// What new Machines are made from. A change to it leaves existing Machines alone.
+/// What new Machines are made from. A change to it leaves existing Machines alone, unless the set has
+/// the annotation `millwright.dev/replace`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct MachineTemplate {
@@ -111,7 +112,10 @@ pub struct MachineSetStatus {
 impl MachineSet {
     /// A new Machine of this set, which the API server is to name.
     pub fn machine(&self) -> Machine {
-        let MachineTemplate { metadata, spec } = self.spec.template.clone();
+        let MachineTemplate { mut metadata, spec } = self.spec.template.clone();
+        metadata
+            .annotations
+            .insert(keys::TEMPLATE_HASH.into(), self.template_hash());
         let owner = self.controller_owner_ref(&()).map(|mut owner| {
             owner.block_owner_deletion = Some(true);
             vec![owner]

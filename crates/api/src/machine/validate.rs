@@ -72,6 +72,7 @@ impl MachineSet {
         errors.extend(metadata_errors(&meta.labels, &meta.annotations, at));
         errors.extend(timeout_errors(&meta.annotations, at));
         errors.extend(template.spec.errors("spec.template.spec"));
+        errors.extend(self.replacement().err());
         unless(errors, size.ok())
     }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::machine::objects::{
-    Objects, annotation, controller, created, name, namespace, patch_annotation, uid,
+    Objects, annotation, controller, created, name, patch_annotation, uid,
 };
 use crate::machineset::Backoffs;
 
@@ -58,7 +58,7 @@ pub(super) fn turn(
     // With a new template, the replacement may well do better.
     let alike =
         |set: &&MachineSet| set.spec.template.spec.provider_spec == machine.spec.provider_spec;
-    let Some(set) = set_of(machine, objects).filter(alike).filter(|_| is_new) else {
+    let Some(set) = objects.set_of(machine).filter(alike).filter(|_| is_new) else {
         return Turn::Now;
     };
     let last = annotation(&set.metadata, keys::FAILED_STARTS)
@@ -115,14 +115,6 @@ pub(super) fn turn(
         ));
     }
     Turn::Soon
-}
-
-fn set_of<'a>(machine: &Machine, objects: &'a Objects) -> Option<&'a MachineSet> {
-    let owner = controller(&machine.metadata)?;
-    let set = objects
-        .sets
-        .get(&format!("{}/{}", namespace(&machine.metadata), owner.name))?;
-    (uid(&set.metadata) == owner.uid).then_some(set)
 }
 
 fn has_recovered(round: &Round, members: &[&Machine], objects: &Objects, now: Timestamp) -> bool {

@@ -37,6 +37,15 @@ impl Objects {
             .is_some_and(|node| node.ready_since().is_some())
     }
 
+    /// The set that controls the Machine.
+    pub(crate) fn set_of(&self, machine: &Machine) -> Option<&MachineSet> {
+        let owner = controller(&machine.metadata)?;
+        let set = self
+            .sets
+            .get(&format!("{}/{}", namespace(&machine.metadata), owner.name))?;
+        (uid(&set.metadata) == owner.uid).then_some(set)
+    }
+
     /// The Node that a Machine refers to, unless that name has passed to another instance.
     pub(crate) fn node_of(&self, machine: &Machine) -> Option<&Node> {
         let node = self.nodes.get(machine.node_name()?)?;

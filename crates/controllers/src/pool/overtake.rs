@@ -1,5 +1,5 @@
-//! Lets the changes that need no drain go ahead of those that wait for a window or for a cordoned
-//! node, and the urgent ones ahead of a window.
+//! Lets the changes that need no drain go ahead of those that wait for a window, a cordoned node
+//! or a new machine, and the urgent ones ahead of a window.
 //!
 //! Each waiting node gets a whole config of its own: the one that it runs, with those changes. A
 //! MachineConfig is not split, since its parts may need each other. Credentials stand alone.
@@ -17,7 +17,7 @@ use super::builder::Builder;
 use super::rollout::Overtaking;
 use super::roster::Roster;
 use super::window::WindowCheck;
-use super::{Snapshot, disruption, target};
+use super::{Snapshot, disruption, new_machines, target};
 use crate::{Config, Node};
 
 /// Why nodes may not get a pool's target, other than a window.
@@ -53,11 +53,16 @@ pub(super) fn groups<'a>(
         is_full,
         ..
     } = obstacles;
+    let is_to_be_replaced = |node: &Node| {
+        pool.target()
+            .is_some_and(|target| new_machines::holds(node, target, snapshot))
+    };
     let waiting = members.iter().copied().filter(|node| {
         let needs_a_slot = is_full && !node.is_out_for_maintenance() && node.kubelet_ready();
         Some(node.desired()) != pool.target()
             && !windows.is_held(node)
             && (has_failed
+                || is_to_be_replaced(node)
                 || windows.verdict(node).0
                 || (needs_a_slot && windows.is_disruptive(node)))
     });

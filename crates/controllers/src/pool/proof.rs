@@ -9,7 +9,7 @@ use super::builder::Builder;
 use super::policy::Policy;
 use super::rollout::following;
 use super::slots::Slots;
-use super::{PoolEdit, canary, failures, target};
+use super::{PoolEdit, canary, failures, new_machines, target};
 use crate::Node;
 
 /// A proven config can still turn out to fail, so the one before it is kept too.
@@ -107,7 +107,11 @@ fn judge(
             .retain(|failures| !failures.nodes.is_empty());
         (targets.boot, targets.withheld) = (None, false);
     } else {
-        targets.withheld = is_in_canary || targets.failures_on(target).is_some();
+        // A machine that booted the proven config could never take such a target, so new ones try it.
+        let is_for_new_machines = (targets.proven.last())
+            .is_some_and(|proven| new_machines::lies_between(proven, target, builder.snapshot));
+        targets.withheld =
+            (is_in_canary && !is_for_new_machines) || targets.failures_on(target).is_some();
         targets.boot = boot(targets, pool, builder);
     }
 }

@@ -21,6 +21,7 @@ pub const REASONS: &[[&str; 3]] = &[
     ["PinningImages", "A node stays in service until it has its pinned images.", "The drain's, if it has one"],
     ["ResolvingVersions", "A node is asked for the versions of packages, or for the digest of a tag.", "10 min"],
     ["WaitingForControlPlane", "A node gets its version of Kubernetes after the control plane node that it names.", "That node's"],
+    ["WaitingForReplacement", "Only a new machine can get the target. The MachineSet that it names says how far it is.", ""],
     ["WaitingForGate", "A gate of the RolloutPolicy is closed, or cannot be asked.", "The drain's, for a node that holds a slot"],
     ["PullFailed", "The nodes that it names cannot get a pinned image, and keep trying.", ""],
     ["NodeUnavailable", "A node holds a slot, as it is unhealthy, cordoned or being removed by an autoscaler.", "30 min, if such nodes hold every slot while others wait. None for a cordon"],

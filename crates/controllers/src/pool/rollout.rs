@@ -21,7 +21,7 @@ use super::roster::NextRoster;
 use super::slots::{Claim, Slots};
 use super::target::State;
 use super::window::WindowCheck;
-use super::{PoolEdit, canary, failures, kubernetes, overtake};
+use super::{PoolEdit, canary, failures, kubernetes, new_machines, overtake};
 use crate::Node;
 use crate::disruption::{Stage, holds_slot, is_changing, is_updating};
 pub(super) use crate::disruption::{budget, has_begun};
@@ -117,7 +117,12 @@ impl Rollout<'_, '_> {
                 set_taint(node, is_to_come, self.builder);
             }
         }
-        let is_rendered = matches!(state, State::Current(_)) && !pool.is_pinned();
+        // A MachineConfig's files may need the disks that it brings, so then only credentials go ahead.
+        let is_rendered = matches!(state, State::Current(_))
+            && !pool.is_pinned()
+            && !members
+                .iter()
+                .any(|node| new_machines::holds(node, target, snapshot));
         let mut ahead = overtake::Ahead::default();
         if hold.is_none() {
             // One that is out of service goes back whole, and at once.
@@ -263,7 +268,11 @@ impl Rollout<'_, '_> {
             .as_ref()
             .map_or(usize::MAX, |canary| canary.allowance);
         allowance = allowance.saturating_sub(starting.count());
-        let (mut queue, held) = self.partition(group, windows);
+        let (mut queue, mut held) = self.partition(group, windows);
+        queue.retain(|node| !new_machines::holds(node, config, snapshot));
+        held.retain(|node| {
+            !new_machines::holds(node, config, snapshot) || node.desired() == config
+        });
         let others_waiting = queue.iter().any(|node| node.get(keys::SKIPPED) != config);
         for node in self.turning(group, &held, others_waiting, &mut allowance, windows) {
             if !kubernetes::holds(node, config, self.builder) {

@@ -19,7 +19,10 @@ use super::policy::Policy;
 use super::removal::{self, Held};
 use super::slots::Slots;
 use super::wait::BRIEF;
-use super::{PoolEdit, Snapshot, kubernetes, pin, proof, records, superseded, takeover, versions};
+use super::{
+    PoolEdit, Snapshot, kubernetes, new_machines, pin, proof, records, superseded, takeover,
+    versions,
+};
 use crate::agent::UNCONFIGURED;
 use crate::settings::Closed;
 use crate::{Config, Node};
@@ -296,7 +299,7 @@ fn outgrown(pool: &MachineConfigPool, snapshot: &Snapshot) -> Option<String> {
 /// Refuses a change that none of the pool's machines could make.
 ///
 /// What the nodes run counts beside the target, or a target that they have refused could never be
-/// withdrawn. A pool with no nodes may change in any way.
+/// withdrawn. A pool with no nodes may change in any way, and so may one whose nodes can all be replaced.
 fn refusal(
     pool: &MachineConfigPool,
     members: &[&Node],
@@ -315,6 +318,17 @@ fn refusal(
         .into_iter()
         .filter_map(|name| snapshot.configs.get(name)?.fixed());
     let new = rendered.config.fixed()?;
+    let is_served = |node: &&Node| {
+        let old = snapshot.configs.get(node.current()).and_then(Config::fixed);
+        node.is_replaceable() && old.is_none_or(|old| new_machines::takes_a_new_machine(old, new))
+    };
+    if members.iter().all(is_served)
+        && members
+            .iter()
+            .any(|node| snapshot.configs.contains(node.current()))
+    {
+        return None;
+    }
     let mut fields = effects
         .map(|old| irreconcilable(old, new))
         .min_by_key(Vec::len)?;

@@ -138,6 +138,16 @@ pub(super) fn of(node: &Node, policy: &Policy, builder: &mut Builder) -> Option<
             ),
         };
         let is_out = node.unschedulable || node.is_retiring();
+        if !is_out
+            && node.unhealthy.is_none()
+            && !node.get(machine::keys::NEEDS_NEW_MACHINE).is_empty()
+        {
+            let set = node.get(machine::keys::REPLACEABLE);
+            let text = format!(
+                "cannot take the target while it runs, and waits for the MachineSet {set} to replace it"
+            );
+            return plain(super::WAITING_FOR_REPLACEMENT, false, &text);
+        }
         let trouble = node.unhealthy.or(is_out.then_some(&cordon))?;
         return plain(UNAVAILABLE, false, trouble);
     }

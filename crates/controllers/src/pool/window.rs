@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp, ToSpan};
 use millwright_api::rollout_policy::OpeningTimes;
+use millwright_reconcile::PlanBuilder;
 use millwright_reconcile::time::later;
 
 use super::Snapshot;
@@ -83,10 +84,10 @@ impl Schedule {
 
 /// When a node may next be disrupted that is under its `own` schedule and a `further` one, unless
 /// it may be now. That is when both are open or, if they never are, when its own is.
-pub(super) fn opens(
+pub(super) fn opens<Call>(
     own: Option<&Schedule>,
     further: Option<&Schedule>,
-    builder: &mut Builder,
+    builder: &mut PlanBuilder<Call>,
 ) -> Option<Timestamp> {
     let (now, schedules) = (builder.now, || own.into_iter().chain(further));
     for schedule in schedules() {

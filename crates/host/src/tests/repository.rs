@@ -128,7 +128,11 @@ impl Tools for Within {
             "dpkg-query" => vec![format!("--root={root}")],
             _ => Vec::new(),
         };
-        let variables = [format!("APT_CONFIG={root}/apt.conf"), format!("HOME={root}"), "no_proxy=*".into()];
+        let variables = [
+            format!("APT_CONFIG={root}/apt.conf"),
+            format!("HOME={root}"),
+            "no_proxy=*".into(),
+        ];
         let words = ["env"]
             .into_iter()
             .chain(variables.iter().map(String::as_str))

@@ -20,7 +20,10 @@ fi
 
 index() (
   cd "public/$1"
-  dpkg-scanpackages --multiversion . >Packages 2>/dev/null
+  for file in *.deb; do
+    dpkg-deb --field "$file"
+    printf 'Filename: %s\nSize: %s\nSHA256: %s\n\n' "$file" "$(wc -c <"$file")" "$(sha256sum <"$file" | cut -c-64)"
+  done >Packages
   printf 'Date: %s\nSHA256:\n %s %s Packages\n' "$(date -Ru)" "$(sha256sum <Packages | cut -c-64)" "$(wc -c <Packages)" |
     gpg --batch --yes --clearsign --output InRelease
 )

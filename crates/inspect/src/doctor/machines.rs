@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::{Event, Secret};
 use millwright_api::machine::{Machine as MachineKind, MachineHealthCheck, MachineSet, keys};
+use millwright_controllers::REPLACEMENT_STALLED;
 use millwright_provider::other_user_data;
 use millwright_yaml::Document;
 
@@ -27,7 +28,9 @@ pub(super) fn findings(state: &State) -> Vec<Finding> {
             "Pending" if !machine.0.text("/status/nodeRef/name").is_empty() => None,
             _ => missing_secret(machine, state).or_else(|| not_running(machine, state)),
         });
-    let sets = state.documents_of::<MachineSet>().filter_map(set);
+    let sets = state
+        .documents_of::<MachineSet>()
+        .filter_map(|document| stalled(document).or_else(|| set(document)));
     machines
         .chain(sets)
         .chain(strays(state))
@@ -217,6 +220,22 @@ fn signs_of_no_instance(machine: Machine, state: &State) -> Vec<String> {
     .into_iter()
     .flatten()
     .collect()
+}
+
+fn stalled(set: &Document) -> Option<Finding> {
+    let mut conditions = set.list("/status/conditions").iter();
+    let condition = conditions.find(|condition| condition["reason"] == REPLACEMENT_STALLED)?;
+    let summary = format!(
+        "the MachineSet {}/{} cannot replace its Machines",
+        set.namespace(),
+        set.name()
+    );
+    let finding = Finding::new(Warning, "replacement-stalled", summary)
+        .evidence(condition["message"].as_str().map(redact::message))
+        .because("An old Machine goes only when its successor serves, so no node has been lost.")
+        .fix("# correct the template or the config, or put it back; the set then deletes the new Machine")
+        .fix(kubectl("edit", set));
+    Some(finding)
 }
 
 fn set(set: &Document) -> Option<Finding> {

@@ -111,19 +111,19 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         return Err(Failed.into());
     }
     let is_live = args.origin.from.is_empty();
-    let mut before = args
-        .origin
-        .read(
-            &args.butane,
-            &[
-                Topic::Rollout,
-                Topic::Config,
-                Topic::Setting,
-                Topic::PullSecret,
-                Topic::Drain,
-            ],
-        )
-        .await?;
+    let mut topics = vec![
+        Topic::Rollout,
+        Topic::Config,
+        Topic::Setting,
+        Topic::PullSecret,
+        Topic::Drain,
+    ];
+    // Not everybody who plans configs may read Machines.
+    let has_sets = documents
+        .iter()
+        .any(|manifest| manifest.registered_kind() == Some(Kind::MachineSet));
+    topics.extend(has_sets.then_some(Topic::Machine));
+    let mut before = args.origin.read(&args.butane, &topics).await?;
     input::require_pools(&before)?;
     let mut after = before.clone();
     delete(&mut after, &args.delete)?;

@@ -95,6 +95,9 @@ fn page(state: &mut State, inputs: &State, format: Format) -> Page {
         if !status.nodes_in_no_pool.is_empty() {
             all["nodesInNoPool"] = json!(status.nodes_in_no_pool);
         }
+        if !status.machine_sets.is_empty() {
+            all["machineSets"] = json!(status.machine_sets);
+        }
         if !status.no_effect.is_empty() {
             all["noEffect"] = json!(status.no_effect);
         }
@@ -115,6 +118,9 @@ fn page(state: &mut State, inputs: &State, format: Format) -> Page {
         .for_each(|entry| pool(entry, width, &mut page));
     for node in &status.nodes_in_no_pool {
         unsettled("node", node, &mut page);
+    }
+    for set in &status.machine_sets {
+        unsettled("machineset", set, &mut page);
     }
     status
         .machines

@@ -25,7 +25,10 @@ fn follow(page: &str, folder: &Path, tools: &Path) -> Command {
             std::fs::write(path, &block["yaml\n".len()..]).unwrap();
         }
     }
-    assert!(script.contains("millwright ") || !text.contains("```sh"), "{page}");
+    assert!(
+        script.contains("millwright ") || !text.contains("```sh"),
+        "{page}"
+    );
     let own = Path::new(BINARY).parent().unwrap().display();
     let path = format!(
         "{own}:{}:{}",

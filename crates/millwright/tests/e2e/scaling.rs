@@ -1,6 +1,11 @@
 //! Machines on the local provider. Without root, these tests meet light nodes only.
 
+use std::collections::BTreeSet;
+
+use futures::StreamExt;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+use k8s_openapi::api::core::v1::Node;
+use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
 use millwright_api::machine::{Machine, MachineSet};
 use millwright_local::{MACHINE_NAMESPACE, Nodes, Options};
@@ -148,5 +153,132 @@ async fn a_set_grows_onto_its_pools_config_and_shrinks_and_a_killed_node_is_repl
         .unwrap();
     cluster.terminate("worker-1").await.unwrap();
     workers_are(&cluster, &["worker-3"]).await;
+    cluster.assert_within_the_roles();
+}
+
+/// The set's condition `Outdated`, as its message.
+async fn outdated(cluster: &TestCluster) -> kube::Result<String> {
+    let sets = Api::<MachineSet>::namespaced(cluster.client(), MACHINE_NAMESPACE);
+    let conditions = sets
+        .get("worker")
+        .await?
+        .status
+        .unwrap_or_default()
+        .conditions;
+    let found = conditions
+        .into_iter()
+        .find(|condition| condition.type_ == "Outdated");
+    Ok(found.map(|condition| condition.message).unwrap_or_default())
+}
+
+async fn edit_template(cluster: &TestCluster, value: serde_json::Value) {
+    let patch = json!({"spec": {"template": {"spec": {"providerSpec": {"value": value}}}}});
+    cluster
+        .kubectl(&format!(
+            "patch machineset worker -n {MACHINE_NAMESPACE} --type merge -p {patch}"
+        ))
+        .await;
+}
+
+/// Never ends, unless fewer than three nodes serve.
+async fn watch_three_serve(cluster: &TestCluster) {
+    let nodes = Api::<Node>::all(cluster.client());
+    let mut events = std::pin::pin!(watcher(nodes, Default::default()));
+    let mut serving = BTreeSet::new();
+    while let Some(event) = events.next().await {
+        let (node, exists, is_listed) = match event.unwrap() {
+            watcher::Event::InitApply(node) => (node, true, false),
+            watcher::Event::Apply(node) => (node, true, true),
+            watcher::Event::Delete(node) => (node, false, true),
+            watcher::Event::Init | watcher::Event::InitDone => continue,
+        };
+        let node = millwright_controllers::Node::from(node);
+        serving.remove(node.name());
+        serving.extend((exists && node.in_service()).then(|| node.name().to_owned()));
+        assert!(!is_listed || serving.len() >= 3, "only {serving:?} serve");
+    }
+}
+
+#[tokio::test]
+async fn a_template_replaces_three_machines_while_three_serve_unless_it_cannot_join() {
+    let cluster = TestCluster::start(Options {
+        machine_set: true,
+        ..Options::new(BINARY, no_nodes())
+    })
+    .await;
+    let before = cluster.target().await;
+    cluster.apply(&file_config("50-motd", MOTD, "hello")).await;
+    cluster.rolled_out_from(&before).await;
+    scale(&cluster, 3).await;
+    workers_are(&cluster, &["worker-0", "worker-1", "worker-2"]).await;
+    let story = async {
+        let space = format!("-n {MACHINE_NAMESPACE}");
+        let user_data = cluster
+            .kubectl(&format!(
+                "get machineset worker {space} -o jsonpath={{..userDataSecret.name}}"
+            ))
+            .await;
+        let empty = r#"userData={"ignition":{"version":"3.2.0"}}"#;
+        cluster
+            .kubectl(&format!(
+                "create secret generic empty {space} --from-literal {empty}"
+            ))
+            .await;
+        cluster
+            .kubectl(&format!(
+                "annotate machineset worker {space} millwright.dev/replace=Rolling"
+            ))
+            .await;
+        edit_template(
+            &cluster,
+            json!({"namePrefix": "bad", "userDataSecret": {"name": "empty"}}),
+        )
+        .await;
+        let is_waiting = || async {
+            Ok(outdated(&cluster).await?.contains("has no Node") && cluster.nodes().len() == 4)
+        };
+        cluster
+            .wait("a successor that does not join", is_waiting)
+            .await
+            .unwrap();
+        assert!(
+            outdated(&cluster)
+                .await
+                .unwrap()
+                .starts_with("3 of 4 Machines are outdated")
+        );
+        assert_eq!(cluster.api_nodes().await.len(), 3);
+
+        edit_template(
+            &cluster,
+            json!({"namePrefix": "new", "userDataSecret": {"name": user_data.trim()}}),
+        )
+        .await;
+        for gone in 1..=3 {
+            let is_replaced = || async {
+                Ok(cluster
+                    .nodes()
+                    .iter()
+                    .filter(|node| node.name().starts_with("worker"))
+                    .count()
+                    <= 3 - gone)
+            };
+            cluster
+                .wait("an old machine to go", is_replaced)
+                .await
+                .unwrap();
+        }
+        let names = Vec::from_iter(cluster.nodes().iter().map(|node| node.name().to_owned()));
+        assert!(
+            names.len() == 3 && names.iter().all(|name| name.starts_with("new-")),
+            "{names:?}"
+        );
+        workers_are(&cluster, &Vec::from_iter(names.iter().map(String::as_str))).await;
+        assert_eq!(outdated(&cluster).await.unwrap(), "");
+    };
+    tokio::select! {
+        () = story => {}
+        () = watch_three_serve(&cluster) => panic!("the watch has ended"),
+    }
     cluster.assert_within_the_roles();
 }

@@ -8,6 +8,7 @@ use millwright_reconcile::{Step, Verb};
 use super::Facts;
 use super::rollout::share;
 use crate::api::{Kind, Object, Transition, text};
+use crate::replacement::{is_rolling, predecessor, surge};
 use crate::{Actor, Delivery, Invariant, World};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +21,10 @@ pub(super) struct MachineFacts {
     max_unhealthy: usize,
     /// The Machines whose Nodes have been held or in maintenance all along.
     excluded: BTreeSet<String>,
+    /// The Machines whose successors have had a Node that was Ready, at any time.
+    succeeded: BTreeSet<String>,
+    /// The Machines that have had a Node all along.
+    joined: BTreeSet<String>,
     /// The Machines whose instances have been gone, or under notice, at any time. No limit holds for them.
     lost: BTreeSet<String>,
     /// Whether a check with the default limit has had too many silent Nodes all along.
@@ -45,6 +50,8 @@ impl Facts for MachineFacts {
         self.excluded.retain(|name| by.excluded.contains(name));
         self.suspects.extend(by.suspects.iter().cloned());
         self.lost.extend(by.lost.iter().cloned());
+        self.succeeded.extend(by.succeeded.iter().cloned());
+        self.joined.retain(|name| by.joined.contains(name));
         self.is_outage &= by.is_outage;
         self.max_unhealthy = self.max_unhealthy.max(by.max_unhealthy);
     }
@@ -59,7 +66,10 @@ impl MachineFacts {
                 .members(set.meta("uid"))
                 .map(|it| it.name().into())
                 .collect();
-            let (least, most) = (size, size);
+            let (least, most) = (
+                size,
+                size + if is_rolling(set) { surge(set) } else { 0 }.max(world.successors(set)),
+            );
             facts.sets.insert(
                 set.meta("uid").into(),
                 Set {
@@ -68,6 +78,18 @@ impl MachineFacts {
                     members,
                 },
             );
+        }
+        for machine in world.api.list(Kind::Machine) {
+            let name = text(&machine.json["status"]["nodeRef"]["name"]);
+            let Some(node) = world.api.get(Kind::Node, name) else {
+                continue;
+            };
+            if node.condition("Terminating")["status"] != "True" {
+                facts.joined.insert(machine.name().into());
+            }
+            if node.can_take_pods() && !machine.is_deleting() {
+                facts.succeeded.extend(predecessor(machine));
+            }
         }
         let excluded = world.api.list(Kind::Machine).filter(|machine| {
             let node = world
@@ -176,6 +198,9 @@ impl World {
         let Some(event) = step.events.first().filter(|_| deletes_machine) else {
             return;
         };
+        if self.audit.machines.known.succeeded.contains(name) {
+            self.audit.replaced.insert(name.clone());
+        }
         let machine = self
             .api
             .get(Kind::Machine, name)
@@ -207,6 +232,23 @@ impl World {
             } else {
                 return;
             }
+        } else if event.reason == "MachineReplaced" {
+            self.counters.count("machines", "replaced by a set");
+            // A deletion that got no answer is finished, whatever has happened since.
+            if self.audit.replaced.contains(name) {
+                return;
+            }
+            format!("a set deletes {name}, whose successor does not serve")
+        } else if event.reason == "MachineOutdated" {
+            if !known.joined.contains(name) {
+                return;
+            }
+            format!("a set deletes {name}, which has a Node and no successor")
+        } else if event.reason == "ReplacementCancelled" {
+            if predecessor(machine).is_some() {
+                return;
+            }
+            format!("a set deletes {name} as a successor, which it is not")
         } else {
             self.counters.count("machines", "deleted by a set");
             let set = known.sets.get(machine.owner());

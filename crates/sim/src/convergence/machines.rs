@@ -39,11 +39,13 @@ impl World {
                 self.members(set.meta("uid")).count(),
                 &set.json["spec"]["replicas"],
             );
+            *is_waiting |= self.check_replacement(set)?;
             let is_spared = size.as_u64() < Some(count as u64)
                 && set.condition("Waiting")["reason"] == "NodeExcluded"
                 && self.nodes().any(Object::is_excluded);
             require(
-                (*size == count || is_spared) && set.json["status"]["replicas"] == count,
+                (*size == count - self.successors(set) || is_spared)
+                    && set.json["status"]["replicas"] == count,
                 Converges,
                 || {
                     format!(

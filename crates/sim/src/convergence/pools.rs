@@ -131,7 +131,7 @@ impl World {
 
     /// Whether something that millwright may not or cannot change keeps the node from an update, or
     /// out of service.
-    pub(super) fn is_stuck(&self, node: &Object) -> bool {
+    pub(crate) fn is_stuck(&self, node: &Object) -> bool {
         let Some(host) = self
             .host_of(node)
             .filter(|host| host.power == Power::On && host.can_report())

@@ -17,6 +17,7 @@ mod policy;
 mod pool;
 mod quorum;
 mod removals;
+mod replacement;
 mod restart;
 mod safety;
 mod target;

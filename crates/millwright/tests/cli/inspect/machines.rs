@@ -1,11 +1,11 @@
-//! What `doctor` and `status` say of Machines that go, and of instances that have none.
+//! What the commands say of Machines that go or are outdated, and of instances that have none.
 
 use millwright_api::machine::keys;
 use serde_json::json;
 
-use super::cluster::{healthy, with, worker};
+use super::cluster::{healthy, machine, with, worker};
 use super::must_gather::must_gather;
-use super::object;
+use super::{Folder, object};
 
 #[test]
 fn nobody_is_told_to_lift_the_cordon_of_a_deletion() {
@@ -43,5 +43,84 @@ fn a_held_deletion_is_named_and_so_are_strays_once_for_all_sets() {
     assert_eq!(
         run.column("findings", "code"),
         ["machine-set-deletion-held", "stray-instances"]
+    );
+}
+
+fn set_of_size(size: u8, more: serde_json::Value) -> serde_json::Value {
+    let template = json!({
+        "metadata": {"labels": {"set": "s", keys::CLUSTER: "c"}},
+        "spec": {"providerSpec": {"value": {"kind": "Other", "size": size, "userDataSecret": {"name": "worker-user-data"}}}},
+    });
+    let spec = json!({"spec": {"replicas": 1, "selector": {"matchLabels": {"set": "s"}}, "template": template}});
+    object(
+        "machine.openshift.io/v1beta1",
+        "MachineSet",
+        "openshift-machine-api/s",
+        with(spec, more),
+    )
+}
+
+fn cluster_with(set: serde_json::Value) -> Vec<serde_json::Value> {
+    let more = json!({
+        "metadata": {"labels": {"set": "s"}},
+        "spec": {"providerSpec": {"value": {"kind": "Other", "size": 1}}},
+        "status": {"nodeRef": {"name": "worker-2"}},
+    });
+    [healthy(), vec![set, machine("m", "Running", more)]].concat()
+}
+
+#[test]
+fn a_plan_shows_which_machines_a_template_replaces_or_leaves_outdated() {
+    let rolling = json!({"metadata": {"annotations": {keys::REPLACE: "Rolling"}}});
+    let folder = Folder::new();
+    folder
+        .objects("now.yaml", &cluster_with(set_of_size(1, json!({}))))
+        .objects("plain.yaml", &[set_of_size(2, json!({}))])
+        .objects("rolling.yaml", &[set_of_size(2, rolling.clone())])
+        .objects("same.yaml", &[set_of_size(1, rolling)]);
+    let plan = |file| folder.run(&format!("plan --from now.yaml {file}")).out;
+    let (plain, rolling, same) = (plan("plain.yaml"), plan("rolling.yaml"), plan("same.yaml"));
+    assert!(
+        plain.contains("1 of 1 Machines become outdated") && plain.contains("none is replaced"),
+        "{plain}"
+    );
+    assert!(plain.contains("Pool worker: unchanged"), "{plain}");
+    assert!(
+        rolling.contains("Pool worker: reboot") && rolling.contains("replace the machine"),
+        "{rolling}"
+    );
+    assert!(
+        rolling.contains("worker-2") && rolling.contains("1 at a time"),
+        "{rolling}"
+    );
+    assert!(
+        !same.contains("outdated") && !same.contains("replace"),
+        "{same}"
+    );
+}
+
+#[test]
+fn status_counts_the_outdated_and_doctor_names_a_replacement_that_has_stalled() {
+    let said = must_gather(&cluster_with(set_of_size(2, json!({}))))
+        .run("status --from g")
+        .out;
+    assert!(
+        said.contains("openshift-machine-api/s  Outdated  1 of 1 Machines"),
+        "{said}"
+    );
+    let condition = json!({"type": "Outdated", "status": "True", "reason": "ReplacementStalled", "message": "n has no Node", "lastTransitionTime": "2026-03-05T09:00:00Z"});
+    let folder = must_gather(&cluster_with(set_of_size(
+        2,
+        json!({"status": {"conditions": [condition]}}),
+    )));
+    assert!(
+        folder
+            .run("status --from g")
+            .out
+            .contains("ReplacementStalled  n has no Node")
+    );
+    assert_eq!(
+        folder.run("doctor -o json g").column("findings", "code"),
+        ["replacement-stalled"]
     );
 }
