@@ -119,7 +119,7 @@ impl KubernetesVersion {
     /// <https://kubernetes.io/releases/version-skew-policy/#supported-component-upgrade-order>.
     pub fn refusal(self, to: Self) -> Option<String> {
         match i32::from(to.minor) - i32::from(self.minor) {
-            ..0 => Some(format!(
+            _ if to < self => Some(format!(
                 "the control plane runs {self}, and kubeadm cannot take it back to {to}"
             )),
             2.. => Some(format!(

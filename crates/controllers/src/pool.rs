@@ -86,6 +86,7 @@ use self::slots::Slots;
 pub use self::snapshot::{Settings, Snapshot};
 pub use self::status::{NODES_EXCLUDED, OVERTAKING, URGENT_WAITS};
 pub use self::superseded::SETTINGS_NOT_APPLIED;
+pub use self::versions::LOOKUP_FAILED;
 pub use self::view::{PoolView, Target, TargetError, outsiders, pool_views};
 pub use self::wait::Wait;
 use crate::{Config, Node};

@@ -49,6 +49,8 @@ struct Transaction {
     changes: Vec<PackageChange>,
     /// Those of them that the administrator holds, and that are to be held afterwards too.
     held: Vec<String>,
+    /// Those that are there only because another needs them, and that may go with that one.
+    automatic: Vec<String>,
     files: Vec<Replacement>,
     upgrade: Option<Upgrade>,
 }
@@ -123,11 +125,13 @@ impl Transaction {
                 .iter()
                 .all(|version| Archive::find(&archives, &change.name, version).is_some())
         };
-        let (back, lost): (Vec<_>, Vec<_>) = self
+        let (mut back, lost): (Vec<_>, Vec<_>) = self
             .changes
             .iter()
             .map(PackageChange::reversed)
             .partition(is_at_hand);
+        // A package that stays new needs what came with it.
+        back.retain(|change| change.new.is_some() || lost.is_empty());
         let names = lost.iter().map(|change| {
             format!(
                 "{} {}",
@@ -136,7 +140,7 @@ impl Transaction {
             )
         });
         let note = format!(
-            "{} cannot be put back, as no repository or cache has that",
+            "{} cannot be put back, as no repository or cache has that, and so the packages that were added stay",
             first_few(names, NAMED, ", ")
         );
         Ok((back, (!lost.is_empty()).then_some(note)))
@@ -245,6 +249,7 @@ impl Host {
                 (next.changes, lost) = last.way_back(self)?;
                 next.files = last.files.iter().map(Replacement::reversed).collect();
                 next.held.clone_from(&last.held);
+                next.automatic.clone_from(&last.automatic);
             }
             None => self.solve(to, &stored, circumstances, &mut next)?,
         }
@@ -293,6 +298,21 @@ impl Host {
                 .map(|change| change.name.clone())
                 .filter(|name| solver.is_held(name)),
         );
+        let automatic = manager.automatic()?;
+        let needed = next
+            .changes
+            .iter()
+            .filter(|change| change.old.is_none() || automatic.contains(&change.name));
+        let is_own = |name: &String| {
+            to.declared
+                .get(name)
+                .is_some_and(|package| package.state == PackageState::Present)
+        };
+        next.automatic = Vec::from_iter(
+            needed
+                .map(|change| change.name.clone())
+                .filter(|name| !is_own(name)),
+        );
         let archives = manager.archives()?;
         let lacking = |side: fn(&PackageChange) -> &Option<String>| {
             let versions = next
@@ -338,7 +358,28 @@ impl Host {
                 std::fs::remove_file(&archive.path).during("remove", archive.path.as_ref())?;
             }
         }
+        let is_kernel = |name: &str| name.starts_with("linux-image-") || name == "kernel-core";
+        if next
+            .changes
+            .iter()
+            .any(|change| change.new.is_some() && is_kernel(&change.name))
+            && self.has("/boot")
+        {
+            self.require_space("/boot", self.kernel_size())?;
+        }
         self.require_space("/usr", needed)
+    }
+
+    /// A kernel and its initramfs are the two largest files in `/boot`.
+    fn kernel_size(&self) -> u64 {
+        let entries = std::fs::read_dir(self.real("/boot"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut sizes =
+            Vec::from_iter(entries.filter_map(|entry| Some(entry.metadata().ok()?.len())));
+        sizes.sort_unstable();
+        sizes.iter().rev().take(2).sum()
     }
 
     fn require_space(&self, path: &str, needed: u64) -> Result<()> {
@@ -379,6 +420,7 @@ impl Host {
             .clone()
             .filter(|last| last.to == packages.digest);
         let mut last = last.ok_or_else(|| Error::Missing(self.state.shared.join(STATE_FILE)))?;
+        let marked = last.clone();
         if let Some(upgrade) = last.upgrade.as_mut().filter(|upgrade| !upgrade.is_done) {
             // A kubelet must never be newer than its API server, whenever the machine restarts.
             let others = Vec::from_iter(
@@ -387,7 +429,7 @@ impl Host {
                     .filter(|change| change.name != "kubelet")
                     .cloned(),
             );
-            self.commit_packages(&others, &last.held, &mut stored)?;
+            self.commit_packages(&others, &marked, &mut stored)?;
             self.replace_files(
                 last.files
                     .iter()
@@ -398,7 +440,7 @@ impl Host {
             stored.last = Some(last.clone());
             self.put_shared(STATE_FILE, &stored)?;
         }
-        self.commit_packages(&last.changes, &last.held, &mut stored)?;
+        self.commit_packages(&last.changes, &last, &mut stored)?;
         self.replace_files(last.files.iter())?;
         if last
             .changes
@@ -428,7 +470,7 @@ impl Host {
         };
         let (changes, lost) = last.way_back(self)?;
         self.replace_files(Vec::from_iter(last.files.iter().map(Replacement::reversed)).iter())?;
-        self.commit_packages(&changes, &last.held, &mut stored)?;
+        self.commit_packages(&changes, &last, &mut stored)?;
         stored.added.retain(|name| {
             changes
                 .iter()
@@ -449,7 +491,7 @@ impl Host {
     fn commit_packages(
         &self,
         changes: &[PackageChange],
-        held: &[String],
+        whole: &Transaction,
         stored: &mut Stored,
     ) -> Result<()> {
         if changes.is_empty() {
@@ -495,7 +537,7 @@ impl Host {
                 &Vec::from_iter(removed.iter().map(|change| &*change.name)),
             )?;
         }
-        manager.finish(changes, held)?;
+        manager.finish(changes, &whole.held, &whole.automatic)?;
         let left = left()?;
         if !left.is_empty() {
             return Err(Error::Packages(format!(

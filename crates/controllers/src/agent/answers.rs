@@ -45,19 +45,20 @@ impl Answers {
 
 impl Planner<'_> {
     pub(super) fn answer_queries(&mut self) {
-        let (snapshot, mut answers) = (self.snapshot, Vec::new());
+        let (snapshot, mut answers, mut outdated) = (self.snapshot, Vec::new(), None);
         let Some(node) = snapshot.node() else { return };
         for query in node.version_queries() {
-            match snapshot
-                .answers
-                .0
-                .iter()
-                .find(|(answer, _)| answer.query == query)
+            let mut known = snapshot.answers.0.iter();
+            let Some((answer, due)) = known.find(|(answer, _)| answer.query == query) else {
+                return self.plan.action = Some(Action::Resolve(query));
+            };
+            answers.push(answer);
+            if let Some(due) = due.filter(|due| self.reached(*due))
+                && outdated
+                    .as_ref()
+                    .is_none_or(|(earliest, _)| due < *earliest)
             {
-                Some((answer, due)) if due.is_none_or(|due| !self.reached(due)) => {
-                    answers.push(answer)
-                }
-                _ => return self.plan.action = Some(Action::Resolve(query)),
+                outdated = Some((due, query));
             }
         }
         let mut edit = NodeEdit::default();
@@ -65,6 +66,10 @@ impl Planner<'_> {
             true => edit.unset(keys::VERSION_ANSWERS),
             false => edit.set(keys::VERSION_ANSWERS, stored::encode(&answers)),
         };
-        self.edit(node, &edit);
+        // A lookup may take longer than another's answer lasts, so what is known is said first.
+        match outdated.filter(|_| !edit.changes(node)) {
+            Some((_, query)) => self.plan.action = Some(Action::Resolve(query)),
+            None => self.edit(node, &edit),
+        }
     }
 }

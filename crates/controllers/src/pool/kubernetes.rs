@@ -51,6 +51,8 @@ pub(super) fn refusal(members: &[&Node], rendered: &Config, snapshot: &Snapshot)
         _ if wanted.minor.saturating_add(SKEW) < runs.minor => {
             Some(format!("Kubernetes {wanted} is more than {SKEW} minor versions behind the control plane's {runs}"))
         }
+        // A typing error for all pools must not reach the workers alone.
+        Some(next) if next == wanted => of_control_plane(next, snapshot),
         _ if wanted.minor <= runs.minor => None,
         Some(next) if wanted.minor <= next.minor => of_control_plane(next, snapshot),
         _ => Some(format!(

@@ -108,11 +108,15 @@ fn judge(
         (targets.boot, targets.withheld) = (None, false);
     } else {
         // A machine that booted the proven config could never take such a target, so new ones try it.
-        let is_for_new_machines = (targets.proven.last())
-            .is_some_and(|proven| new_machines::lies_between(proven, target, builder.snapshot));
+        let before = targets.proven.last().map(String::as_str).or(pool.reached());
+        let is_for_new_machines = before
+            .is_some_and(|before| new_machines::lies_between(before, target, builder.snapshot));
         targets.withheld =
             (is_in_canary && !is_for_new_machines) || targets.failures_on(target).is_some();
-        targets.boot = boot(targets, pool, builder);
+        targets.boot = match is_for_new_machines && !targets.withheld {
+            true => Some(target.into()),
+            false => boot(targets, pool, builder),
+        };
     }
 }
 

@@ -15,7 +15,7 @@ use millwright_api::text::{first_few, printable, shortened};
 use millwright_api::{MachineConfigPool, keys, stored};
 use millwright_reconcile::Cached;
 use millwright_reconcile::time::later;
-use millwright_render::packages::check_versions;
+use millwright_render::packages::{self, check_versions};
 use millwright_render::resolved::{is_tag, with_digest};
 
 use super::PoolEdit;
@@ -26,6 +26,8 @@ use crate::{Config, Node};
 
 /// The reason of a pool that waits for an answer.
 pub(super) const RESOLVING: &str = "ResolvingVersions";
+/// What a pool's condition says of versions that no node could find.
+pub const LOOKUP_FAILED: &str = "cannot be looked up";
 /// How long a node has to answer.
 const DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 /// How many nodes are asked the same, when those before them fail.
@@ -66,7 +68,7 @@ impl Pending {
         match self {
             Self::Unanswered(who) => State::Resolving(format!("{who} is asked for {what}")),
             Self::Failed(why) | Self::Overdue(why) => {
-                State::Failed(format!("{what} cannot be looked up: {why}"))
+                State::Failed(format!("{what} {LOOKUP_FAILED}: {why}"))
             }
         }
     }
@@ -95,7 +97,12 @@ pub(super) fn plan(
         [spec.follow_image_tag, spec.security_updates]
     });
     let before = Resolved::of(pool);
-    if packages.declared.is_empty() && !follows && !updates && before.problems.is_empty() {
+    if packages.declared.is_empty()
+        && !follows
+        && !updates
+        && before.problems.is_empty()
+        && before.updated.is_empty()
+    {
         return None;
     }
     let mut resolver = Resolver {
@@ -116,6 +123,7 @@ pub(super) fn plan(
     };
     let problems = &mut resolver.resolved.problems;
     problems.retain(|what, _| if what == IMAGE { follows } else { updates });
+    resolver.withdraw_updates(updates);
     let is_idle = resolver.is_idle(rendered);
     let of_packages = (!packages.declared.is_empty())
         .then(|| resolver.packages(rendered, &packages.declared_digest));
@@ -140,6 +148,11 @@ impl<'b> Resolver<'_, 'b> {
         let is_through = |node: &&Node| {
             (node.current() == target && node.done()) || node.is_excluded() || node.failed()
         };
+        let has_failed = Targets::of(self.pool).has_failed(target);
+        // Newer versions would have whatever else has failed tried again, with nobody asking.
+        if has_failed && !self.brings_only_versions(rendered) {
+            return false;
+        }
         self.pool.spec.paused != Some(true)
             && self
                 .builder
@@ -148,7 +161,36 @@ impl<'b> Resolver<'_, 'b> {
                 .get(target)
                 .and_then(Config::digest)
                 == rendered.digest()
-            && (self.nodes.iter().all(is_through) || Targets::of(self.pool).has_failed(target))
+            && (self.nodes.iter().all(is_through) || has_failed)
+    }
+
+    fn reached(&self) -> Option<&Config> {
+        self.builder.snapshot.configs.get(self.pool.reached()?)
+    }
+
+    /// Whether the config differs from what every node has reached in nothing that a node was asked for.
+    fn brings_only_versions(&self, config: &Config) -> bool {
+        let rest = |config: &Config| {
+            let mut effect = config.effect()?.clone();
+            effect
+                .paths
+                .retain(|path, _| !path.starts_with(packages::UPDATES));
+            effect.os.image = None;
+            Some(effect)
+        };
+        self.reached()
+            .is_some_and(|reached| rest(reached) == rest(config))
+    }
+
+    /// A refresh, or the end of the policy, takes back the updates that have not reached every node.
+    fn withdraw_updates(&mut self, are_wanted: bool) {
+        let asked = self.resolved.updated.split_once(' ');
+        if asked.is_some_and(|(_, token)| !are_wanted || token != self.token)
+            && let Some(reached) = self.reached().and_then(Config::packages)
+        {
+            self.resolved.updates = reached.updates.clone();
+            self.resolved.updated.clear();
+        }
     }
 
     fn by_platform(&self) -> BTreeMap<String, Vec<&'b Node>> {
@@ -192,6 +234,16 @@ impl<'b> Resolver<'_, 'b> {
             }
         }
         if wait.is_none() {
+            // The node that was asked has had every update, so its answer is no older.
+            if self.pool.reached() == self.pool.target() {
+                for (platform, updates) in &mut self.resolved.updates {
+                    updates.retain(|name, _| {
+                        versions
+                            .get(platform)
+                            .is_none_or(|locked| !locked.contains_key(name))
+                    });
+                }
+            }
             let locks = &mut self.resolved.packages;
             locks.retain(|lock| lock.declared != declared);
             locks.push(Lock {

@@ -89,6 +89,24 @@ impl<'a> Apt<'a> {
             .ask(&Vec::from_iter(argv.iter().map(String::as_str)), limit)
     }
 
+    fn simulate(
+        &self,
+        install: &[String],
+        remove: &[&str],
+        has_sources: bool,
+    ) -> Result<(Versions, Vec<String>)> {
+        let removals = Vec::from_iter(remove.iter().map(|name| format!("{name}-")));
+        let words = ["install", "--simulate"]
+            .into_iter()
+            .chain(ANY_CHANGE)
+            .chain(install.iter().chain(&removals).map(String::as_str));
+        let argv = self.command("apt-get", has_sources, &Vec::from_iter(words))?;
+        Ok(simulated(&self.workspace.ask(
+            &Vec::from_iter(argv.iter().map(String::as_str)),
+            QUERY_TIMEOUT,
+        )?))
+    }
+
     /// Each package that dpkg knows: its name, version, selection and state.
     fn states(&self) -> Result<Vec<[String; 4]>> {
         let format = "--showformat=${Package}:${Architecture} ${Version} ${db:Status-Want} ${db:Status-Status}\\n";
@@ -118,6 +136,36 @@ impl<'a> Apt<'a> {
             rows.filter(|[.., source]| source.ends_with("Packages") && is_wanted(source))
                 .map(|[name, version, _]| (name, version)),
         ))
+    }
+
+    /// Whether the machine's own sources name the repository. apt refuses one that has two keys.
+    fn has_source(&self, repository: &Repository) -> bool {
+        let (host, folder) = (self.workspace.host, "/etc/apt/sources.list.d");
+        let others = host
+            .disk
+            .children(folder.as_ref())
+            .unwrap_or_default()
+            .into_iter();
+        let others = others.filter(|path| {
+            path.extension()
+                .is_some_and(|end| end == "list" || end == "sources")
+        });
+        let wanted = [
+            &*repository.url,
+            repository.suite.as_deref().unwrap_or("./"),
+        ];
+        others.chain(["/etc/apt/sources.list".into()]).any(|path| {
+            let text = host.text(&path.display().to_string());
+            let words = text
+                .lines()
+                .filter_map(|line| line.split('#').next())
+                .flat_map(str::split_whitespace);
+            wanted.iter().all(|wanted| {
+                words
+                    .clone()
+                    .any(|word| word.trim_end_matches('/') == wanted.trim_end_matches('/'))
+            })
+        })
     }
 
     fn read(&self, folder: &str) -> Result<Vec<Archive>> {
@@ -172,6 +220,16 @@ impl Manager for Apt<'_> {
             .collect())
     }
 
+    fn automatic(&self) -> Result<BTreeSet<String>> {
+        let printed = self
+            .workspace
+            .ask(&["apt-mark", "showauto"], QUERY_TIMEOUT)?;
+        Ok(printed
+            .lines()
+            .map(|name| self.short(name).into())
+            .collect())
+    }
+
     fn is_older(&self, version: &str, than: &str) -> bool {
         version != than
             && self
@@ -186,10 +244,9 @@ impl Manager for Apt<'_> {
     fn refresh(&self, repositories: &[Repository]) -> Result<()> {
         // Ours stands in for this file, and the folder beside it is read as always.
         let mut sources = self.workspace.host.text("/etc/apt/sources.list") + "\n";
-        for repository in repositories
-            .iter()
-            .filter(|repository| repository.type_ == PackageManager::Apt)
-        {
+        for repository in repositories.iter().filter(|repository| {
+            repository.type_ == PackageManager::Apt && !self.has_source(repository)
+        }) {
             let key = self.workspace.write(
                 "keys",
                 &format!("{}.asc", repository.name),
@@ -227,16 +284,7 @@ impl Manager for Apt<'_> {
     }
 
     fn solve(&self, install: &[String], remove: &[&str]) -> Result<(Versions, Vec<String>)> {
-        let removals = Vec::from_iter(remove.iter().map(|name| format!("{name}-")));
-        let words = ["install", "--simulate"]
-            .into_iter()
-            .chain(ANY_CHANGE)
-            .chain(install.iter().chain(&removals).map(String::as_str));
-        let argv = self.command("apt-get", !install.is_empty(), &Vec::from_iter(words))?;
-        Ok(simulated(&self.workspace.ask(
-            &Vec::from_iter(argv.iter().map(String::as_str)),
-            QUERY_TIMEOUT,
-        )?))
+        self.simulate(install, remove, !install.is_empty())
     }
 
     fn download(&self, packages: &[(&str, &str)]) -> Result<()> {
@@ -349,6 +397,16 @@ impl Manager for Apt<'_> {
 
     fn commit(&self, install: &[&Archive], remove: &[&str]) -> Result<()> {
         let removals = Vec::from_iter(remove.iter().map(|name| format!("{name}-")));
+        if !remove.is_empty() {
+            // Something may have come to need one of them since the change was prepared.
+            let files = Vec::from_iter(install.iter().map(|archive| archive.path.clone()));
+            let (_, gone) = self.simulate(&files, remove, false)?;
+            if let Some(name) = gone.iter().find(|name| !remove.contains(&name.as_str())) {
+                return Err(Error::Packages(format!(
+                    "the change would remove {name} too"
+                )));
+            }
+        }
         let operands = install
             .iter()
             .map(|archive| &archive.path)
@@ -365,16 +423,23 @@ impl Manager for Apt<'_> {
             .map(drop)
     }
 
-    fn finish(&self, changes: &[PackageChange], held: &[String]) -> Result<()> {
-        let held = changes
-            .iter()
-            .filter(|change| change.new.is_some() && held.contains(&change.name));
-        match Vec::from_iter(held.map(|change| &*change.name)) {
-            names if names.is_empty() => Ok(()),
-            names => self
-                .workspace
-                .change(&[&["apt-mark", "hold"], &names[..]].concat())
-                .map(drop),
+    /// apt takes each file that it is given for the administrator's own choice, and lifts its hold.
+    fn finish(
+        &self,
+        changes: &[PackageChange],
+        held: &[String],
+        automatic: &[String],
+    ) -> Result<()> {
+        for (mark, names) in [("hold", held), ("auto", automatic)] {
+            let marked = changes
+                .iter()
+                .filter(|change| change.new.is_some() && names.contains(&change.name));
+            let names = Vec::from_iter(marked.map(|change| &*change.name));
+            if !names.is_empty() {
+                self.workspace
+                    .change(&[&["apt-mark", mark], &names[..]].concat())?;
+            }
         }
+        Ok(())
     }
 }

@@ -71,6 +71,61 @@ impl Dnf<'_> {
         ))
     }
 
+    /// The installed packages that these would take the place of.
+    fn obsoleted(&self, new: &Versions) -> Result<BTreeSet<String>> {
+        let (archives, installed) = (self.archives()?, self.installed()?);
+        let files = new
+            .iter()
+            .filter_map(|(name, version)| Some(&*Archive::find(&archives, name, version)?.path));
+        let mut names = BTreeSet::new();
+        for file in files {
+            for rule in self
+                .0
+                .ask(
+                    &[
+                        "rpm",
+                        "--query",
+                        "--nosignature",
+                        "--obsoletes",
+                        "--package",
+                        file,
+                    ],
+                    SHORT_TIMEOUT,
+                )?
+                .lines()
+            {
+                let name = rule.split(' ').next().unwrap_or_default();
+                // The rule may be for older versions alone.
+                if installed.contains_key(name)
+                    && !new.contains_key(name)
+                    && self
+                        .list(&["--installed", &format!("--whatprovides={rule}")])?
+                        .contains_key(name)
+                {
+                    names.insert(name.into());
+                }
+            }
+        }
+        Ok(names)
+    }
+
+    /// Removes those of these that are installed.
+    fn erase(&self, names: &[&str]) -> Result<()> {
+        let installed = self.installed()?;
+        match Vec::from_iter(
+            names
+                .iter()
+                .copied()
+                .filter(|name| installed.contains_key(*name)),
+        ) {
+            names if names.is_empty() => Ok(()),
+            names => self
+                .0
+                .change(&[&["rpm", "--erase"], &names[..]].concat())
+                .map(drop),
+        }
+    }
+
     /// Returns the name and the version of each package that it has downloaded, once its signature has passed.
     fn fetch(&self, verb: &str, operands: &[&str]) -> Result<Versions> {
         let folder = self.0.downloads()?;
@@ -111,6 +166,10 @@ impl Manager for Dnf<'_> {
     }
 
     fn held(&self) -> Result<BTreeSet<String>> {
+        Ok(BTreeSet::new())
+    }
+
+    fn automatic(&self) -> Result<BTreeSet<String>> {
         Ok(BTreeSet::new())
     }
 
@@ -160,19 +219,26 @@ impl Manager for Dnf<'_> {
     }
 
     fn solve(&self, install: &[String], remove: &[&str]) -> Result<(Versions, Vec<String>)> {
-        let removed = remove.iter().map(|name| (*name).into()).collect();
-        if install.is_empty() {
+        let mut removed = Vec::from_iter(remove.iter().map(|name| (*name).to_owned()));
+        if !remove.is_empty() {
             self.0.ask(
                 &[&["rpm", "--erase", "--test"], remove].concat(),
                 QUERY_TIMEOUT,
             )?;
+        }
+        if install.is_empty() {
             return Ok((Versions::new(), removed));
         }
-        let operands = install
-            .iter()
-            .map(String::as_str)
-            .chain((!remove.is_empty()).then_some("--allowerasing"));
-        Ok((self.fetch("install", &Vec::from_iter(operands))?, removed))
+        let fetched = self.fetch(
+            "install",
+            &Vec::from_iter(install.iter().map(String::as_str)),
+        )?;
+        removed.extend(
+            self.obsoleted(&fetched)?
+                .into_iter()
+                .filter(|name| !remove.contains(&name.as_str())),
+        );
+        Ok((fetched, removed))
     }
 
     /// To solve was to download.
@@ -230,34 +296,26 @@ impl Manager for Dnf<'_> {
         }
     }
 
+    /// dnf may remove nothing. What goes may be in the way of the new, or needed by the old.
     fn commit(&self, install: &[&Archive], remove: &[&str]) -> Result<()> {
         if !install.is_empty() {
-            let options = ["install", "--disablerepo=*", ANY_PACKAGE]
-                .into_iter()
-                .chain((!remove.is_empty()).then_some("--allowerasing"));
+            if let Err(error @ Error::PackagesLocked(_)) = self.erase(remove) {
+                return Err(error);
+            }
+            let files = install.iter().map(|archive| &*archive.path);
             let argv = self.command(&Vec::from_iter(
-                options.chain(install.iter().map(|archive| &*archive.path)),
+                ["install", "--disablerepo=*", ANY_PACKAGE]
+                    .into_iter()
+                    .chain(files),
             ))?;
             self.0
                 .change(&Vec::from_iter(argv.iter().map(String::as_str)))?;
         }
-        let installed = self.installed()?;
-        match Vec::from_iter(
-            remove
-                .iter()
-                .copied()
-                .filter(|name| installed.contains_key(*name)),
-        ) {
-            names if names.is_empty() => Ok(()),
-            names => self
-                .0
-                .change(&[&["rpm", "--erase"], &names[..]].concat())
-                .map(drop),
-        }
+        self.erase(remove)
     }
 
     /// To go back from a kernel is to remove it.
-    fn finish(&self, changes: &[PackageChange], _: &[String]) -> Result<()> {
+    fn finish(&self, changes: &[PackageChange], _: &[String], _: &[String]) -> Result<()> {
         let installed = self.installed()?;
         let newer = changes.iter().filter_map(|change| {
             let (old, new) = change.old.as_ref().zip(change.new.as_ref())?;

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use millwright_api::packages::KubernetesVersion;
 use sha2::{Digest, Sha256};
 
 use super::manager::{INSTALL_TIMEOUT, in_its_words};
@@ -27,6 +26,10 @@ impl Host {
             .join(format!("before-{version}.db"))
     }
 
+    fn first_snapshot(&self, version: &str) -> PathBuf {
+        self.snapshot(version).with_extension("first.db")
+    }
+
     /// The value of a flag of this machine's etcd.
     fn etcd_flag(&self, name: &str) -> Option<String> {
         let container = self.static_pod("etcd")?;
@@ -42,9 +45,9 @@ impl Host {
         })
     }
 
-    /// Sees that there is room for it. One from an earlier attempt is replaced, unless that attempt
-    /// has left its mark on the control plane.
-    pub(super) fn prepare_snapshot(&self, version: &str, cluster: KubernetesVersion) -> Result<()> {
+    /// Sees that there is room for it. A further attempt takes one of its own, and the first attempt's
+    /// stays too: only that one is surely from before kubeadm has touched etcd.
+    pub(super) fn prepare_snapshot(&self, version: &str) -> Result<()> {
         let Some(data) = self.etcd_flag("data-dir") else {
             return Ok(());
         };
@@ -52,13 +55,11 @@ impl Host {
             return refuse(Reason::NoProgram("curl".into()));
         }
         self.make_directory(&self.state.shared.join(FOLDER))?;
-        if self.static_pod("kube-apiserver").is_some_and(|pod| {
-            pod["image"]
-                .as_str()
-                .is_some_and(|image| image.contains(&format!(":v{cluster}")))
-        }) {
-            self.disk.remove(&self.snapshot(version))?;
+        let (latest, first) = (self.snapshot(version), self.first_snapshot(version));
+        if self.disk.exists(&latest)? && !self.disk.exists(&first)? {
+            self.disk.rename(&latest, &first)?;
         }
+        self.disk.remove(&latest)?;
         // It arrives in base64, and kubeadm makes a copy of its own.
         let size =
             fs::metadata(self.real(format!("{data}/member/snap/db"))).map_or(0, |file| file.len());
@@ -68,7 +69,7 @@ impl Host {
         )
     }
 
-    /// Does nothing if there is one, or etcd runs elsewhere. Only the newest is kept.
+    /// Does nothing if there is one, or etcd runs elsewhere. Those of other versions go.
     pub(super) fn take_snapshot(&self, version: &str) -> Result<()> {
         let (snapshot, folder) = (self.snapshot(version), self.state.shared.join(FOLDER));
         let flags = [
@@ -120,7 +121,7 @@ impl Host {
         self.disk
             .children(&folder)?
             .iter()
-            .filter(|path| **path != snapshot)
+            .filter(|path| **path != snapshot && **path != self.first_snapshot(version))
             .try_for_each(|path| self.disk.remove(path))?;
         self.disk.sync(&folder)
     }

@@ -163,7 +163,7 @@ impl Host {
             is_done: false,
         };
         if is_first {
-            self.prepare_snapshot(&upgrade.version, cluster)?;
+            self.prepare_snapshot(&upgrade.version)?;
         }
         let own = wanted
             .programs

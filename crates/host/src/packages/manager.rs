@@ -47,6 +47,8 @@ pub(super) trait Manager {
     fn installed(&self) -> Result<Catalogue>;
     /// Those that the administrator keeps from changing.
     fn held(&self) -> Result<BTreeSet<String>>;
+    /// Those that were installed only because another needs them, if a change forgets that.
+    fn automatic(&self) -> Result<BTreeSet<String>>;
     fn is_older(&self, version: &str, than: &str) -> bool;
     /// Fetches the lists of the machine's repositories and of these, and checks their signatures.
     fn refresh(&self, repositories: &[Repository]) -> Result<()>;
@@ -70,7 +72,12 @@ pub(super) trait Manager {
     /// Changes the machine, with no network.
     fn commit(&self, install: &[&Archive], remove: &[&str]) -> Result<()>;
     /// Does what [`Self::commit`] has left of these changes.
-    fn finish(&self, changes: &[PackageChange], held: &[String]) -> Result<()>;
+    fn finish(
+        &self,
+        changes: &[PackageChange],
+        held: &[String],
+        automatic: &[String],
+    ) -> Result<()>;
 }
 
 /// The machine's programs, and the folder in which they work for us.

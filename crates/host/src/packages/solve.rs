@@ -264,7 +264,8 @@ impl<'a> Solver<'a> {
                 Some(format!("the change would remove {name}; if that is meant, declare it as Absent"))
             })
             .or_else(|| {
-                let (name, version) = installs.iter().find(|(name, _)| self.is_absent(name) || (self.is_protected(name) && !wanted.contains_key(*name)))?;
+                let is_pinned = |name, version| self.declared_version(name).is_some_and(|declared| !is_version(version, declared));
+                let (name, version) = installs.iter().find(|(name, version)| self.is_absent(name) || (is_pinned(name, version) && !wanted.contains_key(*name)) || (self.is_protected(name) && !wanted.contains_key(*name)))?;
                 Some(format!("the change would install {name} {version}; if that is meant, declare that version"))
             });
         let sides = installs
@@ -324,6 +325,34 @@ impl<'a> Solver<'a> {
             (is_free && self.manager.is_older(self.current(name)?, newest))
                 .then(|| (name.clone(), newest.clone()))
         });
-        Ok(updates.collect())
+        let (updates, mut fitting) = (Vec::from_iter(updates), Wanted::new());
+        match self.add_fitting(&updates, &mut fitting) {
+            Err(error) if fitting.is_empty() => Err(error),
+            _ => Ok(updates
+                .into_iter()
+                .filter(|(name, _)| fitting.contains_key(name))
+                .collect()),
+        }
+    }
+
+    /// Adds those of the updates that can be installed, and returns why one cannot. It would
+    /// otherwise hold up every later change of the pool.
+    fn add_fitting(&self, updates: &[(String, String)], fitting: &mut Wanted) -> Result<()> {
+        let mut all = fitting.clone();
+        all.extend(
+            updates
+                .iter()
+                .map(|(name, version)| (name.clone(), Some(version.clone()))),
+        );
+        match self.solve(all.clone(), &[], false) {
+            Ok(_) => *fitting = all,
+            Err(error) if updates.len() < 2 => return Err(error),
+            Err(_) => {
+                let (first, second) = updates.split_at(updates.len() / 2);
+                self.add_fitting(first, fitting)
+                    .and(self.add_fitting(second, fitting))?;
+            }
+        }
+        Ok(())
     }
 }

@@ -376,3 +376,83 @@ fn root_programs_come_from_a_url_only_with_their_checksum_and_go_back() {
         [0; 4].map(|_| ("old".into(), 0o755))
     );
 }
+
+#[test]
+fn root_apt_removes_nothing_on_the_way_back_that_a_package_which_stays_needs() {
+    let (repositories, mut machine) = (Repositories::serve(), Machine::new(Apt));
+    repositories
+        .publish(Apt, "meta", "1", None)
+        .publish(Apt, "app", "1", Some("meta"));
+    let first = declare(&repositories, Apt, "app meta=1");
+    machine.update(&first);
+    std::fs::remove_file(repositories.public("main/meta_1-1_all.deb")).unwrap();
+    std::fs::remove_dir_all(machine.folder.at("/var/lib/millwright-packages/archives")).unwrap();
+    repositories
+        .publish(Apt, "image", "2", None)
+        .publish(Apt, "meta", "2", Some("image"));
+    // The machine now has the repository too, with another path to its key.
+    let (key, url) = (machine.folder.at("/key.asc"), repositories.url("main"));
+    machine.folder.write("/key.asc", &first.repositories[0].key);
+    machine.folder.write(
+        "/etc/apt/sources.list.d/own.list",
+        &format!("deb [signed-by={}] {url}/ ./\n", key.display()),
+    );
+    machine.update(&declare(&repositories, Apt, "app meta=2"));
+    let marks = machine.folder.read("/var/lib/apt/extended_states");
+    assert!(
+        marks.contains("Package: image") && !marks.contains("Package: app"),
+        "{marks}"
+    );
+    assert_eq!(machine.host.restore_packages(&first).unwrap().len(), 1);
+    assert_eq!(machine.has("app meta image"), "1-1 2-1 2-1");
+}
+
+#[test]
+fn root_apt_leaves_out_a_security_update_that_would_move_a_pinned_package() {
+    let (repositories, mut machine) = (Repositories::serve(), Machine::new(Apt));
+    for name in ["lib", "bin", "tls"] {
+        repositories.publish(Apt, name, "1", None);
+    }
+    let mut packages = declare(&repositories, Apt, "lib=1 bin tls");
+    machine.update(&packages);
+    packages
+        .repositories
+        .push(repositories.declared(Apt, "security"));
+    for (name, control) in [("lib", ""), ("bin", "Depends: lib (>= 2)"), ("tls", "")] {
+        repositories.run(&["deb", "security", name, "2-1", control]);
+    }
+    let found = machine
+        .host
+        .security_updates(&packages, &NodeInfo::default());
+    assert_eq!(found.unwrap(), [("tls".into(), "2-1".into())].into());
+}
+
+#[test]
+fn root_dnf_removes_only_what_is_declared_absent_and_puts_it_back() {
+    let (repositories, mut machine) = (Repositories::serve(), Machine::new(Dnf));
+    repositories
+        .publish(Dnf, "old", "1", None)
+        .publish(Dnf, "spare", "1", None);
+    let first = declare(&repositories, Dnf, "old spare");
+    machine.update(&first);
+    for (name, tags, expected) in [
+        ("rival", "Conflicts: old", "conflict"),
+        (
+            "new",
+            "Obsoletes: old < 2\nObsoletes: spare < 1",
+            "remove old",
+        ),
+    ] {
+        repositories.run(&["rpm", name, "1", tags]);
+        let words = &format!("spare old=1 {name}");
+        let said = machine
+            .prepare(&declare(&repositories, Dnf, words), false)
+            .unwrap_err()
+            .to_string();
+        assert!(said.contains(expected), "{said}");
+    }
+    machine.update(&declare(&repositories, Dnf, "spare -old new"));
+    assert_eq!(machine.has("old new spare"), "none 1-1 1-1");
+    assert_eq!(machine.host.restore_packages(&first).unwrap(), [""; 0]);
+    assert_eq!(machine.has("old new spare"), "1-1 none 1-1");
+}

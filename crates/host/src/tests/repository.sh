@@ -21,7 +21,7 @@ fi
 index() (
   cd "public/$1"
   for file in *.deb; do
-    dpkg-deb --field "$file"
+    dpkg-deb --field "$file" | grep .
     printf 'Filename: %s\nSize: %s\nSHA256: %s\n\n' "$file" "$(wc -c <"$file")" "$(sha256sum <"$file" | cut -c-64)"
   done >Packages
   printf 'Date: %s\nSHA256:\n %s %s Packages\n' "$(date -Ru)" "$(sha256sum <Packages | cut -c-64)" "$(wc -c <Packages)" |

@@ -131,6 +131,18 @@ fn render_failure(pool: &PoolView) -> Option<Finding> {
         .condition("RenderDegraded")
         .filter(|condition| condition.holds() && !removals::covers(condition))?;
     let reported = redact::message(&condition.message);
+    if condition
+        .message
+        .contains(millwright_controllers::pool::LOOKUP_FAILED)
+    {
+        let name = pool.pool.name_any();
+        let finding = Finding::new(Error, "lookup-failed", format!("no node can look up the versions for the pool {name}"))
+            .evidence([reported])
+            .because("The nodes keep their config, and get no other change until then. The node tries again every minute.")
+            .fix("# correct the name, version, repository or key in the NodeConfig, or the osImageURL; or let the nodes reach it")
+            .fix("kubectl get nodeconfigs");
+        return Some(finding);
+    }
     let traced = pool
         .target()
         .err()

@@ -250,8 +250,8 @@ fn a_change_of_disks_is_refused_until_every_node_can_be_replaced_and_then_replac
     assert_eq!(pool(&world, "RenderDegraded")["status"], "True");
     world.edit(Edit::Rolling(1));
     run(&mut world, 30);
-    assert_eq!(left(&world, &old), (2, 3));
     assert_says(&world, "CanarySoaking", "while it runs");
+    assert_eq!(left(&world, &old), (2, 3));
     let waiting = pool(&world, "Updating")["message"].to_string();
     assert!(
         waiting.contains("waits for the MachineSet api/s to replace it"),

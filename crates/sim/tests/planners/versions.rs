@@ -122,6 +122,35 @@ fn each_window_starts_the_security_updates_once_and_an_undo_stops_them() {
 }
 
 #[test]
+fn security_updates_that_have_not_reached_every_node_go_with_their_policy() {
+    let mut world = with_settings(2);
+    let maintenance = json!({"timeZone": "UTC", "windows": [{"days": ["Tuesday"], "start": "00:02", "duration": "2h"}]});
+    let (before, canary) = (world.target(), json!({"count": 1, "soak": "1h"}));
+    world
+        .set_policy(json!({"securityUpdates": true, "maintenance": maintenance, "canary": canary}));
+    after(&mut world, Edit::Publish, 300);
+    assert_eq!(versions(&world), ["tls 2-1", ""]);
+    world.set_policy(json!({"securityUpdates": false}));
+    world.run_for(120);
+    assert_eq!(world.target(), before);
+}
+
+#[test]
+fn security_updates_do_not_have_a_failed_change_tried_again() {
+    let mut world = with_settings(2);
+    let windows = [("00:00", "10m"), ("00:15", "10m")].map(
+        |(start, duration)| json!({"days": ["Tuesday"], "start": start, "duration": duration}),
+    );
+    world.set_policy(json!({"securityUpdates": true, "rollbackDeadline": "20s", "maintenance": {"timeZone": "UTC", "windows": windows}}));
+    world.run_for(30);
+    after(&mut world, Edit::Config("a", Change::File("kubelet")), 300);
+    let failed = world.target();
+    assert!(world.condition("NodeDegraded").holds());
+    after(&mut world, Edit::Publish, 1200);
+    assert_eq!(world.target(), failed);
+}
+
+#[test]
 fn a_tag_is_one_digest_for_each_rollout() {
     let mut world = with_settings(2);
     world.set_policy(json!({"followImageTag": true, "canary": {"count": 1, "soak": "15m"}}));
@@ -189,14 +218,18 @@ fn the_control_plane_goes_first_one_node_at_a_time_and_no_minor_version_is_skipp
         world.now += jiff::SignedDuration::from_secs(1);
     }
     assert_eq!(minors(&world), [34; 7]);
-    after(&mut world, Edit::Kubernetes("1.33.4"), 20);
-    assert!(
-        world.pools["master"]
+    for (version, pool) in [
+        ("1.33.4", "master"),
+        ("1.33.4", "worker"),
+        ("1.34.1", "master"),
+    ] {
+        after(&mut world, Edit::Kubernetes(version), 20);
+        let message = &world.pools[pool]
             .condition("RenderDegraded")
             .unwrap()
-            .message
-            .contains("cannot take it back")
-    );
+            .message;
+        assert!(message.contains("cannot take it back"), "{message}");
+    }
 }
 
 #[test]

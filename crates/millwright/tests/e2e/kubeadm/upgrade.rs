@@ -201,7 +201,7 @@ async fn slow_one_edit_upgrades_the_cluster_under_a_service_though_the_controlle
                 "cd /var/lib/millwright/etcd; stat -c '%a %U %n' . *"
             )
             .await,
-        "700 root .\n600 root before-1.34.3.db"
+        "700 root .\n600 root before-1.34.3.db\n600 root before-1.34.3.first.db"
     );
     println!(
         "{} requests",
