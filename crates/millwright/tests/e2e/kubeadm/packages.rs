@@ -135,7 +135,7 @@ async fn slow_a_package_has_one_version_and_one_that_breaks_its_service_is_put_b
         "{pinned}\n{}",
         cluster.said("rollout history worker --diff").await
     );
-    assert!(pinned.contains("version: 1-1"), "{pinned}");
+    assert!(pinned.contains(r#"version: "1-1""#), "{pinned}");
     cluster
         .try_kubectl(&["apply", "--dry-run=server", "-f", "-"], pinned.as_bytes())
         .await
