@@ -10,6 +10,7 @@
 )]
 
 mod decode;
+mod fallback;
 mod provider;
 mod rules;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use millwright_api::{Condition, Infrastructure};
 use millwright_provider::{
     Account, Context, DEFAULT_USER_DATA, FieldError, Instance, ProviderSpec, Registration,
 };
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::decode::{field, is_unset};
 use crate::{DEFAULT_INSTANCE_TYPE, KIND, Spec, Tenancy};
@@ -78,6 +78,10 @@ impl ProviderSpec for Aws {
                 *field = default.into();
             }
         }
+    }
+
+    fn fallback(&self, value: &Value, fields: &Map<String, Value>) -> Result<Value, FieldError> {
+        crate::fallback::apply(value, fields)
     }
 
     fn account(&self, machine: &Machine, context: Context) -> Result<Account, FieldError> {

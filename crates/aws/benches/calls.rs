@@ -23,10 +23,11 @@ use kube::{Api, ResourceExt};
 use millwright_api::machine::{Machine, MachineSet};
 use millwright_local::Cluster;
 use serde_json::json;
+use tokio::process::Child;
 
 use crate::cloud::{Cloud, with_cloud};
 use crate::process::{api_server, command, create, create_secrets, join, log, start};
-use crate::samples::{NAMESPACE, machine};
+use crate::samples::{NAMESPACE, SOLD_OUT, fallbacks, machine};
 
 const MACHINES: usize = 200;
 /// From an instance's launch until it runs, and until its Node joins.
@@ -37,17 +38,8 @@ const REST_MINUTES: u64 = 10;
 #[test]
 fn two_hundred_machines_cost_few_calls() {
     with_cloud(async |cloud| {
-        {
-            let mut rules = cloud.proxy.rules();
-            (rules.lateness, rules.start_time, rules.limits_launches) = (1, START, true);
-        }
-        let cluster = api_server().await;
-        create_secrets(&cluster).await;
-        cluster.start_controller().await.unwrap();
-        let mut command = command(&std::env::var("AWS_ENDPOINT_URL").unwrap());
-        let _provider = start(&cluster, command.env("KUBECONFIG", cluster.kubeconfig()));
-
-        scale_up(cloud, &cluster).await;
+        let (cluster, _provider) = prepare(cloud).await;
+        scale_up(cloud, &cluster, BTreeMap::new()).await;
         let each = tally(cloud, "from creation to Running") as f64 / MACHINES as f64;
         tokio::time::sleep(Duration::from_mins(REST_MINUTES)).await;
         let hourly =
@@ -58,12 +50,38 @@ fn two_hundred_machines_cost_few_calls() {
     });
 }
 
-async fn scale_up(cloud: &Cloud, cluster: &Cluster) {
+#[test]
+fn two_hundred_machines_cost_few_calls_when_two_choices_have_no_capacity() {
+    with_cloud(async |cloud| {
+        let (cluster, _provider) = prepare(cloud).await;
+        cloud.proxy.rules().sold_out = SOLD_OUT;
+        scale_up(cloud, &cluster, fallbacks(cloud)).await;
+        let each = tally(cloud, "from creation to Running") as f64 / MACHINES as f64;
+        println!("{each:.2} calls a machine");
+        assert_eq!(cloud.proxy.rules().launched.len(), MACHINES);
+        assert!(each <= 2.0);
+    });
+}
+
+async fn prepare(cloud: &Cloud) -> (Cluster, Child) {
+    {
+        let mut rules = cloud.proxy.rules();
+        (rules.lateness, rules.start_time, rules.limits_launches) = (1, START, true);
+    }
+    let cluster = api_server().await;
+    create_secrets(&cluster).await;
+    cluster.start_controller().await.unwrap();
+    let mut command = command(&std::env::var("AWS_ENDPOINT_URL").unwrap());
+    let provider = start(&cluster, command.env("KUBECONFIG", cluster.kubeconfig()));
+    (cluster, provider)
+}
+
+async fn scale_up(cloud: &Cloud, cluster: &Cluster, annotations: BTreeMap<String, String>) {
     let template = machine("", json!({}));
     let spec = json!({
         "replicas": MACHINES,
         "selector": {"matchLabels": template.labels()},
-        "template": {"metadata": {"labels": template.labels()}, "spec": template.spec},
+        "template": {"metadata": {"labels": template.labels(), "annotations": annotations}, "spec": template.spec},
     });
     let sets = Api::<MachineSet>::namespaced(cluster.client(), NAMESPACE);
     create(&sets, json!({"metadata": {"name": "many"}, "spec": spec})).await;

@@ -11,7 +11,7 @@ use crate::spec::Filter;
 
 /// EC2's limits for one call.
 const MAX_FILTER_VALUES: usize = 200;
-const PAGE_SIZE: i32 = 1000;
+pub(crate) const PAGE_SIZE: i32 = 1000;
 
 pub(crate) async fn find(session: &Session, query: &Query) -> Result<Vec<Instance>, Error> {
     let filters = match query {

@@ -10,6 +10,7 @@ mod instances;
 mod launch;
 mod lookups;
 mod provider;
+mod retirements;
 mod session;
 mod tags;
 mod transport;

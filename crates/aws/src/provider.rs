@@ -6,7 +6,7 @@ use aws_sdk_ec2::types::Tag;
 use millwright_api::machine::Machine;
 use millwright_provider::{
     Access, CLUSTER_TAG, Capacity, Error, Instance, Launch, MACHINE_TAG, Provider, ProviderSpec,
-    Query,
+    Query, Retirement,
 };
 
 use crate::cache::{Cache, LONG_TTL};
@@ -14,7 +14,7 @@ use crate::convert::convert;
 use crate::failure::{During, unless};
 use crate::session::{Session, Settings};
 use crate::spec::{self, LoadBalancer, Spec};
-use crate::{instances, launch, tags};
+use crate::{instances, launch, retirements, tags};
 
 const NO_SUCH_INSTANCE: [&str; 2] = ["InvalidInstanceID.NotFound", "InvalidInstanceID.Malformed"];
 
@@ -130,6 +130,10 @@ impl Provider for Ec2 {
             .lookups
             .size(&spec.instance_type)
             .await
+    }
+
+    async fn retirements(&self, access: &Access) -> Result<Vec<Retirement>, Error> {
+        retirements::scheduled(&self.session(access).await?.ec2).await
     }
 }
 

@@ -9,6 +9,7 @@ pub(crate) mod conditions;
 mod controller;
 mod delete;
 mod drain;
+mod fallback;
 mod launch;
 pub(crate) mod launch_record;
 mod missing_node;
@@ -18,6 +19,7 @@ mod observation;
 mod parsed;
 mod reconcile;
 mod release;
+mod retirement;
 mod run;
 mod scope;
 mod secret;
@@ -107,6 +109,7 @@ fn plan(controller: &MachineController, now: Timestamp) -> Plan<CloudCall> {
         }
     }
     sweep::plan(&strays, &mut reconcile);
+    retirement::poll(&mut reconcile);
     reconcile.finish()
 }
 

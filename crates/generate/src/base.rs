@@ -197,19 +197,12 @@ fn machine(cluster: &Cluster, output: &mut ConfigBuilder) {
 }
 
 fn kubelet(inputs: &Inputs, cluster: &Cluster, role: &str, output: &mut ConfigBuilder) {
-    const CLOUDS: [&str; 9] = [
-        "AWS",
-        "Azure",
-        "GCP",
-        "IBMCloud",
-        "KubeVirt",
-        "Nutanix",
-        "OpenStack",
-        "PowerVS",
-        "VSphere",
-    ];
     let status = cluster.infrastructure().cloned().unwrap_or_default();
-    let cloud = if CLOUDS.contains(&status.platform_type()) {
+    let platform = status.platform_type();
+    // Our own base has no flag on Alibaba's cloud, and a new one would reboot the nodes there.
+    let cloud = if platform != "AlibabaCloud"
+        && millwright_templates::EXTERNAL_CLOUDS.contains(&platform)
+    {
         "external"
     } else {
         ""

@@ -2,6 +2,7 @@
 //!
 //! A finding claims only what its evidence shows, and nothing is inferred from a kind that was not read.
 
+pub(crate) mod capacity;
 mod leaders;
 mod load;
 mod lost_config;
@@ -83,6 +84,7 @@ pub fn doctor(state: &State) -> Vec<Finding> {
     ));
     found.extend(lost_config::findings(&pools, state));
     found.extend(machines::findings(state));
+    found.extend(capacity::findings(state));
     found.extend(trust::findings(state));
     found.extend(load::findings(&pools, state));
     found.extend(removals::outdated(state));

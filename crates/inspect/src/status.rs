@@ -37,6 +37,8 @@ pub struct Status {
     pub machine_sets: Vec<Unsettled>,
     /// The work that no controller of ours is doing, and why.
     pub idle: Vec<String>,
+    /// The Machines that were launched from a fallback, a line for all that are alike.
+    pub fallbacks: Vec<String>,
     /// The objects that do nothing.
     pub no_effect: Vec<NoEffect>,
 }
@@ -90,6 +92,9 @@ pub fn status(state: &State) -> Status {
     Status {
         no_effect: (state.without_effect().into_iter())
             .chain(state.idle_health_checks())
+            .collect(),
+        fallbacks: (crate::doctor::capacity::on_fallbacks(state).iter())
+            .map(|(names, message)| format!("machine {names}  Fallback  {message}"))
             .collect(),
         idle: crate::leaders::notes(state),
         pools: pool_views(&snapshot, state.now)

@@ -202,6 +202,7 @@ const REMEDIES: &[(&str, &str)] = &[
     (EMPTY, "see whether the path is right, and whether the command that wrote it failed"),
     ("hash-mismatch", "hash the decompressed contents again, or remove verification.hash"),
     ("ignored", "correct it, or remove it if it is not needed"),
+    ("invalid-fallbacks", "correct it; docs/aws.md says what a fallback can set"),
     ("invalid-gzip", "compress the contents with gzip, or remove `compression`"),
     ("invalid-hash", "write it as sha512-<hex digits> or sha256-<hex digits>"),
     ("invalid-mode", "write the mode in octal, with a leading zero and no quotes, such as 0644"),

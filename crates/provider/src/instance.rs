@@ -75,6 +75,7 @@ impl fmt::Debug for Sensitive {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Launch {
     /// The Machine, which has passed [`ProviderSpec::check`](crate::ProviderSpec::check) and has its cluster ID label.
+    /// If a fallback was chosen, this is its provider spec.
     pub machine: Machine,
     /// It begins with the Machine's UID, and changes only once it is known to have launched nothing.
     /// At most 64 ASCII characters.
@@ -150,6 +151,17 @@ impl State {
             Self::Terminated => "terminated",
         }
     }
+}
+
+/// The cloud's notice that it will stop or terminate an instance.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Retirement {
+    /// The instance's ID.
+    pub instance: String,
+    /// The event, in the cloud's words.
+    pub event: String,
+    /// Its earliest time, if the cloud gives one.
+    pub not_before: Option<Timestamp>,
 }
 
 /// The size of one machine, for an autoscaler that has no Node to look at.

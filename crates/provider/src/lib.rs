@@ -17,11 +17,13 @@
 //! and every two minutes at rest, followed by one `find` by IDs if Machines name instances that the
 //! first did not return. `attach` is repeated after a restart and when the spec, the instance or the
 //! Infrastructure changes, so it must make no call when it has nothing to do. Lookups of images,
-//! subnets and the like are the provider's to cache.
+//! subnets and the like are the provider's to cache. `retirements` is called every ten minutes for
+//! each account in which a Machine has a Node.
 
 #[cfg(feature = "contract")]
 pub mod contract;
 mod error;
+mod fallback;
 mod instance;
 mod registration;
 mod spec;
@@ -30,9 +32,10 @@ use millwright_api::machine::Machine;
 pub use millwright_api::validation::FieldError;
 
 pub use self::error::{Error, Reason};
+pub use self::fallback::{Choice, choices};
 pub use self::instance::{
     Access, Account, CLUSTER_TAG, Capacity, ClusterSettings, Instance, Launch, MACHINE_TAG, Query,
-    Sensitive, State,
+    Retirement, Sensitive, State,
 };
 pub use self::registration::{Registration, Rule};
 pub use self::spec::{Context, DEFAULT_USER_DATA, ProviderSpec, combine, other_user_data};
@@ -93,4 +96,13 @@ pub trait Provider: Send + Sync + 'static {
         access: &Access,
         machine: &Machine,
     ) -> impl Future<Output = Result<Option<Capacity>, Error>> + Send;
+
+    /// The stops and terminations that the cloud has scheduled in this account, and that are still
+    /// to come. They may be of anybody's instances.
+    fn retirements(
+        &self,
+        _access: &Access,
+    ) -> impl Future<Output = Result<Vec<Retirement>, Error>> + Send {
+        async { Ok(Vec::new()) }
+    }
 }

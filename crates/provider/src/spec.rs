@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use millwright_api::Infrastructure;
 use millwright_api::machine::Machine;
 use millwright_api::validation::FieldError;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{Account, Instance};
 
@@ -51,6 +51,12 @@ pub trait ProviderSpec: Debug + Sync {
     /// Writes out what the provider would take for the fields that are unset. A value of the wrong
     /// type stays, to be refused.
     fn set_defaults(&self, _value: &mut Value, _context: Context) {}
+
+    /// A valid spec, as changed by one entry of the Machine's list of fallbacks. The result is
+    /// validated too. It must keep the account and the user data, and all that `attach` reads.
+    fn fallback(&self, _value: &Value, _fields: &Map<String, Value>) -> Result<Value, FieldError> {
+        Err(FieldError::invalid("", "this provider has no fallbacks"))
+    }
 
     /// Where the Machine's instance is. It reads no other field than it must, so that a Machine
     /// whose spec is otherwise broken can still be deleted.

@@ -1,5 +1,5 @@
-//! A cloud in memory, whose answers lag and whose tokens hold within one region only. As in EC2, a
-//! token is bound to its first request, even one that finds no capacity.
+//! A cloud in memory, whose answers lag. As in EC2, a token holds within one zone only, and is bound
+//! to its first request, even one that finds no capacity.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,15 +10,16 @@ use millwright_api::machine::Machine;
 use millwright_controllers::machine::{Answer, Call, CloudReply};
 use millwright_provider::{
     Access, Account, CLUSTER_TAG, Capacity, Context, Error, FieldError, Instance, Launch,
-    MACHINE_TAG, ProviderSpec, Reason, Sensitive, State,
+    MACHINE_TAG, ProviderSpec, Reason, Retirement, Sensitive, State,
 };
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// How long an instance takes to start, and to end.
 pub(crate) const STARTING: SignedDuration = SignedDuration::from_secs(20);
 const ENDING: SignedDuration = SignedDuration::from_secs(10);
 
-/// Reads provider specs of the kind `Toy`, which have a `region` and a `size` that is not `odd`.
+/// Reads provider specs of the kind `Toy`, which have a `region`, and may have a `zone` and a `size`
+/// that is not `odd`.
 #[derive(Debug)]
 pub(crate) struct Toy;
 
@@ -41,6 +42,17 @@ impl ProviderSpec for Toy {
         Vec::from_iter(is_odd.then(|| FieldError::invalid("size", "is odd")))
     }
 
+    fn fallback(&self, value: &Value, fields: &Map<String, Value>) -> Result<Value, FieldError> {
+        let mut value = value.clone();
+        for (name, field) in fields {
+            if name != "size" && name != "zone" {
+                return Err(FieldError::invalid(name, "cannot be changed"));
+            }
+            value[name] = field.clone();
+        }
+        Ok(value)
+    }
+
     fn user_data_secret(&self, machine: &Machine) -> Option<String> {
         let named = machine.spec.provider_spec.value["userData"].as_str();
         Some(named.unwrap_or("user-data").into())
@@ -49,6 +61,27 @@ impl ProviderSpec for Toy {
     fn instance_id(&self, machine: &Machine) -> Option<String> {
         let id = machine.spec.provider_id.as_ref()?;
         id.strip_prefix("toy://").map(Into::into)
+    }
+}
+
+fn size(launch: &Launch) -> &str {
+    let size = launch.machine.spec.provider_spec.value["size"].as_str();
+    size.unwrap_or_default()
+}
+
+fn zone(launch: &Launch) -> &str {
+    let zone = launch.machine.spec.provider_spec.value["zone"].as_str();
+    zone.unwrap_or("a")
+}
+
+/// What the cloud says of a size that it does not launch now.
+fn refusal(size: &str, now: Timestamp) -> Option<Error> {
+    match size {
+        "rare" => Some(transient(Reason::Capacity)),
+        "scarce" if now.as_second() / 20 % 2 == 0 => Some(transient(Reason::Capacity)),
+        "huge" => Some(transient(Reason::Quota)),
+        "unknown" => Some(FieldError::invalid("size", "is not offered").into()),
+        _ => None,
     }
 }
 
@@ -76,6 +109,13 @@ impl Server {
         tag.map_or("", String::as_str)
     }
 
+    fn has_token(&self, region: &str, launch: &Launch) -> bool {
+        let Instance {
+            token, zone: own, ..
+        } = &self.instance;
+        *token == launch.token && self.region == region && own == zone(launch)
+    }
+
     fn state(&self, now: Timestamp) -> State {
         match self.ended {
             Some(ended) if ended + ENDING <= now => State::Terminated,
@@ -94,7 +134,8 @@ impl Server {
     }
 }
 
-/// The cloud. No region answers to the name `nowhere`.
+/// The cloud. No region answers to the name `nowhere`. It never has the size `rare`, has `scarce`
+/// half of the time, has no quota for `huge`, and does not offer `unknown`.
 #[derive(Clone, Debug, Default)]
 pub struct Cloud {
     /// Every instance that there has ever been, in the order of their launch.
@@ -107,8 +148,10 @@ pub struct Cloud {
     pub faults: Vec<(&'static str, Error)>,
     /// The instances that are in a load balancer.
     pub attached: BTreeSet<String>,
-    /// By region and token, the provider spec and the user data that were first requested.
-    launch_requests: BTreeMap<(String, String), (Value, Sensitive)>,
+    /// The retirements that it has scheduled.
+    pub retirements: Vec<Retirement>,
+    /// By region, zone and token, the provider spec and the user data that were first requested.
+    launch_requests: BTreeMap<[String; 3], (Value, Sensitive)>,
 }
 
 /// A transient error.
@@ -126,6 +169,7 @@ pub(crate) fn name(call: &Call) -> &'static str {
         Call::Terminate(_) => "terminate",
         Call::Release(_) => "release",
         Call::Capacity(..) => "capacity",
+        Call::Retirements(_) => "retirements",
     }
 }
 
@@ -140,9 +184,9 @@ impl Cloud {
         self.launch_requests.values().map(|it| &*it.1.0)
     }
 
-    /// Launches an instance, unless the token has done so in this region.
+    /// Launches an instance, unless the token has done so in this zone.
     pub(crate) fn launch(&mut self, region: &str, launch: &Launch, now: Timestamp) -> Instance {
-        let is_earlier = |it: &&Server| it.instance.token == launch.token && it.region == region;
+        let is_earlier = |it: &&Server| it.has_token(region, launch);
         if let Some(earlier) = self.servers.iter().find(is_earlier) {
             return earlier.described(now);
         }
@@ -156,7 +200,8 @@ impl Cloud {
             token: launch.token.clone(),
             tags: launch.tags.clone(),
             launched: now,
-            zone: "a".into(),
+            zone: zone(launch).into(),
+            instance_type: size(launch).into(),
             addresses: vec![
                 address("InternalIP", format!("10.0.0.{number}")),
                 address("InternalDNS", id.clone()),
@@ -192,7 +237,7 @@ impl Cloud {
             );
             let first = self
                 .launch_requests
-                .entry((access.region.clone(), launch.token.clone()));
+                .entry([&access.region, zone(launch), &launch.token].map(Into::into));
             if *first.or_insert_with(|| request.clone()) != request {
                 return Err(transient(Reason::TokenSpent));
             }
@@ -200,7 +245,7 @@ impl Cloud {
             if self
                 .servers
                 .iter()
-                .any(|it| it.instance.token == launch.token && it.region == access.region)
+                .any(|it| it.has_token(&access.region, launch))
             {
                 return Ok(Answer::Instances(vec![self.launch(
                     &access.region,
@@ -228,6 +273,9 @@ impl Cloud {
                 ));
             }
             Call::Launch(_, launch) => {
+                if let Some(error) = refusal(size(launch), now) {
+                    return Err(error);
+                }
                 return Ok(Answer::Instances(vec![self.launch(
                     &access.region,
                     launch,
@@ -251,6 +299,7 @@ impl Cloud {
                         .retain(|key, _| key != CLUSTER_TAG && key != MACHINE_TAG);
                 }
             }
+            Call::Retirements(_) => return Ok(Answer::Retirements(self.retirements.clone())),
             Call::Capacity(..) => {
                 return Ok(Answer::Capacity(Some(Capacity {
                     cpus: 4,

@@ -132,6 +132,8 @@ pub enum Edit {
     AddMachine,
     /// Patches a Machine's provider spec with this JSON.
     Respec(usize, &'static str),
+    /// Gives the set and every Machine this list of fallbacks, and the set a size that is never to be had.
+    Fallbacks(&'static str),
     /// Gives a Machine the lifecycle hook of this name.
     Hook(usize, &'static str),
     /// Removes every hook.
@@ -433,6 +435,7 @@ impl World {
             Edit::Respec(machine, spec) => {
                 self.patch_nth(Kind::Machine, machine, provider_spec(parsed(spec)))?
             }
+            Edit::Fallbacks(list) => self.offer_fallbacks(list)?,
             Edit::Hook(machine, hook) => {
                 let hooks = json!({hook: [{"name": "quorum", "owner": "etcd"}]});
                 self.patch_nth(

@@ -11,6 +11,7 @@ mod convergence;
 mod counters;
 mod edit;
 mod environment;
+mod fallbacks;
 mod fault;
 mod flaw;
 mod gates;

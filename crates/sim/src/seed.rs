@@ -26,6 +26,7 @@ struct Generator {
     edits: usize,
     has_neighbours: bool,
     has_pins: bool,
+    has_fallbacks: bool,
     has_restarts: bool,
     has_versions: bool,
     has_gates: bool,
@@ -87,6 +88,10 @@ impl Generator {
                 Edit::Rolling(surge),
             ]);
             self.make(Move::Edit(edit));
+        }
+        if self.has_fallbacks {
+            let list = self.random.pick(&crate::fallbacks::LISTS);
+            self.make(Move::Edit(Edit::Fallbacks(list)));
         }
         if self.has_pins {
             let edit = self.random.pick(&[
@@ -254,6 +259,7 @@ fn generate(seed: u64, flaw: Option<Flaw>) -> Generator {
         edits: random.pick(&[2, 2, 3, 3, 4, 4, 5, 8]),
         has_neighbours: seed % 7 == 6,
         has_pins: seed % 11 == 10,
+        has_fallbacks: seed % 3 == 1 && setup.machines.is_some(),
         has_versions: seed % 13 >= 11,
         has_gates: seed % 9 == 8,
         has_replacements: seed % 17 >= 14 && setup.machines.is_some(),

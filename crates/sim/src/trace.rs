@@ -110,7 +110,7 @@ impl World {
                 Call::Launch(_, it) => it.machine.metadata.name.as_deref().unwrap_or_default(),
                 Call::Attach(_, it) | Call::Detach(_, it) => &it.id,
                 Call::Terminate(id) | Call::Release(id) => id,
-                Call::List(..) | Call::Capacity(..) => "all",
+                Call::List(..) | Call::Capacity(..) | Call::Retirements(_) => "all",
             };
             format!("answers {} {about}: {answer}", cloud::name(call))
         });

@@ -6,6 +6,7 @@ use gotmpl::{FuncMap, TemplateError, Value as Go};
 use serde_json::{Value, json};
 use url::Url;
 
+use crate::EXTERNAL_CLOUDS;
 use crate::engine::{MAX_TEXT, TOO_LARGE};
 use crate::platform::Platform;
 use crate::values::to_go;
@@ -13,19 +14,6 @@ use crate::values::to_go;
 type Outcome<T> = Result<T, &'static str>;
 type OfText = fn(&[Go]) -> Outcome<String>;
 
-/// <https://github.com/openshift/library-go/blob/release-4.18/pkg/cloudprovider/external.go>
-const CLOUDS: [&str; 10] = [
-    "AlibabaCloud",
-    "AWS",
-    "Azure",
-    "GCP",
-    "IBMCloud",
-    "KubeVirt",
-    "Nutanix",
-    "OpenStack",
-    "PowerVS",
-    "VSphere",
-];
 const ARGUMENTS: &str = "has the wrong arguments";
 
 pub(crate) fn all(platform: &Platform) -> FuncMap {
@@ -76,7 +64,7 @@ fn of_platform(platform: &Platform) -> Vec<(&'static str, Outcome<Value>)> {
             .get("loadBalancer")
             .is_none_or(|balancer| balancer["type"] == "OpenShiftManagedDefault");
     let is_external =
-        CLOUDS.contains(&name) || status["cloudControllerManager"]["state"] == "External";
+        EXTERNAL_CLOUDS.contains(&name) || status["cloudControllerManager"]["state"] == "External";
     let records = match platform.is_on_premises() && name != "oVirt" && status.is_object() {
         true => status["dnsRecordsType"].as_str().unwrap_or_default(),
         false => "Internal",

@@ -22,6 +22,20 @@ pub use self::values::Values;
 
 /// The code of every error.
 pub const INVALID: &str = "invalid-template";
+/// The platforms whose kubelets leave the cloud to an external provider.
+/// <https://github.com/openshift/library-go/blob/release-4.18/pkg/cloudprovider/external.go>
+pub const EXTERNAL_CLOUDS: [&str; 10] = [
+    "AlibabaCloud",
+    "AWS",
+    "Azure",
+    "GCP",
+    "IBMCloud",
+    "KubeVirt",
+    "Nutanix",
+    "OpenStack",
+    "PowerVS",
+    "VSphere",
+];
 const COMMON: &str = "common";
 
 /// The files of a release's folder `templates`.

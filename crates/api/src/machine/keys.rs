@@ -1,4 +1,4 @@
-//! The labels, annotations and finalizer of the Machine API.
+//! The labels, annotations, conditions and finalizer of the Machine API.
 //!
 //! Those under `machine.openshift.io/` mean exactly what they mean to OpenShift.
 
@@ -33,6 +33,9 @@ pub const DELETE_FIRST: [&str; 2] = [
 pub const EXTERNAL_REMEDIATION: &str = "host.metal3.io/external-remediation";
 /// Machine annotation: the record of its launch, stored before the cloud is asked.
 pub const LAUNCH: &str = "millwright.dev/launch";
+/// Machine annotation: what to launch when the cloud has no capacity, as a JSON list of changes to
+/// the provider spec.
+pub const FALLBACKS: &str = "millwright.dev/fallbacks";
 /// Machine annotation: the kind of provider spec that it had when a provider took it up.
 pub const PROVIDER: &str = "millwright.dev/provider";
 /// Machine annotation: the health check that has asked another controller to mend it.
@@ -49,6 +52,11 @@ pub const RELEASE: &str = "millwright.dev/release-instance";
 /// MachineSet or Machine annotation: the IDs, with commas between them, of instances without a
 /// Machine that are to lose our tags and run on.
 pub const RELEASE_STRAYS: &str = "millwright.dev/release-strays";
+
+/// Machine condition, `True` if its instance was launched from one of its [`FALLBACKS`].
+pub const FALLBACK: &str = "Fallback";
+/// Machine condition, `True` while the cloud has scheduled the retirement or stop of its instance.
+pub const RETIREMENT_SCHEDULED: &str = "RetirementScheduled";
 
 /// Node annotation: its Machine, as `namespace/name`.
 pub const MACHINE: &str = "machine.openshift.io/machine";

@@ -25,7 +25,7 @@ fn a_machine_that_found_no_capacity_launches_once_its_type_and_user_data_have_ch
             controller["spec"][field] = json!("Cg==");
         }
         create(&Api::<ControllerConfig>::all(cluster.client()), controller).await;
-        cloud.proxy.rules().sold_out = Some("m5.large");
+        cloud.proxy.rules().sold_out = &["m5.large"];
         let machines = Api::<Machine>::namespaced(cluster.client(), NAMESPACE);
         create(&machines, json!(machine("a", json!({})))).await;
         let mut command = command(&std::env::var("AWS_ENDPOINT_URL").unwrap());

@@ -95,7 +95,12 @@ fn run_sealed(prepare: impl FnOnce(&mut Command, &str)) {
     let mut command = Command::new(std::env::current_exe().unwrap());
     seal(&mut command, &url_of(&listener));
     prepare(&mut command, &url_of(&listener));
-    command.args([thread.name().unwrap(), "--exact", "--nocapture"]);
+    command.args([
+        thread.name().unwrap(),
+        "--exact",
+        "--include-ignored",
+        "--nocapture",
+    ]);
     let output = command
         .env(INSIDE, "1")
         .stdin(OwnedFd::from(listener))

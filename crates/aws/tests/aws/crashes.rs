@@ -13,7 +13,7 @@ use crate::balancers::{balancers, targets};
 use crate::cloud::{Cloud, with_cloud};
 use crate::gate::Gate;
 use crate::process::{api_server, command, create, create_secrets, join, start, until};
-use crate::samples::{NAMESPACE, machine};
+use crate::samples::{NAMESPACE, SOLD_OUT, fallbacks, machine};
 use crate::xml;
 
 /// The writes after which a kill must come.
@@ -41,6 +41,23 @@ fn killed_at_every_step_it_doubles_and_leaks_no_instance() {
     });
 }
 
+#[test]
+#[ignore = "slow"]
+fn slow_killed_at_every_step_of_a_fallback_it_doubles_and_leaks_no_instance() {
+    with_cloud(async |cloud| {
+        let mut rig = Rig::new(cloud).await;
+        rig.has_fallbacks = true;
+        cloud.proxy.rules().lateness = 1;
+        cloud.proxy.rules().sold_out = SOLD_OUT;
+        let steps = rig.kill_each_creation().await;
+        let launches = steps.iter().filter(|it| *it == "RunInstances");
+        assert!(launches.count() > 1, "{steps:#?}");
+        let launch = steps.iter().rposition(|it| it == "RunInstances").unwrap() + 1;
+        rig.delete_each_while_it_is_down(launch + 1).await;
+        rig.nothing_is_left().await;
+    });
+}
+
 struct Rig<'a> {
     cloud: &'a Cloud,
     cluster: Cluster,
@@ -50,6 +67,7 @@ struct Rig<'a> {
     gate: Gate,
     aws: String,
     kubeconfig: PathBuf,
+    has_fallbacks: bool,
 }
 
 impl<'a> Rig<'a> {
@@ -66,6 +84,7 @@ impl<'a> Rig<'a> {
             cluster,
             gate,
             kubeconfig,
+            has_fallbacks: false,
         }
     }
 
@@ -94,10 +113,11 @@ impl<'a> Rig<'a> {
     }
 
     async fn create(&self, name: &str, limit: usize) {
-        let it = machine(
+        let mut it = machine(
             name,
             json!({"loadBalancers": [{"name": "new", "type": "network"}]}),
         );
+        it.metadata.annotations = self.has_fallbacks.then(|| fallbacks(self.cloud));
         create(&self.machines, json!(it)).await;
         self.gate.arm(vec![name.into()], limit);
     }
@@ -145,10 +165,12 @@ impl<'a> Rig<'a> {
     /// Each Machine is cut short one step later than the one before, until one is not cut short.
     async fn kill_each_creation(&self) -> Vec<String> {
         let mut steps = Vec::new();
+        // After a kill, a Machine sits out the grace before it goes on to its next choice.
+        let flags = Vec::from_iter(self.has_fallbacks.then_some("--launch-grace=5s"));
         for limit in 1.. {
             self.create(&format!("kept-{limit:02}"), limit).await;
             self.gate.also_after(&CREATION, &steps);
-            match self.run(&[], || self.all_are_provisioned()).await {
+            match self.run(&flags, || self.all_are_provisioned()).await {
                 Some(step) => steps.push(step),
                 None => break,
             }

@@ -1,5 +1,6 @@
 //! Stands before moto and adds what EC2 has and moto lacks: client tokens, instances that show up
-//! late or take time to start, short pages, refusals and lost replies. It also records every call.
+//! late or take time to start, short pages, refusals, lost replies and scheduled events. It also
+//! records every call.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
@@ -57,8 +58,10 @@ pub(crate) struct Rules {
     pub(crate) calls: Vec<Call>,
     /// Each is used up by the next call of its action.
     pub(crate) faults: Vec<(&'static str, Fault)>,
-    /// The instance type of which there is none to spare.
-    pub(crate) sold_out: Option<&'static str>,
+    /// The instance types of which there is none to spare.
+    pub(crate) sold_out: &'static [&'static str],
+    /// The scheduled events, which moto lacks: an instance's ID, a code and a description.
+    pub(crate) events: Vec<(String, &'static str, &'static str)>,
     pub(crate) page_size: Option<usize>,
     /// How many lists of instances a new one is missing from.
     pub(crate) lateness: u32,
@@ -200,18 +203,52 @@ impl Rules {
         if is_throughput_fixed || get("ClientToken").is_some_and(|it| it.len() > 64) {
             return Some(refusal(call, 400, "InvalidParameterValue"));
         }
+        if call.action() == "DescribeInstanceStatus" {
+            return Some(self.statuses(call));
+        }
         match self.tokens.get(&token_of(call)) {
             Some((params, _)) if *params != call.params => {
                 Some(refusal(call, 400, "IdempotentParameterMismatch"))
             }
             Some((_, Some(reply))) => Some(reply.clone()),
-            _ if self.sold_out.is_some() && self.sold_out == get("InstanceType") => {
+            _ if get("InstanceType").is_some_and(|it| self.sold_out.contains(&it)) => {
                 self.tokens
                     .insert(token_of(call), (call.params.clone(), None));
                 Some(refusal(call, 500, "InsufficientInstanceCapacity"))
             }
             _ => None,
         }
+    }
+
+    /// A filter selects instances, each with all its events.
+    fn statuses(&mut self, call: &Call) -> Reply {
+        if call
+            .params
+            .get("Filter.1.Name")
+            .is_none_or(|it| it != "event.code")
+        {
+            return refusal(call, 400, "InvalidParameterValue");
+        }
+        let mut instances = BTreeMap::<_, (bool, String)>::new();
+        for (id, code, description) in &self.events {
+            let (is_selected, events) = instances.entry(id).or_default();
+            let mut params = call.params.iter();
+            *is_selected |= params.any(|it| it.0.starts_with("Filter.1.Value.") && it.1 == code);
+            events.push_str(&format!(
+                "<item><code>{code}</code><description>{description}</description><notBefore>2030-01-15T04:00:00.000Z</notBefore></item>"
+            ));
+        }
+        let selected = instances
+            .iter()
+            .filter(|it| it.1.0)
+            .map(|(id, (_, events))| {
+                format!("<item><instanceId>{id}</instanceId><eventsSet>{events}</eventsSet></item>")
+            });
+        let whole = format!(
+            "<instanceStatusSet>{}</instanceStatusSet>",
+            String::from_iter(selected)
+        );
+        (StatusCode::OK, self.page(call, "instanceStatusSet", &whole))
     }
 
     fn launch(&mut self, call: &Call, reply: Reply) -> Reply {

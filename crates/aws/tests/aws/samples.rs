@@ -1,9 +1,12 @@
 //! Machines, orders and credentials that fit a test's cloud.
 
+use std::collections::BTreeMap;
+
 use millwright_api::machine::{Machine, keys};
 use millwright_provider::{Access, CLUSTER_TAG, Launch, MACHINE_TAG, Sensitive};
 use serde_json::{Value, json};
 
+use crate::cloud::Cloud;
 use crate::moto::REGION;
 
 /// The oldest image of `images.json`.
@@ -36,6 +39,18 @@ pub(crate) fn machine(name: &str, fields: Value) -> Machine {
         json!({"metadata": metadata, "spec": {"providerSpec": {"value": value}}}),
     )
     .unwrap()
+}
+
+/// The types of a sample Machine and of its first fallback.
+pub(crate) const SOLD_OUT: &[&str] = &["m5.large", "m5a.large"];
+
+/// Two fallbacks, each in another subnet than the choice before it. The last is on demand.
+pub(crate) fn fallbacks(cloud: &Cloud) -> BTreeMap<String, String> {
+    let list = json!([
+        {"instanceType": "m5a.large", "subnet": {"id": cloud.subnets.iter().take(2).max()}},
+        {"instanceType": "m5.xlarge", "placement": {"availabilityZone": "us-east-1b"}, "marketType": "OnDemand"},
+    ]);
+    [(keys::FALLBACKS.into(), list.to_string())].into()
 }
 
 /// An order whose token is the Machine's name, in the cluster `here`.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use millwright_api::machine::Machine;
-use millwright_provider::{Access, Account, Capacity, Error, Instance, Launch};
+use millwright_provider::{Access, Account, Capacity, Error, Instance, Launch, Retirement};
 
 use super::objects::uid;
 
@@ -45,6 +45,8 @@ pub enum Call {
     Release(String),
     /// Look up the size of the Machine that the set with this UID would make.
     Capacity(String, Machine),
+    /// Ask which instances the cloud is going to stop or terminate.
+    Retirements(Location),
 }
 
 /// How a call went.
@@ -59,6 +61,8 @@ pub enum Answer {
     Instances(Vec<Instance>),
     /// This is the size, if it is known.
     Capacity(Option<Capacity>),
+    /// These are scheduled.
+    Retirements(Vec<Retirement>),
 }
 
 /// What the failures of a call are remembered by: an instance's ID, or an object's UID.
@@ -72,6 +76,7 @@ pub(super) enum CallKey {
     Terminate(String),
     Release(String),
     Capacity(String),
+    Retirements(Location),
 }
 
 impl CallKey {
@@ -90,6 +95,7 @@ impl Call {
             Self::Terminate(id) => CallKey::Terminate(id.clone()),
             Self::Release(id) => CallKey::Release(id.clone()),
             Self::Capacity(set, _) => CallKey::Capacity(set.clone()),
+            Self::Retirements(location) => CallKey::Retirements(location.clone()),
         }
     }
 }
@@ -109,6 +115,7 @@ impl fmt::Display for CloudCall {
             Call::Terminate(id) => write!(f, "terminate instance {id}"),
             Call::Release(id) => write!(f, "release instance {id}"),
             Call::Capacity(..) => write!(f, "look up the size of a MachineSet's instances"),
+            Call::Retirements(_) => write!(f, "ask for scheduled retirements"),
         }
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use millwright_provider::{Capacity, Error, Instance, MACHINE_TAG, Reason, State};
+use millwright_provider::{Capacity, Error, Instance, MACHINE_TAG, Reason, Retirement, State};
 use serde_json::Value;
 
 use super::call::{Answer, Call, CloudReply, Location};
+use super::fallback::{self, Refusals};
 use super::launch_record::is_token_of;
 use super::objects::uid;
 
@@ -51,7 +52,7 @@ pub(super) struct Attempt {
     pub(super) launched_nothing: bool,
     /// While a call is under way: what `harmless` was before it.
     pub(super) calling: Option<bool>,
-    /// A token that the cloud holds for another request.
+    /// A token that is to be given up, once no earlier request with it can yield an instance.
     pub(super) spent: Option<String>,
     /// The reply to the launch.
     pub(super) instance: Option<Instance>,
@@ -62,6 +63,9 @@ pub(super) struct CloudState {
     pub(super) lists: BTreeMap<Location, InstanceList>,
     /// When a launch was last throttled.
     pub(super) throttled: BTreeMap<Location, Timestamp>,
+    pub(super) refusals: Refusals,
+    /// When each account was asked for its scheduled retirements, and the answer.
+    pub(super) retirements: BTreeMap<Location, (Timestamp, Vec<Retirement>)>,
     /// By Machine UID.
     pub(super) attempts: BTreeMap<String, Attempt>,
     /// By the UID of a Machine whose launch record is being written: whether it had none before.
@@ -140,6 +144,10 @@ impl CloudState {
                     }
                     Err(error) => {
                         attempt.launched_nothing = had_launched_nothing;
+                        // Each further try would put off the end of the doubt, and so the next choice.
+                        if !had_launched_nothing && fallback::moves_on(launch, &error) {
+                            attempt.spent = Some(launch.token.clone());
+                        }
                         if matches!(error, Error::Transient(Reason::Throttled, _)) {
                             self.throttled.insert(location.clone(), now);
                         }
@@ -163,6 +171,10 @@ impl CloudState {
             (Call::Capacity(set, machine), Ok(Answer::Capacity(capacity))) => {
                 let spec = machine.spec.provider_spec.value.clone();
                 self.capacities.insert(set.clone(), (spec, capacity));
+            }
+            (Call::Retirements(location), Ok(Answer::Retirements(scheduled))) => {
+                self.retirements
+                    .insert(location.clone(), (began, scheduled));
             }
             _ => {}
         }

@@ -20,7 +20,7 @@ use super::cloud_state::CloudState;
 use super::objects::{Objects, listed_uids, uid};
 use super::parsed::ParsedMachine;
 use super::secret::SecretData;
-use super::{Settings, drain, launch, missing_node, sweep};
+use super::{Settings, drain, fallback, launch, missing_node, retirement, sweep};
 use crate::drain::Drains;
 
 /// The ConfigMap with the cloud's certificate authority, where OpenShift's provider reads it:
@@ -269,13 +269,20 @@ impl Controller for MachineController {
     ) -> Option<String> {
         let call = &made.call;
         let began = self.calls.in_flight_since(&call.key()).unwrap_or(now);
-        let new_error = match &reply {
-            Ok(_) => {
+        let new_error = match (call, &reply) {
+            (_, Ok(_)) => {
                 self.calls.succeed(&call.key());
                 None
             }
-            Err(error) => {
+            // It is the choice that backs off, and the Machine goes on to its next.
+            (Call::Launch(location, launch), Err(error)) if fallback::moves_on(launch, error) => {
+                self.calls.succeed(&call.key());
+                let is_new = self.cloud.refusals.insert(location, launch, error, now);
+                is_new.then(|| format!("cannot {made}: {error}"))
+            }
+            (_, Err(error)) => {
                 let backoff = match error {
+                    _ if matches!(call, Call::Retirements(_)) => retirement::BACKOFF,
                     Error::Invalid(_) => INVALID_BACKOFF,
                     Error::Transient(..) => CALL_BACKOFF,
                 };

@@ -13,7 +13,8 @@ use serde_json::json;
 
 use super::call::{Call, CallKey, Location};
 use super::conditions::{INSTANCE_EXISTS, WAITING, describe_errors};
-use super::launch_record::LaunchRecord;
+use super::fallback::{self, Exhausted};
+use super::launch_record::{Fallback, LaunchRecord};
 use super::objects::{annotate, namespace};
 use super::observation::InstanceObservation;
 use super::parsed::in_provider_spec;
@@ -92,6 +93,13 @@ pub(super) fn plan(
         scope.set_phase("Provisioning");
         return scope.conditions.wait("LaunchUnconfirmed", &message);
     }
+    let fallback = match fallback::choose(scope, &location, reconcile) {
+        Ok(fallback) => fallback,
+        Err(Exhausted { reason, message }) => {
+            scope.set_phase("Provisioning");
+            return scope.conditions.warn(reason, EVENT, &message);
+        }
+    };
     show_last_try(scope, &location, reconcile);
     if !same_spec && !clean {
         // A token guards only a request that is the same as the first.
@@ -117,7 +125,7 @@ pub(super) fn plan(
             Call::Launch(location.clone(), launch)
         });
     } else {
-        write_record(scope, location, reconcile);
+        write_record(scope, location, fallback, reconcile);
     }
 }
 
@@ -294,8 +302,14 @@ fn has_room(location: &Location, reconcile: &mut Reconcile) -> bool {
         && throttled.is_none_or(|since| reconcile.builder.reached(later(*since, THROTTLE_PAUSE)))
 }
 
-fn write_record(scope: &MachineScope, location: Location, reconcile: &mut Reconcile) {
+fn write_record(
+    scope: &MachineScope,
+    location: Location,
+    fallback: Option<Fallback>,
+    reconcile: &mut Reconcile,
+) {
     let mut record = LaunchRecord::new(scope.machine, location.account, reconcile.builder.now);
+    record.fallback = fallback;
     if let Some(earlier) = &scope.parsed.record {
         record.first_attempt = earlier.first_attempt;
     }
@@ -321,7 +335,7 @@ fn launch_request(
 ) -> Launch {
     let cluster = reconcile.controller.cluster_uid().into();
     Launch {
-        machine: scope.machine.clone(),
+        machine: fallback::applied(scope, reconcile.controller.provider),
         token,
         tags: [
             (CLUSTER_TAG.into(), cluster),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use millwright_api::machine::{Machine, keys};
 use millwright_provider::Account;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::objects::{annotation, uid};
 
@@ -25,6 +25,9 @@ pub(crate) struct LaunchRecord {
     pub(crate) account: Account,
     /// The generation of the spec that was launched.
     pub(crate) generation: Option<i64>,
+    /// What was launched in the place of that spec.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) fallback: Option<Fallback>,
     /// The first attempt that may have launched something.
     pub(crate) first_attempt: Timestamp,
     pub(crate) last_attempt: Timestamp,
@@ -35,11 +38,31 @@ pub(crate) struct LaunchRecord {
     pub(crate) seen: bool,
 }
 
+/// An entry of the Machine's list of fallbacks. It is copied, since the list can be edited.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Fallback {
+    /// Its place in the list, from 1.
+    pub(super) number: usize,
+    pub(super) fields: Map<String, Value>,
+    /// Why the choices before it were passed over: as one word, and in the cloud's words.
+    pub(super) reason: String,
+    pub(super) refusals: String,
+}
+
 /// What is left of a withdrawn record.
 #[derive(Serialize, Deserialize)]
 struct Withdrawn {
     version: u8,
     round: i64,
+    /// The record, if its token is to be used again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    repeat: Option<LaunchRecord>,
+}
+
+impl Withdrawn {
+    fn of(machine: &Machine) -> Option<Self> {
+        serde_json::from_str(annotation(&machine.metadata, keys::LAUNCH)?).ok()
+    }
 }
 
 fn is_first(round: &i64) -> bool {
@@ -55,14 +78,13 @@ impl LaunchRecord {
     const VERSION: u8 = 1;
 
     pub(crate) fn new(machine: &Machine, account: Account, now: Timestamp) -> Self {
-        let stored = annotation(&machine.metadata, keys::LAUNCH);
-        let stored = stored.and_then(|text| serde_json::from_str::<Withdrawn>(text).ok());
         Self {
-            round: stored.map_or(0, |withdrawn| withdrawn.round),
+            round: Withdrawn::of(machine).map_or(0, |withdrawn| withdrawn.round),
             version: Self::VERSION,
             token: uid(&machine.metadata).into(),
             account,
             generation: machine.metadata.generation,
+            fallback: None,
             first_attempt: now,
             last_attempt: now,
             instance: None,
@@ -75,6 +97,16 @@ impl LaunchRecord {
             serde_json::from_str(annotation(&machine.metadata, keys::LAUNCH)?).ok()?;
         (record.version == Self::VERSION && record.token == uid(&machine.metadata))
             .then_some(record)
+    }
+
+    /// The record whose token the next launch has, and whose choice it must therefore have too.
+    pub(super) fn to_repeat(machine: &Machine) -> Option<Self> {
+        Self::of(machine).or_else(|| {
+            Withdrawn::of(machine)?.repeat.filter(|record| {
+                record.token == uid(&machine.metadata)
+                    && record.generation == machine.metadata.generation
+            })
+        })
     }
 
     /// The token that the cloud is given.
@@ -95,7 +127,8 @@ impl LaunchRecord {
         let round = if changes_token { next } else { self.round };
         json!(Withdrawn {
             version: Self::VERSION,
-            round
+            round,
+            repeat: (!changes_token).then(|| self.clone()),
         })
         .to_string()
     }

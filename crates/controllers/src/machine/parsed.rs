@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use millwright_api::machine::{Machine, keys};
 use millwright_api::validation::FieldError;
-use millwright_provider::{Account, Context, ProviderSpec};
+use millwright_provider::{Account, Choice, Context, ProviderSpec, choices};
 
 use super::launch_record::LaunchRecord;
 use super::node::provider_id;
@@ -19,11 +19,14 @@ pub(super) struct ParsedMachine {
     pub(super) account: Option<Account>,
     /// The name of the user data Secret, or what the provider refuses.
     pub(super) checked: Result<Option<String>, FieldError>,
+    /// Its own spec and its fallbacks, if it has a list of those and no instance.
+    pub(super) choices: Vec<Choice>,
+    has_bad_fallbacks: bool,
     /// The cluster ID to label the Machine with, if it has none.
     pub(super) default_cluster: Option<String>,
     pub(super) secret_timeout: Option<SignedDuration>,
     pub(super) drain_timeout: Option<SignedDuration>,
-    /// The fields that are wrong for any provider.
+    /// The fields that are wrong, outside the provider spec.
     errors: Vec<FieldError>,
 }
 
@@ -79,16 +82,22 @@ impl ParsedMachine {
                 .map(|()| provider.user_data_secret(machine));
             checked.map_err(|error| in_provider_spec("spec", &error))
         };
-
+        let choices = checked.is_ok().then(|| choices(provider, machine));
+        let mut errors = machine.validate().err().unwrap_or_default();
+        let choices = choices.transpose().map_err(|error| errors.push(error));
         Some(Self {
             record,
+            has_bad_fallbacks: choices.is_err(),
+            choices: (choices.ok().flatten())
+                .filter(|_| instance.is_none())
+                .unwrap_or_default(),
             instance,
             account: account.ok(),
             checked,
             default_cluster,
             secret_timeout: machine.timeout(keys::SECRET_TIMEOUT).ok().flatten(),
             drain_timeout: machine.timeout(keys::DRAIN_TIMEOUT).ok().flatten(),
-            errors: machine.validate().err().unwrap_or_default(),
+            errors,
         })
     }
 
@@ -103,10 +112,11 @@ impl ParsedMachine {
     /// The name of the user data Secret, or what forbids a launch. Any error in the spec does: a Node
     /// that lacks its taint would take the wrong pods.
     pub(super) fn user_data(&self) -> Result<Option<String>, &[FieldError]> {
-        let is_spec_valid = !self
-            .errors
-            .iter()
-            .any(|error| error.field.starts_with("spec."));
+        let is_spec_valid = !self.has_bad_fallbacks
+            && !self
+                .errors
+                .iter()
+                .any(|error| error.field.starts_with("spec."));
         let name = self.checked.as_ref().ok().filter(|_| is_spec_valid);
         name.cloned().ok_or_else(|| self.errors())
     }

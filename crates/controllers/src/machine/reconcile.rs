@@ -28,7 +28,8 @@ pub(super) struct Reconcile<'a> {
     /// Launches that are under way or planned.
     pub(super) launches: usize,
     calls: usize,
-
+    /// The accounts whose scheduled retirements matter.
+    pub(super) retirement_polls: BTreeSet<Location>,
     /// When each account is to be listed, and for which IDs.
     list_requests: BTreeMap<Location, (Timestamp, BTreeSet<String>)>,
 }
@@ -49,7 +50,7 @@ impl<'a> Reconcile<'a> {
                 .collect(),
             launches: launches + controller.cloud.recording.len(),
             calls: in_flight().count() - launches,
-
+            retirement_polls: BTreeSet::new(),
             list_requests: BTreeMap::new(),
         }
     }

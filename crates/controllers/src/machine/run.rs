@@ -12,6 +12,7 @@ use super::observation::InstanceObservation;
 use super::reconcile::Reconcile;
 use super::scope::{FAILED, INSTANCE_MISSING, MachineScope};
 use super::secret::Secret;
+use super::{fallback, retirement};
 
 const EVENT: &str = "FailedUpdate";
 const ATTACH_FAILED: &str = "AttachFailed";
@@ -102,8 +103,13 @@ fn present(
     reconcile: &mut Reconcile,
 ) {
     let id = &instance.id;
+    fallback::show(scope);
     if scope.machine.node_name().is_some() {
         scope.set_phase("Running");
+        // Once the cloud has stopped the instance, its notice is over and the condition still true.
+        if instance.state == State::Running {
+            retirement::show(scope, id, location, reconcile);
+        }
     } else if instance.state == State::Pending {
         starting(scope, id);
     } else {

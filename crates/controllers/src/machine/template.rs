@@ -2,7 +2,7 @@
 //! machines are, so that an autoscaler can grow it from nothing.
 
 use millwright_api::machine::{MachineSet, keys};
-use millwright_provider::Capacity;
+use millwright_provider::{Capacity, FieldError, choices};
 use millwright_reconcile::ObjectRef;
 
 use super::call::{Call, CallKey, Location};
@@ -31,7 +31,12 @@ pub(super) fn plan(
     let checked = controller.provider.check(&machine, controller.context());
     let error = checked
         .err()
-        .map(|error| in_provider_spec("spec.template.spec", &error));
+        .map(|error| in_provider_spec("spec.template.spec", &error))
+        .or_else(|| {
+            let error = choices(controller.provider, &machine).err()?;
+            let field = format!("spec.template.{}", error.field);
+            Some(FieldError { field, ..error })
+        });
     let location = account.ok().map(|account| Location {
         namespace: namespace(&set.metadata).into(),
         account,

@@ -37,7 +37,7 @@ impl Cause {
         node: Option<&Node>,
         reached: impl FnOnce(Timestamp) -> bool,
     ) -> Option<Self> {
-        let retirement = machine.condition("RetirementScheduled");
+        let retirement = machine.condition(keys::RETIREMENT_SCHEDULED);
         let fields = set.differences(machine);
         let config = node.map_or("", |node| node.get(keys::NEEDS_NEW_MACHINE));
         Some(match () {

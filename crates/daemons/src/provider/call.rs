@@ -61,6 +61,10 @@ async fn dispatch(
             let capacity = guard(fence, "capacity", provider.capacity(access, machine)).await?;
             return Ok(Answer::Capacity(capacity));
         }
+        Call::Retirements(_) => {
+            let scheduled = guard(fence, "retirements", provider.retirements(access)).await?;
+            return Ok(Answer::Retirements(scheduled));
+        }
         Call::Attach(machine, instance) => {
             guard(fence, "attach", provider.attach(access, machine, instance)).await
         }

@@ -42,7 +42,7 @@ pub(super) fn findings(state: &State) -> Vec<Finding> {
         .collect()
 }
 
-fn kubectl(verb: &str, object: &Document) -> String {
+pub(super) fn kubectl(verb: &str, object: &Document) -> String {
     let kind = object.kind().unwrap_or_default().to_lowercase();
     format!(
         "kubectl -n {} {verb} {kind}s.machine.openshift.io {}",

@@ -18,7 +18,7 @@ pub(super) fn check(documents: &[Document], found: &mut Diagnostics) {
             && let Some(machine) = Parsed::<Machine>::checked(document, found)
         {
             machine.report(machine.object.validate().err(), found);
-            check_provider_spec(&machine.object, "spec", document, found);
+            check_provider_spec(&machine.object, "", document, found);
         } else if document.is::<MachineHealthCheck>()
             && let Some(check) = Parsed::<MachineHealthCheck>::checked(document, found)
         {
@@ -38,7 +38,7 @@ pub(super) fn check(documents: &[Document], found: &mut Diagnostics) {
         } else {
             check_provider_spec(
                 &set.object.machine(),
-                "spec.template.spec",
+                "spec.template.",
                 &set.document,
                 found,
             );
@@ -47,18 +47,26 @@ pub(super) fn check(documents: &[Document], found: &mut Diagnostics) {
     }
 }
 
+/// `root` leads to the Machine's fields within the document.
 fn check_provider_spec(
     machine: &Machine,
-    spec: &str,
+    root: &str,
     document: &Document,
     found: &mut Diagnostics,
 ) {
-    let provider = millwright_provider_registry::by_kind(machine.spec.provider_spec.kind());
-    for error in provider
-        .iter()
-        .flat_map(|provider| provider.validate(machine))
+    let Some(provider) = millwright_provider_registry::by_kind(machine.spec.provider_spec.kind())
+    else {
+        return;
+    };
+    let errors = provider.validate(machine);
+    if errors.is_empty()
+        && let Err(error) = millwright_provider::choices(provider, machine)
     {
-        let field = format!("{spec}.providerSpec.value.{}", error.field);
+        let field = format!("{root}{}", error.field);
+        found.error(document.error(error.code, &field, &error.message));
+    }
+    for error in errors {
+        let field = format!("{root}spec.providerSpec.value.{}", error.field);
         let field = field.trim_end_matches('.');
         found.error(document.error("invalid-provider-spec", field, &error.message));
     }

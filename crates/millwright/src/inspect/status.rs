@@ -92,6 +92,9 @@ fn page(state: &mut State, inputs: &State, format: Format) -> Page {
         if !status.idle.is_empty() {
             all["idle"] = json!(status.idle);
         }
+        if !status.fallbacks.is_empty() {
+            all["fallbacks"] = json!(status.fallbacks);
+        }
         if !status.nodes_in_no_pool.is_empty() {
             all["nodesInNoPool"] = json!(status.nodes_in_no_pool);
         }
@@ -126,6 +129,9 @@ fn page(state: &mut State, inputs: &State, format: Format) -> Page {
         .machines
         .iter()
         .for_each(|machine| unsettled("machine", machine, &mut page));
+    for line in &status.fallbacks {
+        page.line(PLAIN, line);
+    }
     for object in &status.no_effect {
         page.line(YELLOW, object.to_string());
     }

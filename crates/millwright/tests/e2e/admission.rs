@@ -227,6 +227,12 @@ async fn admit(options: Options) {
         created(set("s", ami.clone())).await["spec"]["template"]["spec"]["providerSpec"],
         filled
     );
+    // A list of fallbacks is judged even if nothing else changes.
+    let mut listed = machine("listed", ami.clone());
+    cluster.apply(&listed).await;
+    let fallbacks = millwright_api::machine::keys::FALLBACKS;
+    listed["metadata"]["annotations"] = json!({fallbacks: r#"[{"keyName": "a"}]"#});
+    assert_same_words(&cluster, &listed, "error", "").await;
     let selector = r#"{"spec":{"selector":{"matchLabels":null}}}"#;
     let changed = cluster
         .try_kubectl(

@@ -96,7 +96,13 @@ fn rule<K: Resource<DynamicType = ()>>(operations: &[&str]) -> RuleWithOperation
 
 /// The webhook would let these pass. Unasked, it cannot slow them down either.
 fn conditions() -> Vec<MatchCondition> {
-    let changed = "oldObject == null || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec";
+    let changed = format!(
+        "oldObject == null || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || \
+         has(object.metadata.annotations) && ['{}'].exists(key, key in object.metadata.annotations && \
+         !(has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations && \
+         oldObject.metadata.annotations[key] == object.metadata.annotations[key]))",
+        super::verdict::JUDGED_ANNOTATIONS.join("', '")
+    );
     let generated = format!(
         "request.kind.kind == 'MachineConfig' && has(object.metadata.annotations) && '{}' in object.metadata.annotations",
         keys::GENERATED_BY
@@ -112,7 +118,7 @@ fn conditions() -> Vec<MatchCondition> {
         expression,
     };
     vec![
-        condition("spec-changes", changed.into()),
+        condition("spec-changes", changed),
         condition("pool-settings-change", is_by_a_user),
         condition("not-generated", format!("!({generated})")),
     ]

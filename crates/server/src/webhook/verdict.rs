@@ -27,6 +27,9 @@ pub(super) struct Verdict {
     pub(super) warnings: Vec<String>,
 }
 
+/// A change of one of these is judged like a change of the spec.
+pub(super) const JUDGED_ANNOTATIONS: [&str; 1] = [millwright_api::machine::keys::FALLBACKS];
+
 pub(super) fn kind(object: &DynamicObject) -> Option<Kind> {
     let types = object.types.as_ref()?;
     Kind::find(types.api_version.split_once('/')?.0, &types.kind)
@@ -54,10 +57,11 @@ pub(super) fn of(
         && object.annotations().contains_key(keys::GENERATED_BY);
     // Its template has been judged, or was stored before anything could judge it.
     let is_copied = stored.is_none() && is_of_a_set(object);
-    if is_generated
-        || is_copied
-        || stored.is_some_and(|stored| stored.data["spec"] == object.data["spec"])
-    {
+    let is_unchanged = |stored: &DynamicObject| {
+        let is_same = |key: &&str| stored.annotations().get(*key) == object.annotations().get(*key);
+        stored.data["spec"] == object.data["spec"] && JUDGED_ANNOTATIONS.iter().all(is_same)
+    };
+    if is_generated || is_copied || stored.is_some_and(is_unchanged) {
         return Verdict::default();
     }
     let find = |object| {

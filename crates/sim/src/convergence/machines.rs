@@ -13,6 +13,10 @@ impl World {
         for machine in self.api.list(Kind::Machine) {
             let causes = self.causes(machine);
             if causes.is_none() {
+                // Without credentials, nothing can be learnt of the instance.
+                let wrong = self.misdescribed(machine);
+                let wrong = wrong.filter(|_| !self.lacks("credentials"));
+                require(wrong.is_none(), Converges, || wrong.unwrap_or_default())?;
                 continue;
             }
             let (causes, name) = (causes.unwrap_or_default(), machine.name());

@@ -6,6 +6,7 @@ use millwright_provider::{Access, Launch, Reason};
 
 use super::Task;
 use super::controller::IntoTask;
+use crate::api::Kind;
 use crate::cloud::{self, STARTING};
 use crate::host::Host;
 use crate::{Actor, Delivery, World};
@@ -102,6 +103,15 @@ impl World {
             self.counters.count("faults", "call that the cloud refuses");
         } else if matches!(call, Call::Launch(..)) && self.cloud.lag > 0 {
             self.counters.count("faults", "instance that shows late");
+        }
+        if let (Call::Launch(_, launch), Ok(_)) = (call, &outcome)
+            && let Some(stored) = self.api.get(
+                Kind::Machine,
+                launch.machine.metadata.name.as_deref().unwrap_or_default(),
+            )
+            && stored.json["spec"]["providerSpec"]["value"]["size"] == "rare"
+        {
+            self.counters.count("faults", "launch from a fallback");
         }
         if matches!(call, Call::Launch(..) | Call::Terminate(_)) {
             self.last_change = self.now;

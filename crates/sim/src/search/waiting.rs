@@ -13,7 +13,10 @@ use crate::{Actor, Invariant, World};
 const MOST_POLLS: usize = 100_000;
 
 fn only_asks(call: &Call) -> bool {
-    matches!(call, Call::List(..) | Call::Capacity(..))
+    matches!(
+        call,
+        Call::List(..) | Call::Capacity(..) | Call::Retirements(_)
+    )
 }
 
 impl World {

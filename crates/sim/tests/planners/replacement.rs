@@ -223,12 +223,15 @@ fn a_spot_notice_waits_for_no_window() {
 fn a_scheduled_retirement_waits_for_no_window_and_costs_no_node() {
     let (mut world, old) = three(1);
     world.edit(Edit::Policy(WINDOW));
-    set_status(
-        &mut world,
-        Kind::Machine,
-        old.first().unwrap(),
-        "RetirementScheduled",
-    );
+    world
+        .cloud
+        .retirements
+        .push(millwright_provider::Retirement {
+            instance: "i-0".into(),
+            ..Default::default()
+        });
+    // A provider that has just started asks at once.
+    world.start(millwright_sim::Actor::Provider);
     assert_eq!(run(&mut world, 5), 4);
     assert_eq!(left(&world, &old), (2, 3));
 }

@@ -50,6 +50,7 @@ fn the_fixed_seeds_break_no_invariant_and_meet_every_fault() {
         "node that never comes back",
         "instance that shows late",
         "instance that vanishes",
+        "launch from a fallback",
         "config that kills late",
         "write that a webhook undoes",
     ] {

@@ -1,4 +1,4 @@
-//! What the commands say of Machines that go or are outdated, and of instances that have none.
+//! What the commands say of Machines that go, are outdated or lack capacity, and of instances that have none.
 
 use millwright_api::machine::keys;
 use serde_json::json;
@@ -123,4 +123,57 @@ fn status_counts_the_outdated_and_doctor_names_a_replacement_that_has_stalled() 
         folder.run("doctor -o json g").column("findings", "code"),
         ["replacement-stalled"]
     );
+}
+
+#[test]
+fn machines_without_capacity_and_those_on_a_fallback_are_named_once_for_each_cause() {
+    let machine = |name, phase, type_, message| {
+        let condition = json!({
+            "type": type_, "status": "True", "reason": "InsufficientCapacity", "message": message,
+            "lastTransitionTime": "2020-01-01T00:00:00Z",
+        });
+        let status = json!({"status": {"phase": phase, "conditions": [condition]}});
+        object("machine.openshift.io/v1beta1", "Machine", name, status)
+    };
+    let machines = vec![
+        machine("api/a", "Running", keys::FALLBACK, "from fallback 2"),
+        machine("api/b", "Running", keys::FALLBACK, "from fallback 2"),
+        machine("api/c", "Provisioning", "Waiting", "all are refused"),
+    ];
+    let folder = must_gather(&[healthy(), machines].concat());
+    let codes = folder.run("doctor -o json g").column("findings", "code");
+    let count = |code| codes.iter().filter(|it| *it == code).count();
+    assert_eq!(
+        ["machine-no-capacity", "machine-on-fallback"].map(count),
+        [1, 1],
+        "{codes:?}"
+    );
+    let said = folder.run("status --from g").out;
+    for line in ["api/a, api/b  Fallback  from fallback 2", "all are refused"] {
+        assert!(said.contains(line), "{said}");
+    }
+}
+
+#[test]
+fn a_bad_list_of_fallbacks_is_found_on_a_machine_and_in_a_template() {
+    for (list, codes) in [
+        (r#"[{"marketType": "OnDemand"}]"#, ""),
+        (
+            r#"[{"keyName": "a"}]"#,
+            "invalid-fallbacks invalid-fallbacks",
+        ),
+    ] {
+        let value = json!({"kind": "AWSMachineProviderConfig", "ami": {"id": "a"}});
+        let machine = json!({
+            "metadata": {"labels": {"a": "b"}, "annotations": {keys::FALLBACKS: list}},
+            "spec": {"providerSpec": {"value": value}},
+        });
+        let set = json!({"spec": {"selector": {"matchLabels": {"a": "b"}}, "template": machine}});
+        let objects = [("Machine", machine), ("MachineSet", set)]
+            .map(|(kind, body)| object("machine.openshift.io/v1beta1", kind, "api/a", body));
+        let run = Folder::new()
+            .objects("a.yaml", &objects)
+            .run("validate -o json a.yaml");
+        assert_eq!(run.column("problems", "code").join(" "), codes);
+    }
 }

@@ -5,6 +5,7 @@ use millwright_sim::api::Kind;
 use millwright_sim::{Actor, Delivery, Move};
 use serde_json::json;
 
+use super::fallbacks::with_fallbacks;
 use super::world::World;
 
 /// What befalls a step, and whether the provider is killed before it can hear of that.
@@ -46,6 +47,32 @@ fn second(world: &mut World, before: &mut isize, (delivery, kills): (Delivery, b
         }
     }
     world.pass(SignedDuration::ZERO);
+}
+
+#[test]
+fn a_mishap_at_any_step_of_a_fallback_doubles_nothing_even_if_the_list_is_then_edited() {
+    for (mishap, edits) in MISHAPS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        for step in 0.. {
+            let (mut world, mut before) = (World::new(), step);
+            world.cloud.lag = 45;
+            let list = json!([{"size": "huge", "zone": "b"}, {"size": "small", "zone": "c"}]);
+            world.add_machine("m", with_fallbacks(&list));
+            let mut edit = edits.then(|| with_fallbacks(&json!([{"size": "large", "zone": "d"}])));
+            let runs = (0..900).any(|_| {
+                second(&mut world, &mut before, mishap);
+                if let Some(edit) = edit.take_if(|_| before < 0) {
+                    world.edit(Kind::Machine, "m", edit);
+                }
+                world.machine("m").phase() == "Running"
+            });
+            let end = (runs, world.cloud.servers.len(), &world.violation);
+            assert_eq!(end, (true, 1, &None), "{mishap:?} at {step}");
+            if before >= 0 {
+                assert!(step > 15);
+                break;
+            }
+        }
+    }
 }
 
 #[test]

@@ -240,7 +240,7 @@ fn two_hundred_machines_stay_within_the_budget_of_calls() {
     world.counters = Default::default();
     world.run_for(3600);
     assert!(
-        starting <= 220 && world.calls() <= 31,
+        starting <= 220 && world.calls() <= 37,
         "{starting}, {:?}",
         world.counters
     );
