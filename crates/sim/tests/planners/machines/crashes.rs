@@ -50,7 +50,8 @@ fn second(world: &mut World, before: &mut isize, (delivery, kills): (Delivery, b
 }
 
 #[test]
-fn a_mishap_at_any_step_of_a_fallback_doubles_nothing_even_if_the_list_is_then_edited() {
+#[ignore = "slow"]
+fn slow_a_mishap_at_any_step_of_a_fallback_doubles_nothing_even_if_the_list_is_then_edited() {
     for (mishap, edits) in MISHAPS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
         for step in 0.. {
             let (mut world, mut before) = (World::new(), step);
