@@ -6,8 +6,16 @@ use serde_json::Value;
 use crate::scalar;
 
 /// The keys that people write first.
-const LEADING: [&str; 7] = [
-    "variant", "version", "metadata", "name", "path", "device", "mode",
+const LEADING: [&str; 9] = [
+    "apiVersion",
+    "kind",
+    "variant",
+    "name",
+    "version",
+    "metadata",
+    "path",
+    "device",
+    "mode",
 ];
 
 /// For people, it has the leading keys first and modes in octal.

@@ -85,9 +85,12 @@ impl MachineSet {
 
 /// Lifecycle hooks are left out, since other controllers put theirs on Machines.
 fn compared(spec: &MachineSpec) -> [(&'static str, serde_json::Value); 4] {
+    let mut labels = spec.metadata.labels.clone();
+    // The provider adds it to a spot Machine.
+    labels.remove(keys::INTERRUPTIBLE);
     [
         ("providerSpec", spec.provider_spec.value.clone()),
-        ("labels", json!(spec.metadata.labels)),
+        ("labels", json!(labels)),
         ("annotations", json!(spec.metadata.annotations)),
         ("taints", json!(spec.taints)),
     ]
@@ -120,6 +123,14 @@ mod tests {
                 Err(error) => assert!(surge.is_none() && error.field.contains(key), "{value}"),
             }
         }
+    }
+
+    #[test]
+    fn the_label_that_a_provider_gives_a_spot_machine_is_no_difference() {
+        let mut machine = Machine::default();
+        let labels = &mut machine.spec.metadata.labels;
+        labels.insert(keys::INTERRUPTIBLE.into(), String::new());
+        assert!(MachineSet::default().differences(&machine).is_empty());
     }
 
     #[test]

@@ -28,7 +28,10 @@ pub(super) struct Verdict {
 }
 
 /// A change of one of these is judged like a change of the spec.
-pub(super) const JUDGED_ANNOTATIONS: [&str; 1] = [millwright_api::machine::keys::FALLBACKS];
+pub(super) const JUDGED_ANNOTATIONS: [&str; 4] = {
+    use millwright_api::machine::keys::{FALLBACKS, MAX_AGE, REPLACE, SURGE};
+    [FALLBACKS, MAX_AGE, REPLACE, SURGE]
+};
 
 pub(super) fn kind(object: &DynamicObject) -> Option<Kind> {
     let types = object.types.as_ref()?;
