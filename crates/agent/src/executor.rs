@@ -91,6 +91,10 @@ impl HostExecutor {
         {
             tracing::warn!("cannot adopt {}: {}", config.name_any(), chain(&error));
         }
+        // No update will judge the trial of a first boot, or of a kernel that has met a chance reboot.
+        if executor.record.verification.is_none() {
+            executor.end_trial(false);
+        }
         executor.clean_up();
         Ok(executor)
     }
@@ -386,6 +390,13 @@ impl HostExecutor {
             };
         }
         (from, to)
+    }
+
+    /// If this fails, the boot loader stays held to what is known to boot, and the next start tries again.
+    fn end_trial(&self, has_failed: bool) {
+        if let Err(error) = self.host.end_trial(has_failed) {
+            log(&failure(&error).context("cannot end the trial boot"));
+        }
     }
 
     /// Clears away what a verification needs, once there is nothing left for the guard to finish.

@@ -56,6 +56,7 @@ pub(crate) fn of_host(
             Err(error) => health.failures.push(failure(&error)),
         }
     }
+    health.fatal = host.trial_failure().map(Failure::from).or(health.fatal);
     let kubelet = host.kubelet_unit().unwrap_or(KUBELET);
     // The node serves meanwhile, so it is not left without a kubelet until the deadline.
     if verification.undo.jobs.contains(&Job::RestartKubelet) && host.restarts(kubelet) >= CRASHES {

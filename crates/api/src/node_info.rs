@@ -17,6 +17,12 @@ pub struct NodeInfo {
     pub architecture: String,
     /// What gives the kernel its arguments.
     pub boot_loader: BootLoader,
+    /// Why a new kernel, argument or image boots here with no trial, if it does.
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_trial_boot: String,
+    /// The release of its default kernel, if that has failed and an earlier one is booted instead.
+    #[serde(skip_serializing_if = "is_default")]
+    pub held_back_kernel: String,
     /// The folder from which CAs get into the system's trust store.
     pub trust_anchors: String,
     /// The kubelet.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use millwright_render::refusal::Reason as Rule;
 
+use crate::os::NoTrialBoot;
 use crate::refusal::{Reason, Refusal};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -87,6 +88,9 @@ pub enum Error {
     /// The OS tool would still boot another deployment than the one with this ID.
     #[error("deployment {0} did not become the default")]
     DeploymentNotDefault(String),
+    /// The boot loader cannot be given a trial boot.
+    #[error(transparent)]
+    NoTrialBoot(#[from] NoTrialBoot),
     /// The agent's own unit is masked.
     #[error("{0} is masked")]
     ServiceMasked(&'static str),

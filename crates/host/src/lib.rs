@@ -43,7 +43,7 @@ pub use certificates::keep_certificates;
 pub use change::{Action, Change};
 pub use error::{Damage, Error, Exit};
 pub use host::Host;
-pub use os::FirstBoot;
+pub use os::{FirstBoot, NoTrialBoot};
 pub use packages::{Circumstances, Prepared};
 pub use pinned_images::pin_for_crio;
 pub use refusal::{Reason, Refusal};

@@ -33,7 +33,7 @@ const TRUST: [(&str, &str); 3] = [
     ),
 ];
 /// <https://systemd.io/BOOT_LOADER_INTERFACE/>
-const LOADER_INFO: &str =
+pub(crate) const LOADER_INFO: &str =
     "/sys/firmware/efi/efivars/LoaderInfo-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f";
 /// The kubelet's flags that stand for no setting, and that would only make each Node larger.
 const PLUMBING: &str = "bootstrap-kubeconfig cert-dir cloud-provider config config-dir hostname-override \
@@ -119,6 +119,8 @@ impl Host {
                 other => other.into(),
             },
             boot_loader: self.boot_loader(),
+            no_trial_boot: self.no_trial_boot().unwrap_or_default(),
+            held_back_kernel: self.held_back_kernel().unwrap_or_default(),
             trust_anchors: anchors.map_or("", |found| found.1).into(),
             runtime: self.runtime(&kubelet, &words),
             kubelet,

@@ -12,6 +12,7 @@ mod ostree;
 mod pull_secret;
 mod rpm_ostree;
 mod tag;
+mod trial;
 mod updaters;
 
 use std::path::{Path, PathBuf};
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use self::boot_loader::CommandLine;
 pub use self::first_boot::FirstBoot;
+pub use self::trial::NoTrialBoot;
 use crate::disk::Disk;
 use crate::error::{Error, Result, refuse_all};
 use crate::host::BOOT_ID;
@@ -123,6 +125,7 @@ impl Host {
             (Ok(()), Err(_)) => self.plain_refusal(field, to),
             (Ok(()), Ok((backend, tools))) => backend
                 .refusal(field, to)
+                .or_else(|| self.script_refusal(field, from, to))
                 .or_else(|| ostree::version_refusal(tools)),
         };
         let refusal = |field| Some(Refusal::of(field, reason(field)?));
@@ -227,7 +230,7 @@ impl Host {
     }
 
     /// Lets the next reboot start the staged deployment, which has this ID.
-    pub fn release(&self, id: &str) -> Result<()> {
+    pub(crate) fn release(&self, id: &str) -> Result<()> {
         if let Some(line) = CommandLine::of(id) {
             return line.write(self);
         }

@@ -122,13 +122,17 @@ pub enum Reason {
     #[error("this machine did not boot from ostree, rpm-ostree or bootc")]
     NotImageBased,
     #[error(
-        "this machine has {0}, and only ostree, Debian's GRUB and grubby can be given kernel arguments"
+        "this machine has {0}, and only ostree, Debian's GRUB, grubby and systemd-boot's entry files can be given kernel arguments"
     )]
     OtherBootLoader(millwright_api::node_info::BootLoader),
     #[error(
         "GRUB is given only names of letters, digits and . _ - and values that may also have , / @ + % ^ ! colons and equals signs"
     )]
     GrubArgument,
+    #[error(
+        "GRUB would take the argument for commands or a variable; close its quotes, and put a backslash before each of ; | & < > {{ }} $ #"
+    )]
+    GrubScript,
     #[error("this machine has ostree {0}, and this needs 2023.8 or later")]
     OldOstree(String),
     #[error("this machine has plain ostree, which takes {OSTREE_SCHEME}[REMOTE:]REF and not {0:?}")]

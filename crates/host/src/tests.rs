@@ -22,5 +22,6 @@ mod sequences;
 mod settings;
 mod state;
 mod tools;
+mod trial;
 mod units;
 mod users;

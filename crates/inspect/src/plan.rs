@@ -5,6 +5,7 @@ mod diff;
 mod impact;
 mod public_lines;
 mod replacements;
+mod trial_boots;
 mod unblocked;
 mod versions;
 
@@ -177,7 +178,8 @@ impl Comparison<'_> {
         plan.notes
             .extend(old.is_none().then(|| "the pool is new".into()));
         let unblocked = old.and_then(|before| self.unblocked(before, pool, to));
-        let (mut first, mut excluded) = (None, Vec::new());
+        let (mut first, mut excluded, mut booting) = (None, Vec::new(), Vec::new());
+        let mut needs_trial = BTreeMap::new();
         for node in &pool.nodes {
             let joins = self
                 .baseline
@@ -210,9 +212,16 @@ impl Comparison<'_> {
                     );
                 } else {
                     self.keep_heaviest(runs, to, plan);
+                    let needs = needs_trial.entry((node.current(), node.desired()));
+                    booting.extend(
+                        needs
+                            .or_insert_with(|| trial_boots::is_needed(runs, to))
+                            .then_some(*node),
+                    );
                 }
             }
         }
+        plan.notes.extend(trial_boots::notes(booting));
         let unblocked = unblocked.filter(|_| from == Some(to) && !plan.nodes.is_empty());
         plan.notes.extend(unblocked.map(|change| {
             format!("the change {change}, and these nodes are waiting for an earlier update")
@@ -257,6 +266,11 @@ impl Comparison<'_> {
             .nodes
             .iter()
             .filter(|node| pool.restarts.contains_key(node.name()) && !is_known(node));
+        // What the OS wants its reboot for may well be a kernel.
+        let for_os = nodes
+            .clone()
+            .filter(|node| node.reboot_required().is_some());
+        plan.notes.extend(trial_boots::notes(for_os.copied()));
         for name in nodes.map(|node| node.name().to_owned()) {
             if plan.action < Impact::Reboot {
                 plan.action = Impact::Reboot;

@@ -164,6 +164,13 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
                 ))
             }),
     );
+    nodes.extend((resting.clone()).filter_map(|node| {
+        Some(Unsettled::new(
+            node,
+            "KernelHeldBack",
+            held_back_kernel(node)?,
+        ))
+    }));
     let is_restarting =
         |node: &Node| view.restarts.contains_key(node.name()) && !node.is_excluded();
     let queued =
@@ -293,6 +300,15 @@ fn pool(view: &PoolView, state: &State, blockers: &BTreeMap<String, Vec<Blocker>
 pub(crate) fn reboot_required(node: &Node) -> Option<String> {
     let (since, why) = node.reboot_required()?;
     Some(format!("has needed a reboot since {since}, for {why}"))
+}
+
+/// Says so if the node boots an earlier kernel than its default, for the end of a sentence.
+pub(crate) fn held_back_kernel(node: &Node) -> Option<String> {
+    let kernel = Some(node.info().held_back_kernel).filter(|kernel| !kernel.is_empty())?;
+    let kernel = millwright_api::text::printable(&kernel);
+    Some(format!(
+        "keeps its earlier kernel, as {kernel:.80} has failed its trial boot"
+    ))
 }
 
 /// How long the node has been held or in maintenance, for the end of a sentence.

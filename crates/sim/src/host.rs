@@ -4,6 +4,7 @@
 //! a config does to the machine: `refused` fails the check, `crash` fails a unit, `slow` keeps one
 //! starting, `kubelet` keeps the kubelet from starting, and `offline` cuts the network.
 //! `late-kubelet`, `late-offline`, `late-check` and `late-halt` strike half a minute after a boot.
+//! An OS whose image is named `panic` does not boot.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -60,8 +61,8 @@ pub struct Host {
     /// How often it has booted, after the first time.
     pub reboots: usize,
     /// What fails here: `stage`, `apply`, `reboot`, `finalize` and `job`; `lock` for a package manager that is busy; `kubelet` for one that does
-    /// not come back, `restore` for a lost previous config, `offline` for an API server out of reach, `repair` for one that is undone, and
-    /// `reboot-required` for an OS that asks for a reboot after each.
+    /// not come back, `restore` for a lost previous config, `offline` for an API server out of reach, `repair` for one that is undone,
+    /// `trial` for a boot loader that has no trial boot, and `reboot-required` for an OS that asks for a reboot after each.
     pub faults: BTreeSet<&'static str>,
     /// What changes cost, if not what they do by default.
     pub policies: Option<DisruptionPolicies>,
@@ -105,7 +106,11 @@ pub(crate) fn holds(effect: &Effect, text: &str) -> bool {
 /// Whether a machine refuses it or fails on it.
 pub(crate) fn is_harmful(effect: &Effect) -> bool {
     let harms = ["refused", "crash", "kubelet", "offline"];
-    harms.iter().chain(&LATE).any(|harm| holds(effect, harm))
+    harms.iter().chain(&LATE).any(|harm| holds(effect, harm)) || panics(effect)
+}
+
+fn panics(effect: &Effect) -> bool {
+    (effect.os.image.as_ref()).is_some_and(|image| image.ends_with("panic"))
 }
 
 impl Host {
@@ -171,16 +176,26 @@ impl Host {
         self.has_kubelet && self.harm != Some("late-kubelet")
     }
 
-    /// A staged deployment starts only if the agent has asked for the reboot.
+    /// A staged deployment starts only if the agent has asked for the reboot. On trial it starts
+    /// once, and becomes the default when its update counts.
     pub(crate) fn shut_down(&mut self, until: Timestamp) {
-        let finalizes = self.disk.reboot_owed && !self.faults.contains("finalize");
-        if let Some(staged) = self.disk.staged.take().filter(|_| finalizes) {
-            self.deployments[1] = staged;
-        }
+        let verification = self.disk.record.verification.as_ref();
+        let finalizes = self.disk.reboot_owed
+            && !self.faults.contains("finalize")
+            && verification.is_none_or(|update| update.rollback.is_none());
+        let staged = self.disk.staged.take().filter(|_| finalizes);
+        let fails = staged.is_some() && !self.tolerates_bad_configs && panics(&self.effect);
         self.deployments[0] = self.deployments[1].clone();
-        self.reboots += 1;
         (self.doom, self.harm) = (None, None);
         (self.disk.reboot_owed, self.power) = (false, Power::Booting(until));
+        match (staged, self.faults.contains("trial")) {
+            (None, _) => {}
+            (Some(_), true) if fails => self.power = Power::Off,
+            (Some(staged), true) => self.deployments = [staged.clone(), staged],
+            (Some(_), false) if fails => self.reboots += 1,
+            (Some(staged), false) => self.deployments[0] = staged,
+        }
+        self.reboots += 1;
     }
 
     pub(crate) fn boot(&mut self, now: Timestamp) {
@@ -330,6 +345,9 @@ impl Host {
                 self.disk.record = self.disk.record.after_job();
             }
             Action::Save(record) | Action::Confirm(record) => {
+                if matches!(action, Action::Confirm(_)) {
+                    self.deployments[1] = self.deployments[0].clone();
+                }
                 self.has_failed_late |=
                     self.disk.record.watch.is_some() && record.verification.is_some();
                 self.disk.record = *record;

@@ -84,8 +84,20 @@ impl HostExecutor {
         Ok(prepared)
     }
 
-    /// An update that is being verified goes forward, and any other is being taken back.
+    /// A kernel among the packages is not booted while it is half there, and afterwards only on trial.
     pub(super) fn install(&mut self) -> Result<()> {
+        if self.record.verification.is_some()
+            && let Err(error) = self.host.hold_kernel()
+        {
+            super::log(&failure(&error).context("cannot hold the boot loader to this kernel"));
+        }
+        let result = self.change_packages();
+        self.end_trial(false);
+        result
+    }
+
+    /// An update that is being verified goes forward, and any other is being taken back.
+    fn change_packages(&mut self) -> Result<()> {
         let packages = self.packages();
         if self.record.verification.is_some() {
             self.host.install_packages(&packages)?;

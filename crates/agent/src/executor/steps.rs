@@ -41,6 +41,7 @@ impl HostExecutor {
             (Action::Run(job), _) => return self.run(job),
             (Action::Save(record), _) => self.save(record)?,
             (Action::Confirm(record), _) => {
+                self.host.end_trial(false)?;
                 self.host.end_first_boot()?;
                 self.host.confirm_packages(&self.packages())?;
                 self.first_os = None;
@@ -59,6 +60,10 @@ impl HostExecutor {
 
     fn apply(&mut self, config: MachineConfig, reboot: bool, record: &Record) -> Result<()> {
         self.keep_edits(&config)?;
+        let failed = self.record.failure.as_ref();
+        if self.host.is_forced() || failed.is_some_and(|last| last.config == config.name_any()) {
+            self.host.retry_kernel()?;
+        }
         if record.verification.is_some() {
             let nothing = || MachineConfig::new(UNCONFIGURED, MachineConfigSpec::default());
             self.host
@@ -98,7 +103,10 @@ impl HostExecutor {
         if let Err(error) = self.keep_edits(&config) {
             tracing::warn!("cannot keep what had drifted: {}", chain(&error));
         }
-        self.commit(config, reboot, record)
+        self.end_trial(record.failure.is_some());
+        self.commit(config, reboot || self.host.runs_failed_kernel(), record)?;
+        self.refresh_info();
+        Ok(())
     }
 
     fn commit(&mut self, config: MachineConfig, reboot: bool, record: &Record) -> Result<()> {
@@ -149,6 +157,10 @@ impl HostExecutor {
             .host
             .boot_next(deployment)
             .and_then(|()| self.host.runs(deployment));
+        if switch.is_ok() {
+            let update = record.verification.as_ref();
+            self.end_trial(update.is_some_and(|update| update.failure().is_some()));
+        }
         match (switch, self.current.clone()) {
             (Ok(false), Some(config)) => {
                 return self.commit(config, true, &record);
@@ -195,10 +207,11 @@ impl HostExecutor {
     pub(crate) fn reboot(&self) -> Result<()> {
         // If this fails, the old deployment boots, and the verification ends for that reason.
         let verification = self.record.verification.as_ref();
-        if let Some((_, new)) = verification.and_then(|update| update.deployments.as_ref())
-            && let Err(error) = self.host.release(new)
+        if let Some(update) = verification.filter(|update| update.rollback.is_none())
+            && let Err(error) =
+                (self.host).start_trial(update.deployments.as_ref().map(|ids| &*ids.1))
         {
-            tracing::warn!("{}", chain(&error));
+            super::log(&failure(&error));
         }
         let Some(program) = &self.reboot_command else {
             return self.host.reboot();

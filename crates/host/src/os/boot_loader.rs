@@ -11,6 +11,8 @@ use millwright_render::effect::{Os, OsField, split_arguments};
 use serde::{Deserialize, Serialize};
 
 use super::LONG_TIMEOUT;
+use super::trial::entry::without_trial;
+use super::trial::systemd_boot::{COMMAND_LINE, own_entries};
 use crate::Host;
 use crate::error::{Error, Result};
 use crate::inode::{Access, Inode};
@@ -21,6 +23,9 @@ use crate::tools::Tools;
 
 /// `grub-mkconfig` reads these after `/etc/default/grub`, in the order of their names.
 const DROP_IN: &str = "/etc/default/grub.d/zz-millwright.cfg";
+
+const MENU: &str = "/boot/grub/grub.cfg";
+const NEXT_MENU: &str = "/boot/grub/grub.cfg.millwright";
 
 /// One side of a change of the arguments.
 #[derive(Serialize, Deserialize)]
@@ -53,6 +58,10 @@ impl CommandLine {
     /// Has the next boot get it. Any part of this may be repeated.
     pub(super) fn write(&self, host: &Host) -> Result<()> {
         let (loader, tools) = host.plain_boot_loader().ok_or(Error::NoDeployments)?;
+        if loader == BootLoader::SystemdBoot {
+            self.write_entries(host)?;
+            return self.write_template(host);
+        }
         if loader == BootLoader::Grubby {
             // grubby replaces every argument of a name, and so is given the machine's own again.
             let names =
@@ -63,7 +72,8 @@ impl CommandLine {
                 [&self.theirs[..], &self.ours].concat().join(" ")
             );
             let argv = ["grubby", "--update-kernel=ALL", &remove, &add];
-            return tools.run(&argv, LONG_TIMEOUT).map(drop);
+            tools.run(&argv, LONG_TIMEOUT)?;
+            return self.write_template(host);
         }
         let path = Overlay::new(&host.disk).locate(DROP_IN)?;
         if self.ours.is_empty() {
@@ -76,7 +86,47 @@ impl CommandLine {
             let file = Inode::file(text.as_bytes(), Access::PUBLIC_FILE);
             put_labelled(&host.disk, &path, ".millwright-grub", &file)?;
         }
-        tools.run(&["update-grub"], LONG_TIMEOUT).map(drop)
+        // `update-grub` writes over the menu in place, and a power cut would leave half of one.
+        tools.run(&["grub-mkconfig", "-o", NEXT_MENU], LONG_TIMEOUT)?;
+        let menu = Overlay::new(&host.disk).text(NEXT_MENU)?;
+        let menu = menu.ok_or_else(|| Error::Missing(NEXT_MENU.into()))?;
+        host.edit_boot_files(vec![(MENU.into(), Some(menu)), (NEXT_MENU.into(), None)])
+    }
+
+    /// Does to a line of arguments what grubby is told to.
+    fn edit(&self, line: &str) -> String {
+        let mut words = Vec::from_iter(split_arguments(line));
+        let for_init = words.iter().position(|word| word == "--");
+        let for_init = words.split_off(for_init.unwrap_or(words.len()));
+        let named = || self.ours.iter().chain(&self.gone);
+        words.retain(|word| named().all(|other| name(other) != name(word)));
+        [&words[..], &self.theirs, &self.ours, &for_init]
+            .concat()
+            .join(" ")
+    }
+
+    fn write_entries(&self, host: &Host) -> Result<()> {
+        let entries = own_entries(host).into_iter().map(|file| {
+            let is_other = |line: &&str| line.split_whitespace().next() != Some("options");
+            let others = Vec::from_iter(file.text.lines().filter(is_other)).join("\n");
+            let text = format!("{others}\noptions {}\n", self.edit(&file.get("options")));
+            (file.path, Some(text))
+        });
+        host.edit_boot_files(entries.collect())
+    }
+
+    /// Edits what the entries of later kernels are made from, if the machine has that.
+    fn write_template(&self, host: &Host) -> Result<()> {
+        let template = COMMAND_LINE.into_iter().find(|name| host.has(name));
+        let template = template.map(|name| {
+            let text = host.text(name);
+            let lines = text
+                .lines()
+                .filter(|line| !line.trim_start().starts_with('#'));
+            let text = self.edit(&Vec::from_iter(lines).join(" ")) + "\n";
+            (COMMAND_LINE[0].into(), Some(text))
+        });
+        host.edit_boot_files(Vec::from_iter(template))
     }
 }
 
@@ -84,12 +134,18 @@ impl Host {
     /// The boot loader, if it is one whose arguments are set here.
     pub(super) fn plain_boot_loader(&self) -> Option<(BootLoader, &dyn Tools)> {
         let loader = self.boot_loader();
-        matches!(loader, BootLoader::Grub | BootLoader::Grubby)
-            .then_some((loader, self.tools.as_deref()?))
+        let is_known = match loader {
+            BootLoader::Grub | BootLoader::Grubby => true,
+            // A unified kernel image has its arguments inside, and no entry file.
+            BootLoader::SystemdBoot => !own_entries(self).is_empty(),
+            _ => false,
+        };
+        is_known.then_some((loader, self.tools.as_deref()?))
     }
 
+    /// The running kernel's arguments, without those of a trial boot.
     pub(super) fn command_line(&self) -> Vec<String> {
-        split_arguments(&self.text("/proc/cmdline")).collect()
+        without_trial(split_arguments(&self.text("/proc/cmdline")).collect())
     }
 
     /// Why a machine with no deployments cannot give the field its value, if it cannot.
@@ -119,7 +175,8 @@ impl Host {
         // What would fail after the drain fails now. Neither of these writes anything.
         match loader {
             BootLoader::Grubby => tools.run(&["grubby", "--info=ALL"], LONG_TIMEOUT)?,
-            _ => tools.run(&["grub-mkconfig"], LONG_TIMEOUT)?,
+            BootLoader::Grub => tools.run(&["grub-mkconfig"], LONG_TIMEOUT)?,
+            _ => String::new(),
         };
         let (from, to) = (&from.kernel_arguments, &to.kernel_arguments);
         let mut theirs = self.command_line();

@@ -49,7 +49,7 @@ impl Host {
         if let Some(config) = self.current()? {
             let _ = self.apply(&config, false);
         }
-        self.release(&staged).map(|()| FirstBoot::Reboot)
+        self.start_trial(Some(&staged)).map(|()| FirstBoot::Reboot)
     }
 
     /// What the machine runs, if that is less than the config on its disk asks for.

@@ -9,7 +9,7 @@ use super::folder::Folder;
 /// What grubby makes of an entry's options. It takes out each argument of a name that it is given
 /// to remove or to add, and appends the new: `update_args` in
 /// <https://src.fedoraproject.org/rpms/grubby/blob/f40/f/grubby-bls>
-fn grubby(options: &str, remove: &str, add: &str) -> String {
+pub(super) fn grubby(options: &str, remove: &str, add: &str) -> String {
     let name = |word: &str| word.split('=').next().map(String::from);
     let goes = |word: &&str| {
         let is_removed = |given: &str| *word == given || name(word).as_deref() == Some(given);

@@ -66,6 +66,21 @@ pub(super) fn findings(pool: &PoolView, state: &State) -> Vec<Finding> {
         };
         Finding::new(Warning, "reboot-required", format!("nodes of the pool {name} need a reboot")).evidence(unanswered).because(cause).fix(fix)
     }));
+    let held_back = pool.nodes.iter().filter_map(|node| {
+        Some(format!(
+            "node {} {}",
+            node.name(),
+            status::held_back_kernel(node)?
+        ))
+    });
+    let held_back = truncated(held_back, MAX_NAMED);
+    found.extend((!held_back.is_empty()).then(|| {
+        Finding::new(Warning, "kernel-held-back", format!("nodes of the pool {name} do not boot their newest kernel"))
+            .evidence(held_back)
+            .because("It did not boot, or the node was not healthy on it. Until another does, they lack its fixes.")
+            .fix("# install a later kernel, or remove that one; or, if the cause lay elsewhere:")
+            .fix(format!("millwright rollout retry {}", word(&name)))
+    }));
     for node in &pool.nodes {
         let Some(how) = node.exclusion() else {
             continue;

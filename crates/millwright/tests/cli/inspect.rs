@@ -15,6 +15,7 @@ mod secrets;
 mod sources;
 mod ssh_keys;
 mod status;
+mod trial_boots;
 mod validate;
 mod verdict;
 

@@ -101,6 +101,7 @@ impl Random {
         };
         let change = match self.below(15) {
             0 => Change::Invalid,
+            1 | 2 if contents == "4" => Change::Os("panic"),
             1 | 2 => Change::Os(contents),
             3 | 4 => Change::Reload(contents),
             5 | 6 => Change::Key(self.pick(&["k1", "k2"]), ""),

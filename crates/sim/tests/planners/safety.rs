@@ -239,6 +239,47 @@ fn an_os_is_staged_before_the_drain_and_unstaged_when_withdrawn() {
 }
 
 #[test]
+fn an_os_that_does_not_boot_fails_the_target_on_one_node_which_a_trial_boot_brings_back() {
+    let panicking = |fault| {
+        let (mut world, mut config) = (World::with_workers(2), os_alone());
+        config.spec.os_image_url = Some("panic".into());
+        world.machine("n0").faults.insert(fault);
+        world.apply(config);
+        world.run_for(10);
+        world
+    };
+    let mut world = panicking("none");
+    assert_eq!(rolled_back(&mut world), "the old OS booted");
+    assert_eq!(world.reboots(), [2, 0]);
+    let targets = millwright_api::targets::Targets::of(&world.pools["worker"]);
+    assert!(targets.has_failed(&world.target()));
+
+    let mut world = panicking("trial");
+    world.run_for(700);
+    assert!(!world.nodes["n0"].in_service());
+    assert_eq!(world.started(), ["n0"]);
+}
+
+#[test]
+fn a_power_cut_during_a_trial_boot_ends_on_the_old_os_and_a_retry_on_the_new() {
+    let mut world = World::with_workers(2);
+    world.machine("n0").faults.insert("kubelet");
+    world.apply(os_alone());
+    world.run_for(10);
+    world.machine("n0").faults.clear();
+    world.power_cycle("n0");
+    world.run_for(10);
+    assert_eq!(rolled_back(&mut world), "the old OS booted");
+
+    world.edit(millwright_sim::Edit::RetryTarget);
+    world.run_for(60);
+    world.power_cycle("n0");
+    world.run_for(10);
+    assert!(world.condition("Updated").holds());
+    assert_eq!(world.host("n0").deployments[0], world.target());
+}
+
+#[test]
 fn a_bad_os_update_costs_one_reboot_for_the_os_and_one_for_the_files() {
     for (config, fault, reboots) in [
         (os_alone(), "finalize", 1),
