@@ -240,7 +240,7 @@ fn plan_pool<'a>(
     if edit != PoolEdit::default() {
         builder.send(edit.request(pool).with_events(events));
     }
-    if matches!(state, target::State::Current(_)) {
+    if matches!(state, target::State::Current(_)) && !builder.is_undecided {
         retention::collect(pool, builder);
     }
     let findings = status::Findings {

@@ -132,8 +132,6 @@ pub(crate) struct Audit {
     newcomers: BTreeSet<String>,
     /// The UIDs of the Nodes that were linked to their Machine when it was deleted.
     due_drains: BTreeSet<String>,
-    /// The Machines that their set has tried to delete while their successors served.
-    replaced: BTreeSet<String>,
     grants: rollout::Grants,
     budget: budget::Budget,
     evidence: Window<targets::Evidence>,

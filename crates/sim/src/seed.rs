@@ -200,6 +200,10 @@ impl Generator {
     /// Users mostly remove what they have put in the way. A blocked drain is asked about every few
     /// seconds, which makes it the dearest thing to leave.
     fn close(&mut self) {
+        // A health check goes on replacing machines that never join, as it is meant to.
+        if self.has_replacements && self.world.api.list(Kind::MachineHealthCheck).len() > 0 {
+            self.make(Move::Edit(Edit::Template("b")));
+        }
         if self.has_gates {
             self.make(Move::Edit(Edit::Alert(crate::Alert::Silent)));
         }

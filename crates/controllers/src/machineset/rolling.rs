@@ -254,7 +254,7 @@ impl<'a> Rolling<'a> {
             );
             return None;
         }
-        if let Some(fault) = fault.filter(|_| !is_old_going) {
+        if let Some(fault) = fault {
             let is_overdue = new.phase() == "Failed"
                 || builder.reached(later(created(&new.metadata), USUAL_START));
             let message = format!(
@@ -269,7 +269,7 @@ impl<'a> Rolling<'a> {
                 message,
             ));
         }
-        let is_scheduled = cause > Some(&Cause::Retirement) && !is_old_going;
+        let is_scheduled = cause > Some(&Cause::Retirement);
         let node = self.objects.node_of(old).filter(|_| is_scheduled);
         let hold = node.and_then(|node| policies.hold(node, builder));
         if hold.is_none() && excluded(old, self.objects).is_none() {

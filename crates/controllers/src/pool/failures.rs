@@ -61,7 +61,20 @@ pub(super) fn note(
             .is_canary()
             .then(|| canary::stored_start(pool, node.desired()))
             .flatten();
-        let fired = soak.and_then(|start| gates::firing(start, policy, builder));
+        // An alert must not keep a revoked credential valid.
+        let is_watched = || {
+            let mut known = before
+                .proven
+                .iter()
+                .map(String::as_str)
+                .chain(pool.reached());
+            !known.any(|config| {
+                config != node.desired() && are_alike(config, node.desired(), snapshot)
+            })
+        };
+        let fired = soak
+            .filter(|_| is_watched())
+            .and_then(|start| gates::firing(start, policy, builder));
         if let Some((why, is_fatal)) =
             symptom(node, deleted, pool, builder).or(fired.as_deref().map(|why| (why, true)))
             && can_fail(node.desired())

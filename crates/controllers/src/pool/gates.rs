@@ -10,7 +10,7 @@ use millwright_api::kinds::Kind;
 use millwright_reconcile::{Scope, Store, Stores};
 
 pub use self::prometheus::PrometheusQuery;
-pub(super) use self::prometheus::{Verdicts, ask, firing, is_closed};
+pub(super) use self::prometheus::{Verdicts, ask, firing};
 use super::builder::Builder;
 use super::policy::Policy;
 use crate::Node;

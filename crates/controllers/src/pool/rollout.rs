@@ -110,6 +110,22 @@ impl Rollout<'_, '_> {
         let is_busy = members.iter().any(is_behind) || !restarting.is_empty();
         let mut windows = WindowCheck::new(self.policy, target, is_busy, self.builder);
         let is_trusted = self.targets.trusts_target(pool);
+        let has_failed = !is_trusted && self.targets.has_failed(target);
+        let is_gated = hold.is_none()
+            && !is_trusted
+            && !has_failed
+            && members.iter().any(|node| node.desired() != target);
+        let gate = is_gated
+            .then(|| gates::ask(self.policy, self.builder))
+            .flatten();
+        if gate == Some(Closed::Unknown) {
+            // What may go ahead depends on the answer, which takes a moment.
+            self.builder.is_undecided = true;
+            return Progress {
+                hold: Some(Hold::Settling(None)),
+                ..Progress::default()
+            };
+        }
         for node in members {
             // An undo can bring the target to nodes that were waiting for it, whatever holds the pool.
             let is_to_come = ![target, ""].contains(&node.desired());
@@ -133,9 +149,7 @@ impl Rollout<'_, '_> {
             let obstacles = overtake::Obstacles {
                 targets: self.targets,
                 is_rendered,
-                has_failed: !is_trusted
-                    && (self.targets.has_failed(target)
-                        || gates::is_closed(self.policy, self.builder)),
+                has_failed: has_failed || gate.is_some(),
                 is_full: self.slots.is_filled_by_cordons(),
             };
             ahead = overtake::groups(pool, &serving, obstacles, &mut windows, self.builder);
@@ -191,7 +205,9 @@ impl Rollout<'_, '_> {
                 annotations.entry(keys::CANARY).or_insert(None);
             }
         }
-        roster.store(self.slots, is_trusted && !is_busy, snapshot, self.edit);
+        if !self.builder.is_undecided || roster.lacks_a_node {
+            roster.store(self.slots, is_trusted && !is_busy, snapshot, self.edit);
+        }
         Progress {
             restarts,
             ..progress

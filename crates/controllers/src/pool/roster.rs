@@ -38,7 +38,7 @@ pub(super) struct NextRoster {
     roster: Roster,
     bytes: usize,
     /// Whether a node that has its config, or is to get it now, is not on the stored roster.
-    lacks_a_node: bool,
+    pub(super) lacks_a_node: bool,
 }
 
 impl Roster {

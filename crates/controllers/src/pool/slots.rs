@@ -25,6 +25,7 @@ use crate::disruption::{budget, has_begun, holds_slot, is_changing, is_updating}
 const DELETED_NODE_GRACE: SignedDuration = SignedDuration::from_mins(5);
 const NAMED: usize = 5;
 const UNANSWERED: &str = "is being cordoned";
+const AT_A_GATE: &str = "waits at a gate";
 
 /// How far a holder has left service. Each step waits only for the holders that have come as far,
 /// so that no two wait for each other.
@@ -201,9 +202,11 @@ impl<'a> Slots<'a> {
     pub(super) fn refusal(&self, node: &Node, beside: Claim) -> Option<String> {
         let others = self.holders.iter();
         let others = others.filter(|(name, holder)| holder.0 >= beside && *name != node.name());
-        // A cordon that got no answer may have been lost, and is then asked for anew.
+        // A cordon that got no answer may have been lost, and a node at a gate serves.
         let own = self.holders.get(node.name());
-        let is_out = own.is_some_and(|(claim, why)| *claim == Claim::Out && *why != UNANSWERED);
+        let is_out = own.is_some_and(|(claim, why)| {
+            *claim == Claim::Out && ![UNANSWERED, AT_A_GATE].contains(why)
+        });
         if is_out || others.clone().count() < self.limit {
             return None;
         }
@@ -258,7 +261,7 @@ fn holder(node: &Node, builder: &Builder) -> Option<(Claim, &'static str)> {
         None if node.unschedulable => (Claim::Out, "is cordoned"),
         None if write.is_some_and(|write| write.desired.is_none()) => (Claim::Out, UNANSWERED),
         None if builder.snapshot.is_starting(node) => (Claim::Started, "is being updated"),
-        None if node.done() && node.is_between_gates() => (Claim::Out, "waits at a gate"),
+        None if node.done() && node.is_between_gates() => (Claim::Out, AT_A_GATE),
         None if node.done() => return None,
         None if is_updating(node) && !node.failed() && !node.is_retirement_requested() => {
             (Claim::Started, "is being updated")

@@ -198,9 +198,6 @@ impl World {
         let Some(event) = step.events.first().filter(|_| deletes_machine) else {
             return;
         };
-        if self.audit.machines.known.succeeded.contains(name) {
-            self.audit.replaced.insert(name.clone());
-        }
         let machine = self
             .api
             .get(Kind::Machine, name)
@@ -234,8 +231,7 @@ impl World {
             }
         } else if event.reason == "MachineReplaced" {
             self.counters.count("machines", "replaced by a set");
-            // A deletion that got no answer is finished, whatever has happened since.
-            if self.audit.replaced.contains(name) {
+            if known.succeeded.contains(name) {
                 return;
             }
             format!("a set deletes {name}, whose successor does not serve")

@@ -136,3 +136,28 @@ fn each_node_has_its_jobs_and_keeps_its_slot_until_the_last_or_an_undo() {
         world.condition("Updated").holds() && world.nodes["n0"].get(keys::GATE_JOBS).is_empty()
     );
 }
+
+#[test]
+fn an_alert_fails_no_change_of_credentials_and_the_rest_follows_when_it_clears() {
+    let mut world = World::with_workers(2);
+    let gate =
+        json!({"name": "alerts", "prometheus": {"url": "http://prometheus", "alerts": ".+"}});
+    world.set_policy(json!({"gates": [gate], "canary": {"count": 1, "soak": "30s"}}));
+    world.edit(Edit::Alert(Alert::Firing));
+    world.edit(Edit::Config("a", Change::Key("k2", "x")));
+    world.run_for(120);
+    assert!(!world.condition("NodeDegraded").holds());
+    assert!(
+        world
+            .condition("Updating")
+            .message
+            .contains("2 of 2 nodes run")
+    );
+    let writes = world.writes;
+    world.restart_controller();
+    world.run_for(60);
+    assert_eq!((world.writes, world.reboots()), (writes, vec![0; 2]));
+    world.edit(Edit::Alert(Alert::Silent));
+    world.run_for(300);
+    assert!(world.condition("Updated").holds());
+}

@@ -1,4 +1,4 @@
-//! The gates that ask Prometheus. It is asked only while a node is to be started, or a canary soaks.
+//! The gates that ask Prometheus. It is asked only while a node lacks the target or a restart, or a canary soaks.
 
 use std::collections::BTreeMap;
 
@@ -104,13 +104,6 @@ pub(in crate::pool) fn ask(policy: &Policy, builder: &mut Builder) -> Option<Clo
     closed
         .into_iter()
         .min_by_key(|closed| *closed == Closed::Unknown)
-}
-
-/// Whether a gate is known to be closed.
-pub(in crate::pool) fn is_closed(policy: &Policy, builder: &Builder) -> bool {
-    answers(policy, builder).any(|(.., answer)| {
-        answer.is_some_and(|(_, reply)| reply.as_ref().map_or(true, |series| !series.is_empty()))
-    })
 }
 
 /// What follows a canary's name, if a gate has fired since this time.
