@@ -26,6 +26,7 @@ pub static REGISTRATION: Registration = Registration {
     name: "aws",
     spec: &Aws,
     binary: "millwright-aws",
+    runs_in_pods: true,
     work: Work {
         name: "aws",
         objects: "EC2 instances",

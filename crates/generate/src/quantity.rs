@@ -1,30 +1,7 @@
 //! Kubernetes' quantities and Go's durations, read as the programs that we configure read them.
 
+pub(crate) use millwright_api::validation::amount;
 use serde_json::Value;
-
-/// The amount that `1Gi`, `500m`, `1e3` or a bare number stands for.
-pub(crate) fn amount(quantity: &Value) -> Option<f64> {
-    let Some(text) = quantity.as_str() else {
-        return quantity.as_f64();
-    };
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let suffix = unsigned.trim_start_matches(|char: char| char.is_ascii_digit() || char == '.');
-    let number: f64 = text.strip_suffix(suffix)?.parse().ok()?;
-    let position = |units: &[&str]| {
-        (0..)
-            .zip(units)
-            .find(|unit| *unit.1 == suffix)
-            .map(|unit| unit.0)
-    };
-    let factor = if let Some(power) = position(&["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
-        1024_f64.powi(power)
-    } else if let Some(power) = position(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
-        1000_f64.powi(power - 3)
-    } else {
-        10_f64.powi(suffix.strip_prefix(['e', 'E'])?.parse().ok()?)
-    };
-    Some(number * factor).filter(|amount| amount.abs() <= i64::MAX as f64)
-}
 
 /// The seconds that `1m30s` or `500ms` stands for.
 pub(crate) fn seconds(duration: &Value) -> Option<f64> {

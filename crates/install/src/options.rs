@@ -80,7 +80,8 @@ impl Options {
         self.image.as_deref().unwrap_or(built_here)
     }
 
-    pub(crate) fn provider(&self) -> Option<&'static Registration> {
+    /// The machine provider that is chosen.
+    pub fn provider(&self) -> Option<&'static Registration> {
         millwright_provider_registry::by_name(self.provider.as_ref()?)
     }
 

@@ -30,7 +30,7 @@ pub(crate) fn all(options: &Options, facts: &Facts) -> Vec<Value> {
     if !options.no_config_server {
         all.extend(workloads.server());
     }
-    if let Some(provider) = options.provider() {
+    if let Some(provider) = options.provider().filter(|provider| provider.runs_in_pods) {
         all.push(workloads.provider(provider));
         all.extend(workloads.spot_handler(provider));
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::control_plane::Part;
 use crate::folder::{Folder, Record, names_in, read};
-use crate::owner::Owner;
+use crate::owner::{Owner, PID_FILE};
 use crate::protocol::{self, Request};
 use crate::{Error, Result, pki, process};
 
@@ -95,6 +95,12 @@ impl Cluster {
     /// Whether the nodes are containers, and not folders.
     pub fn has_real_nodes(&self) -> bool {
         self.record.containers.is_some()
+    }
+
+    /// The file of the network namespace in which the cluster's servers listen, for `nsenter`.
+    pub fn network_namespace(&self) -> Result<PathBuf> {
+        let pid = read(&self.folder.join(PID_FILE))?;
+        Ok(format!("/proc/{pid}/ns/net").into())
     }
 
     /// Starts `millwright controller`.

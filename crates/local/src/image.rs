@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::cache::Cache;
 use crate::folder::write;
 use crate::process::{self, CONFINED, command};
-use crate::{Result, mirror};
+use crate::progress::Progress;
+use crate::{Result, containers, mirror};
 
 const DEBIAN: [&str; 5] = [
     "--mode=root",
@@ -72,6 +73,13 @@ pub(crate) async fn debian(cache: &Cache, packages: &str) -> Result<PathBuf> {
         .entry("debian", &arguments, install)
         .await?
         .join("root"))
+}
+
+/// A Debian root with these packages, from the cache. It must not be changed. Needs root.
+pub async fn debian_root(packages: &[&str]) -> Result<PathBuf> {
+    let cache = Cache::locate(Progress(false))?;
+    containers::prepare(&cache, false).await?;
+    debian(&cache, &format!("--include={}", packages.join(","))).await
 }
 
 pub(crate) async fn build(cache: &Cache, tools: &Path) -> Result<Image> {

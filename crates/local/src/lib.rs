@@ -48,6 +48,7 @@ pub use cache::cache_dir;
 pub use cluster::Cluster;
 pub use error::Error;
 pub use folder::default_dir;
+pub use image::debian_root;
 pub use machine_set::MACHINE_NAMESPACE;
 pub use node::{Node, is_ready};
 pub use options::{Nodes, Options};

@@ -16,7 +16,7 @@ use crate::folder::{Folder, read, write};
 use crate::process::{CONFINED, PATH};
 use crate::{Error, Result, cgroup};
 
-const PID_FILE: &str = "supervisor.pid";
+pub(crate) const PID_FILE: &str = "supervisor.pid";
 
 /// Held by the process that starts a cluster. Dropping it removes the cluster.
 pub(crate) struct Owner {

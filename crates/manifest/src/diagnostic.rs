@@ -208,7 +208,7 @@ const REMEDIES: &[(&str, &str)] = &[
     ("invalid-mode", "write the mode in octal, with a leading zero and no quotes, such as 0644"),
     ("invalid-name", "give a plain file name with its suffix, such as a.service or 10-a.conf"),
     ("invalid-path", "give an absolute path with no `..`, `//` or trailing slash"),
-    ("invalid-provider-spec", "correct it; docs/aws.md lists the fields"),
+    ("invalid-provider-spec", "correct it; docs/aws.md or docs/libvirt.md lists the fields"),
     ("invalid-selector", "use matchLabels, or the operators In, NotIn, Exists and DoesNotExist"),
     ("invalid-source", "write `data:;base64,` followed by the output of `base64 -w0 FILE`"),
     ("invalid-unit", "check the unit's text with `systemd-analyze verify`"),

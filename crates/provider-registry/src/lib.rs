@@ -4,7 +4,10 @@
 use millwright_provider::{ProviderSpec, Registration};
 
 /// Every provider.
-pub static ALL: &[&Registration] = &[&millwright_aws_spec::REGISTRATION];
+pub static ALL: &[&Registration] = &[
+    &millwright_aws_spec::REGISTRATION,
+    &millwright_libvirt_spec::REGISTRATION,
+];
 
 /// The provider that `install --provider` knows by this name.
 pub fn by_name(name: &str) -> Option<&'static Registration> {

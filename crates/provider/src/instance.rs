@@ -19,7 +19,8 @@ pub const MACHINE_TAG: &str = "millwright.dev/machine-uid";
 /// A place that one call can search. Machines with equal accounts share their calls.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Account {
-    /// The region, or nothing if the cloud has none.
+    /// The region, or else what tells the place from others, such as a URI. Machines get it as a
+    /// label, if it can be one.
     pub region: String,
     /// The name of the Secret with the credentials, in the Machine's namespace.
     pub credentials: Option<String>,

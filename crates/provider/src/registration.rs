@@ -13,6 +13,9 @@ pub struct Registration {
     pub spec: &'static dyn ProviderSpec,
     /// `millwright-NAME`: its program in `/usr/bin`, and also its lease, Deployment and roles.
     pub binary: &'static str,
+    /// Whether `install` runs it in pods. If not, `install` gives it an account and roles, and the
+    /// administrator runs it.
+    pub runs_in_pods: bool,
     /// What its leader does, and the leases of OpenShift's provider that it gives way to.
     pub work: Work,
     /// What it may do in the cluster, beyond what every provider may.

@@ -2,6 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use millwright_api::machine::{Machine, MachineStatus, keys};
+use millwright_api::validation::is_label_value;
 use millwright_provider::{Error, Instance, Reason};
 use millwright_reconcile::ObjectRef;
 
@@ -130,7 +131,7 @@ impl<'a> MachineScope<'a> {
             (keys::REGION, &region.unwrap_or_default()),
             (keys::ZONE, &instance.zone),
         ] {
-            if !value.is_empty() {
+            if !value.is_empty() && is_label_value(value) {
                 self.label(key, value);
             }
         }

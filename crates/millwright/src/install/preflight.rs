@@ -92,6 +92,13 @@ pub(super) async fn run(cluster: &Objects, options: &Options) -> anyhow::Result<
     if options.allow_anonymous && !options.no_config_server {
         notes.push("the config server gives the pull secret to whoever asks; end that with --allow-anonymous=false".into());
     }
+    if let Some(provider) = options.provider().filter(|provider| !provider.runs_in_pods) {
+        let name = provider.binary;
+        notes.push(format!(
+            "{name} runs in no pod; run it yourself, as the ServiceAccount {}/{name}",
+            millwright_api::keys::NAMESPACE
+        ));
+    }
     Ok(Preflight {
         facts,
         server_names,

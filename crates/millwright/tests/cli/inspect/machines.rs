@@ -6,6 +6,31 @@ use serde_json::json;
 use super::cluster::{healthy, machine, with, worker};
 use super::must_gather::must_gather;
 use super::{Folder, object};
+use crate::generated::chart::installed;
+
+#[test]
+fn the_libvirt_provider_gets_an_account_and_no_pod_and_its_specs_are_checked() {
+    let objects = installed("--provider=libvirt");
+    let own = objects
+        .iter()
+        .filter(|object| object["metadata"]["name"] == "millwright-libvirt");
+    let kinds = Vec::from_iter(own.map(|object| object["kind"].as_str().unwrap()));
+    assert!(kinds.contains(&"ServiceAccount") && kinds.contains(&"ClusterRoleBinding"));
+    assert!(!kinds.contains(&"Deployment"));
+
+    let mut blocks = include_str!("../../../../../docs/libvirt.md").split("```");
+    let example = blocks.find_map(|block| block.strip_prefix("yaml")).unwrap();
+    let set = example.replace("autostart: true", "uri: qemu+ssh://host.test/system");
+    let run = Folder::new()
+        .write("set.yaml", set)
+        .run("validate set.yaml");
+    assert!(
+        run.code == 1 && run.out.contains("providerSpec.value.uri"),
+        "{}{}",
+        run.out,
+        run.err
+    );
+}
 
 #[test]
 fn nobody_is_told_to_lift_the_cordon_of_a_deletion() {
