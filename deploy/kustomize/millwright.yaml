@@ -953,6 +953,82 @@ spec:
                     - Repair
                     - Report
                   type: string
+                followImageTag:
+                  description: "Whether to roll out each new image that the tag of osImageURL comes to name."
+                  type: boolean
+                gates:
+                  description: "What else a rollout waits for."
+                  items:
+                    description: "A gate has a name, and one of the other fields."
+                    properties:
+                      afterReturn:
+                        description: "A Job that must complete once a drained node is back, before its slot is free."
+                        properties:
+                          cronJob:
+                            description: "Its name."
+                            type: string
+                          namespace:
+                            description: "The CronJob's namespace, in which the controller needs the ClusterRole millwright-gates."
+                            type: string
+                        required:
+                          - cronJob
+                          - namespace
+                        type: object
+                      beforeDrain:
+                        description: "A Job that must complete before each node's drain."
+                        properties:
+                          cronJob:
+                            description: "Its name."
+                            type: string
+                          namespace:
+                            description: "The CronJob's namespace, in which the controller needs the ClusterRole millwright-gates."
+                            type: string
+                        required:
+                          - cronJob
+                          - namespace
+                        type: object
+                      name:
+                        description: "What the pool's status calls it."
+                        type: string
+                      pods:
+                        description: "No node is drained while such a pod runs on it."
+                        properties:
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: "Their labels."
+                            type: object
+                          namespace:
+                            description: "Their namespace. The default is every one."
+                            type: string
+                        required:
+                          - matchLabels
+                        type: object
+                      prometheus:
+                        description: "No node starts while this has a result. One during a soak fails the target."
+                        properties:
+                          alerts:
+                            description: "A regular expression for the whole names of the alerts that count when they fire."
+                            maxLength: 4000
+                            type: string
+                          query:
+                            description: "A PromQL expression."
+                            maxLength: 4000
+                            type: string
+                          secretName:
+                            description: "A Secret in millwright-config with the same address under url, and a token or a ca.crt."
+                            type: string
+                          url:
+                            description: "The server's address, without /api/v1."
+                            type: string
+                        required:
+                          - url
+                        type: object
+                    required:
+                      - name
+                    type: object
+                  maxItems: 20
+                  type: array
                 healthChecks:
                   description: "What must pass for an update to count, besides a Ready kubelet and no failed unit."
                   items:
@@ -1051,6 +1127,9 @@ spec:
                     The default is `10m`.
                   pattern: "^([1-9][0-9]{0,5}[hms])([0-9]{1,2}[ms]){0,2}$"
                   type: string
+                securityUpdates:
+                  description: "Whether to roll out the security updates of apt and dnf, whenever a maintenance window opens."
+                  type: boolean
                 settle:
                   description: "How long the pool's MachineConfigs must be still before they are rendered."
                   minLength: 2
@@ -1163,6 +1242,11 @@ spec:
                           - DriftRepair
                           - Adoption
                         type: string
+                      versions:
+                        description: "The versions that it brings: of packages, of Kubernetes and of the OS image."
+                        items:
+                          type: string
+                        type: array
                     type: object
                   type: array
               type: object
@@ -3441,7 +3525,7 @@ spec:
       name: v1alpha1
       schema:
         openAPIV3Schema:
-          description: "Files, units, users and kernel arguments for the nodes of some pools."
+          description: "Files, units, users, packages and kernel arguments for the nodes of some pools."
           properties:
             spec:
               description: "What the pools' nodes get."
@@ -3535,12 +3619,112 @@ spec:
                   items:
                     type: string
                   type: array
+                kubernetes:
+                  description: "The version of Kubernetes, on a kubeadm cluster."
+                  properties:
+                    ignorePreflightErrors:
+                      description: "The checks for kubeadm's --ignore-preflight-errors."
+                      items:
+                        type: string
+                      type: array
+                    patches:
+                      description: "The folder on the nodes for kubeadm's --patches."
+                      type: string
+                    programs:
+                      description: "Where to download that version's kubeadm and kubelet. Without these, they come from the packages of their names."
+                      items:
+                        description: "One program of Kubernetes, for one architecture."
+                        properties:
+                          architecture:
+                            description: "Such as amd64 or arm64."
+                            type: string
+                          name:
+                            description: "kubeadm, kubelet or kubectl."
+                            type: string
+                          sha256:
+                            description: "Its SHA-256, in hex."
+                            type: string
+                          url:
+                            description: "Its address, with no password."
+                            type: string
+                        required:
+                          - architecture
+                          - name
+                          - sha256
+                          - url
+                        type: object
+                      type: array
+                    version:
+                      description: "Such as 1.34.3."
+                      type: string
+                  required:
+                    - version
+                  type: object
+                packages:
+                  description: "Packages of apt or dnf. A node on which one changes is drained."
+                  items:
+                    description: "A package of apt or dnf."
+                    properties:
+                      name:
+                        description: "Its own name, and not one that it only provides."
+                        type: string
+                      state:
+                        description: "The default is Present. IfInstalled sets the version, and installs nothing."
+                        enum:
+                          - Present
+                          - Absent
+                          - IfInstalled
+                        type: string
+                      version:
+                        description: "Its version, with or without the epoch and the revision. The default is the one that a node has, or else the newest."
+                        type: string
+                    required:
+                      - name
+                    type: object
+                  maxItems: 2000
+                  type: array
                 pools:
                   description: "The MachineConfigPools, by name. A pool that takes one of these pools' configs gets this too."
                   items:
                     type: string
                   maxItems: 100
                   minItems: 1
+                  type: array
+                repositories:
+                  description: "Where packages come from, besides the node's own repositories."
+                  items:
+                    description: "A signed repository, which millwright uses beside the node's own."
+                    properties:
+                      components:
+                        description: "For apt, the suite's components."
+                        items:
+                          type: string
+                        type: array
+                      key:
+                        description: "The OpenPGP public key that signs it, in ASCII armour."
+                        type: string
+                      name:
+                        description: "A name of your choice."
+                        type: string
+                      suite:
+                        description: "For apt, its suite. The default is ./, for a flat repository."
+                        type: string
+                      type:
+                        description: "Which nodes use it."
+                        enum:
+                          - Apt
+                          - Dnf
+                        type: string
+                      url:
+                        description: "Its address, with no password."
+                        type: string
+                    required:
+                      - key
+                      - name
+                      - type
+                      - url
+                    type: object
+                  maxItems: 50
                   type: array
                 units:
                   description: "The systemd units."
@@ -4804,7 +4988,7 @@ spec:
       name: before
     - expression: "object.metadata.?annotations.orValue({})"
       name: after
-    - expression: "[\"millwright.dev/restart\",\"millwright.dev/restarts\",\"millwright.dev/pinned-image-sets\",\"millwright.dev/scale-down-held\",\"millwright.dev/hold\",\"millwright.dev/maintenance\",\"millwright.dev/maintenance-state\",\"millwright.dev/excluded-since\",\"millwright.dev/verify\",\"millwright.dev/config-digest\",\"machineconfiguration.openshift.io/lastAppliedDrain\",\"millwright.dev/cordon\",\"millwright.dev/step-started\",\"millwright.dev/node-policy\",\"millwright.dev/retry\",\"millwright.dev/skipped\",\"millwright.dev/config-taken\",\"millwright.dev/canary\",\"millwright.dev/serving-names\",\"millwright.dev/control-plane-size\",\"machine.openshift.io/machine\",\"millwright.dev/linked\",\"millwright.dev/retiring\",\"millwright.dev/retirement-requested\",\"millwright.dev/retirement-wait\"].filter(key, variables.after[?key] != variables.before[?key])"
+    - expression: "[\"millwright.dev/version-queries\",\"millwright.dev/undo\",\"millwright.dev/gate-jobs\",\"millwright.dev/gate-wait\",\"millwright.dev/restart\",\"millwright.dev/restarts\",\"millwright.dev/pinned-image-sets\",\"millwright.dev/scale-down-held\",\"millwright.dev/hold\",\"millwright.dev/maintenance\",\"millwright.dev/maintenance-state\",\"millwright.dev/excluded-since\",\"millwright.dev/verify\",\"millwright.dev/config-digest\",\"machineconfiguration.openshift.io/lastAppliedDrain\",\"millwright.dev/cordon\",\"millwright.dev/step-started\",\"millwright.dev/node-policy\",\"millwright.dev/retry\",\"millwright.dev/skipped\",\"millwright.dev/config-taken\",\"millwright.dev/canary\",\"millwright.dev/serving-names\",\"millwright.dev/control-plane-size\",\"machine.openshift.io/machine\",\"millwright.dev/linked\",\"millwright.dev/retiring\",\"millwright.dev/retirement-requested\",\"millwright.dev/retirement-wait\",\"millwright.dev/replaceable\",\"millwright.dev/needs-new-machine\"].filter(key, variables.after[?key] != variables.before[?key])"
       name: changed
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -6106,6 +6290,30 @@ subjects:
     name: millwright-controller
     namespace: millwright-system
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: millwright
+    millwright.dev/installed: "true"
+  name: millwright-gates
+rules:
+  - apiGroups:
+      - batch
+    resources:
+      - cronjobs
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - batch
+    resources:
+      - jobs
+    verbs:
+      - list
+      - watch
+      - create
+---
 apiVersion: v1
 automountServiceAccountToken: false
 kind: ServiceAccount
@@ -7003,7 +7211,7 @@ webhooks:
         port: 443
     failurePolicy: Ignore
     matchConditions:
-      - expression: "oldObject == null || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec"
+      - expression: "oldObject == null || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || has(object.metadata.annotations) && ['millwright.dev/fallbacks', 'millwright.dev/max-age', 'millwright.dev/replace', 'millwright.dev/surge'].exists(key, key in object.metadata.annotations && !(has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations && oldObject.metadata.annotations[key] == object.metadata.annotations[key]))"
         name: spec-changes
       - expression: "request.kind.kind != 'MachineConfigPool' || oldObject == null || ['machineConfigSelector', 'nodeSelector', 'maxUnavailable'].exists(key, key in object.spec && (!(key in oldObject.spec) || object.spec[key] != oldObject.spec[key]))"
         name: pool-settings-change
