@@ -96,7 +96,7 @@ groups:
         expr: |-
           max by (pool) (mco_updated_machine_count < mco_machine_count)
           and on (pool) changes(max by (pool) (mco_updated_machine_count)[30m:1m]) == 0
-          and on (pool) mco_state{state="Updating", reason!~"CanarySoaking|OutsideMaintenanceWindow"}
+          and on (pool) mco_state{state="Updating", reason!~"CanarySoaking|OutsideMaintenanceWindow|WaitingForControlPlane"}
         for: 90m
         labels:
           severity: warning

@@ -121,7 +121,7 @@ impl Controller for MachineApiController {
             self.expectations.observe(&self.objects);
             self.external.retain(machines);
         } else if change.kind == Kind::MachineSet {
-            self.has_rolled |= sets.iter().any(machineset::is_rolling);
+            self.has_rolled |= sets.iter().any(MachineSet::is_rolling);
         }
         self.in_use |= machines.iter().next().is_some()
             || sets.iter().next().is_some()

@@ -81,9 +81,11 @@ pub(crate) fn plan(
             .iter()
             .all(|error| error.field.starts_with("metadata"));
         if is_settled(set, &members, &mut conditions, builder) {
+            let replicas =
+                replicas + rolling.restore_size(counted.len().saturating_sub(replicas), builder);
             let missing = replicas.saturating_sub(counted.len()).min(BURST);
             let mut new = vec![set.machine(); if may_grow { missing } else { 0 }];
-            if policies.is_complete() || !is_rolling(set) {
+            if policies.is_complete() || !set.is_rolling() {
                 let is_sized = counted.len() == replicas
                     || counted
                         .iter()
@@ -150,11 +152,6 @@ fn available_from(set: &MachineSet, node: &Node) -> Option<Timestamp> {
         true => later(since, SignedDuration::from_secs(minimum.into())),
         false => Timestamp::MIN,
     })
-}
-
-/// Whether the set replaces its outdated Machines.
-pub(crate) fn is_rolling(set: &MachineSet) -> bool {
-    set.replacement().is_ok_and(|settings| settings.is_rolling)
 }
 
 /// Shows on the set what holds up its Machines.
@@ -304,7 +301,7 @@ fn shrink(
     builder: &mut PlanBuilder,
 ) {
     let surplus = members.len().saturating_sub(replicas);
-    let (policy, is_rolling) = (set.spec.delete_policy.unwrap_or_default(), is_rolling(set));
+    let (policy, is_rolling) = (set.spec.delete_policy.unwrap_or_default(), set.is_rolling());
     // A deletion that has no answer may have landed, so it is finished before another is made. If
     // its node has been excluded since, another takes its place when it would have been tried again.
     let mut is_certain = |machine: &Machine| {

@@ -19,7 +19,6 @@ use crate::Node;
 use crate::machine::launch_record::LaunchRecord;
 use crate::machine::node::provider_id;
 use crate::machine::objects::{Objects, lacks_instance};
-use crate::machineset::is_rolling;
 use crate::node::internal_ip;
 
 /// A Node that is older than a launch by more than this is not that instance's.
@@ -136,7 +135,7 @@ fn link(machine: &Machine, node: &Node, objects: &Objects, builder: &mut PlanBui
     let shape = |node: &Node| json!({"metadata": {"labels": node.labels, "annotations": node.annotations}, "spec": {"taints": node.taints}});
     let mut next = with_machine_metadata(node, machine);
     match objects.set_of(machine) {
-        Some(set) if is_rolling(set) => drop(
+        Some(set) if set.is_rolling() => drop(
             next.annotations
                 .insert(keys::REPLACEABLE.into(), key(&set.metadata)),
         ),

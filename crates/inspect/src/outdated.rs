@@ -50,10 +50,4 @@ impl Outdated {
         };
         state.all().filter_map(of_set).collect()
     }
-
-    pub(crate) fn is_rolling(&self) -> bool {
-        self.set
-            .replacement()
-            .is_ok_and(|settings| settings.is_rolling)
-    }
 }

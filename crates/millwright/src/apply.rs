@@ -8,7 +8,9 @@ use kube::ResourceExt;
 use millwright_api::text::printable;
 use millwright_host::{Change, Error, Host};
 use millwright_manifest::offline::Destination;
+use millwright_render::Effect;
 use millwright_render::Rendered;
+use millwright_render::packages::Packages;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -52,6 +54,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut notes = host.warnings(&config).map_err(listed)?;
     if let Err(error) = host.current() {
         notes.push(error.to_string());
+    }
+    let packages = Effect::of(&config)
+        .ok()
+        .and_then(|effect| Packages::of(&effect).ok());
+    if packages.is_some_and(|packages| packages.ask_for_anything()) {
+        notes.push(
+            "no package is installed and Kubernetes is not upgraded; only the agent does that"
+                .into(),
+        );
     }
     let changes = if args.dry_run {
         host.check(&config)

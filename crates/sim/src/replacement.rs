@@ -96,7 +96,13 @@ impl World {
                 .list(Kind::RolloutPolicy)
                 .any(|policy| !policy.json["spec"]["maintenance"].is_null()),
             "NodeExcluded" => self.nodes().any(Object::is_excluded),
-            "ReplacementStalled" | "CanarySoaking" => members().any(is_stuck),
+            "ReplacementStalled" => members().any(is_stuck),
+            "CanarySoaking" => {
+                members().any(is_stuck)
+                    || self
+                        .nodes()
+                        .any(|node| !node.annotation(millwright_api::keys::CANARY).is_empty())
+            }
             "Replacing" => {
                 self.api
                     .list(Kind::Machine)

@@ -84,6 +84,8 @@ pub const REPLACE: &str = "millwright.dev/replace";
 pub const SURGE: &str = "millwright.dev/surge";
 /// MachineSet annotation: the age at which a Machine is outdated.
 pub const MAX_AGE: &str = "millwright.dev/max-age";
+/// MachineSet annotation: the successors that an autoscaler has removed, for which `replicas` was put back.
+pub const SIZE_RESTORED: &str = "millwright.dev/size-restored";
 /// Machine annotation: the hash of the template that it was made from.
 pub const TEMPLATE_HASH: &str = "millwright.dev/template-hash";
 /// Machine annotation: the record of the Machine that it was made to replace.

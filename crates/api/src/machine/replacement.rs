@@ -14,9 +14,7 @@ const LEAST_AGE: SignedDuration = SignedDuration::from_hours(1);
 /// What a set's annotations say of replacement.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Replacement {
-    /// Whether outdated Machines are replaced.
-    pub is_rolling: bool,
-    /// How many at once. It is at least 1.
+    /// How many Machines are replaced at once. It is at least 1.
     pub surge: usize,
     /// The age at which a Machine is outdated.
     pub max_age: Option<SignedDuration>,
@@ -36,10 +34,45 @@ impl MachineSet {
         let age = |text: &str| duration(text).filter(|age| *age >= LEAST_AGE);
         let replicas = usize::try_from(self.spec.replicas.unwrap_or(1)).unwrap_or_default();
         let counts = "a whole number from 1, or a percentage from 1% to 100%";
+        self.read(keys::REPLACE, rolling, "Rolling")?;
         Ok(Replacement {
-            is_rolling: self.read(keys::REPLACE, rolling, "Rolling")?.is_some(),
             surge: (self.read(keys::SURGE, surge, counts)?).map_or(1, |n| n.of(replicas).max(1)),
             max_age: self.read(keys::MAX_AGE, age, "a duration from 1h, such as 720h")?,
+        })
+    }
+
+    /// Whether it asks for replacement, whatever its other annotations are.
+    pub fn is_rolling(&self) -> bool {
+        self.annotations()
+            .get(keys::REPLACE)
+            .is_some_and(|value| value == "Rolling")
+    }
+
+    /// The annotations of ours that nothing reads where they are.
+    pub(super) fn misplaced(&self) -> impl Iterator<Item = FieldError> {
+        let (own, template) = ("metadata", "spec.template.metadata");
+        let for_nodes = &self.spec.template.spec.metadata.annotations;
+        let of_machines = &self.spec.template.metadata.annotations;
+        let places = [
+            (self.annotations(), own, keys::FALLBACKS, template),
+            (
+                for_nodes,
+                "spec.template.spec.metadata",
+                keys::FALLBACKS,
+                template,
+            ),
+            (of_machines, template, keys::REPLACE, own),
+            (of_machines, template, keys::SURGE, own),
+            (of_machines, template, keys::MAX_AGE, own),
+        ];
+        let found = places
+            .into_iter()
+            .filter(|(annotations, _, key, _)| annotations.contains_key(*key));
+        found.map(|(_, at, key, right)| {
+            FieldError::invalid(
+                format!("{at}.annotations[{key}]"),
+                format!("has an effect only in {right}.annotations"),
+            )
         })
     }
 
@@ -123,6 +156,18 @@ mod tests {
                 Err(error) => assert!(surge.is_none() && error.field.contains(key), "{value}"),
             }
         }
+    }
+
+    #[test]
+    fn an_annotation_in_the_wrong_place_is_named_with_the_right_one() {
+        let mut set = MachineSet::default();
+        set.annotations_mut()
+            .insert(keys::FALLBACKS.into(), "[]".into());
+        let said = Vec::from_iter(set.misplaced().map(|error| error.message));
+        assert_eq!(
+            said,
+            ["has an effect only in spec.template.metadata.annotations"]
+        );
     }
 
     #[test]

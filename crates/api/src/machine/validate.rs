@@ -72,7 +72,7 @@ impl MachineSet {
         errors.extend(metadata_errors(&meta.labels, &meta.annotations, at));
         errors.extend(timeout_errors(&meta.annotations, at));
         errors.extend(template.spec.errors("spec.template.spec"));
-        errors.extend(self.replacement().err());
+        errors.extend(self.replacement().err().into_iter().chain(self.misplaced()));
         unless(errors, size.ok())
     }
 

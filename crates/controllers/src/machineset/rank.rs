@@ -12,6 +12,13 @@ pub(super) fn excluded<'a>(machine: &Machine, objects: &'a Objects) -> Option<&'
     node.filter(|node| node.is_excluded() && machine.phase() != "Failed")
 }
 
+/// Whether it is to go first, as the autoscaler asks before it lowers `replicas`.
+pub(super) fn is_marked(machine: &Machine) -> bool {
+    let is_set =
+        |key: &&str| annotation(&machine.metadata, key).is_some_and(|value| !value.is_empty());
+    keys::DELETE_FIRST.iter().any(is_set)
+}
+
 /// The lowest goes first. One that is marked stays first even if it cannot go yet, or the
 /// autoscaler would lose another in its place.
 /// As in OpenShift, `Random` is not random, and takes the least useful:
@@ -23,9 +30,6 @@ pub(super) fn rank(
     objects: &Objects,
 ) -> (bool, bool, bool, bool, i64, bool, Use) {
     let meta = &machine.metadata;
-    let marked = keys::DELETE_FIRST
-        .iter()
-        .any(|key| annotation(meta, key).is_some_and(|value| !value.is_empty()));
     let failed = machine
         .status
         .as_ref()
@@ -37,7 +41,7 @@ pub(super) fn rank(
     };
     let use_ = objects.node_of(machine).map_or(Use::Down, Use::of);
     (
-        !marked,
+        !is_marked(machine),
         excluded(machine, objects).is_some(),
         !failed,
         // The youngest of a rolling set may be from a template whose machines never join.

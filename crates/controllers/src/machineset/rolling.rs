@@ -7,16 +7,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use millwright_api::machine::{DeletePolicy, Machine, MachineSet, Replacement, keys};
+use millwright_api::machine::{DeletePolicy, Machine, MachineSet, keys};
 use millwright_api::stored;
-use millwright_reconcile::PlanBuilder;
 use millwright_reconcile::time::later;
+use millwright_reconcile::{ObjectRef, Operation, PlanBuilder, Request};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::outdated::{Cause, OUTDATED, REPLACEMENT_STALLED};
-use super::rank::{excluded, rank};
+use super::rank::{excluded, is_marked, rank};
 use super::{abnormal_message, available_from, delete};
+use crate::Node;
 use crate::machine::conditions::ConditionsBuilder;
+use crate::machine::node::provider_id;
 use crate::machine::objects::{
     Objects, annotate, annotation, controller, created, delete_machine, is_deleting, name, uid,
 };
@@ -25,6 +28,7 @@ use crate::pool::{Hold, Policies};
 /// A successor that does not serve by then is reported. It is not given up.
 const USUAL_START: SignedDuration = SignedDuration::from_mins(10);
 const REPLACING: &str = "Replacing";
+const INVALID: &str = "InvalidConfiguration";
 
 /// The value of [`keys::REPLACES`].
 #[derive(Serialize, Deserialize)]
@@ -45,7 +49,6 @@ struct Pair<'a> {
 pub(super) struct Rolling<'a> {
     set: &'a MachineSet,
     objects: &'a Objects,
-    settings: Replacement,
     members: Vec<&'a Machine>,
     /// By the name of the Machine.
     causes: BTreeMap<&'a str, Cause>,
@@ -88,7 +91,6 @@ impl<'a> Rolling<'a> {
         Self {
             set,
             objects,
-            settings: set.replacement().unwrap_or_default(),
             members: members.into(),
             causes: causes.collect(),
             pairs: members.iter().filter_map(pair).collect(),
@@ -104,6 +106,50 @@ impl<'a> Rolling<'a> {
         Vec::from_iter(members.filter(|machine| !successors.contains(name(&machine.metadata))))
     }
 
+    /// The autoscaler removes a machine that does not join, and lowers `replicas` for it. A successor
+    /// was never counted there, so that is put back, or a serving node would go too. Returns by how much.
+    pub(super) fn restore_size(&self, surplus: usize, builder: &mut PlanBuilder) -> usize {
+        let marked = self
+            .pairs
+            .values()
+            .map(|pair| pair.new)
+            .filter(|new| is_marked(new));
+        let (known, others): (Vec<_>, Vec<_>) = marked.partition(|new| self.is_size_restored(new));
+        let count = others.len().min(surplus);
+        if count > 0 {
+            let names = Vec::from_iter(
+                known
+                    .iter()
+                    .chain(&others[..count])
+                    .map(|new| name(&new.metadata)),
+            );
+            let replicas = i64::from(self.set.spec.replicas.unwrap_or(1))
+                .saturating_add_unsigned(count as u64);
+            let patch = json!({"metadata": {"annotations": {keys::SIZE_RESTORED: names.join(",")}}, "spec": {"replicas": replicas}});
+            let object = ObjectRef::of(self.set);
+            let message = format!(
+                "put replicas back to {replicas}, as the Machine that is to go is only a successor"
+            );
+            let event = object.event(false, "SizeRestored", message);
+            builder.send(Request::patch(object, patch).with_events([event]));
+        }
+        count
+    }
+
+    fn is_size_restored(&self, successor: &Machine) -> bool {
+        let names = annotation(&self.set.metadata, keys::SIZE_RESTORED).unwrap_or_default();
+        names
+            .split(',')
+            .any(|other| other == name(&successor.metadata))
+    }
+
+    /// After a restore from a backup, a Machine that serves has no link until this plan gives it one.
+    fn has_never_joined(&self, machine: &Machine, builder: &PlanBuilder) -> bool {
+        let link = ObjectRef::of(machine).subject(Operation::STATUS);
+        let is_reported = !machine.phase().is_empty() || provider_id(machine).is_none();
+        machine.node_name().is_none() && is_reported && !builder.plan.wanted.contains(&link)
+    }
+
     /// Deletes what has been replaced. Returns the successors to create, if the set `may_grow`.
     pub(super) fn plan(
         &mut self,
@@ -112,13 +158,21 @@ impl<'a> Rolling<'a> {
         conditions: &mut ConditionsBuilder,
         builder: &mut PlanBuilder,
     ) -> Vec<Machine> {
+        // A typing error must not cost the successors that are there.
+        let settings = match self.set.replacement() {
+            Ok(settings) => settings,
+            Err(error) => {
+                self.waits = vec![(INVALID, format!("{} {}", error.field, error.message))];
+                return Vec::new();
+            }
+        };
         let pairs = std::mem::take(&mut self.pairs);
         let waits = pairs
             .values()
             .filter_map(|pair| self.finish(pair, policies, conditions, builder));
         self.waits = waits.collect();
         self.pairs = pairs;
-        if !self.settings.is_rolling {
+        if !self.set.is_rolling() {
             return Vec::new();
         }
         let mut queue = self.counted();
@@ -139,7 +193,7 @@ impl<'a> Rolling<'a> {
                 continue;
             };
             // A notice leaves two minutes, and a Machine that has never joined serves nobody.
-            if *cause == Cause::SpotNotice || (old.node_name().is_none() && may_grow) {
+            if *cause == Cause::SpotNotice || (may_grow && self.has_never_joined(old, builder)) {
                 delete(
                     old,
                     "MachineOutdated",
@@ -152,7 +206,7 @@ impl<'a> Rolling<'a> {
                 continue;
             }
             let busy = self.pairs.len() + successors.len() + leaving.len();
-            let hold = match node.filter(|node| node.is_excluded() || node.is_being_removed()) {
+            let wait = match node.filter(|node| node.is_excluded() || node.is_being_removed()) {
                 Some(node) => {
                     let why = node.exclusion().unwrap_or("is being removed".into());
                     Some((
@@ -161,9 +215,9 @@ impl<'a> Rolling<'a> {
                     ))
                 }
                 None if *cause == Cause::Retirement => None,
-                None if busy >= self.settings.surge => break,
+                None if busy >= settings.surge => break,
                 None => node.and_then(|node| {
-                    policies.hold(node, builder).or_else(|| {
+                    hold(node, policies, builder).or_else(|| {
                         let canary = policies.canary(node)?;
                         let (room, hold) = canaries.get_or_insert_with(|| {
                             self.canaries(canary.count.into(), canary.soak.0, builder)
@@ -172,8 +226,8 @@ impl<'a> Rolling<'a> {
                     })
                 }),
             };
-            match hold {
-                Some(hold) => self.waits.push(hold),
+            match wait {
+                Some(wait) => self.waits.push(wait),
                 None => successors.push(self.successor(old)),
             }
         }
@@ -228,13 +282,13 @@ impl<'a> Rolling<'a> {
         let fault = self.fault(pair, builder);
         let cause = self
             .cause(old)
-            .filter(|_| self.settings.is_rolling && excluded(old, self.objects).is_none());
+            .filter(|_| self.set.is_rolling() && excluded(old, self.objects).is_none());
         // One that has booted the wrong config stays, or its successors would do the same without end.
         let is_outdated = matches!(
             self.cause(new),
             Some(Cause::SpotNotice | Cause::Retirement | Cause::Template(_))
         ) || (fault.is_some() && pair.config != self.needed_config(old));
-        let is_needless = cause.is_none() || is_outdated;
+        let is_needless = cause.is_none() || is_outdated || self.is_size_restored(new);
         if is_new_going || (is_needless && !is_old_going) {
             if let Some(node) = excluded(new, self.objects) {
                 let why = node.exclusion().unwrap_or_default();
@@ -271,7 +325,7 @@ impl<'a> Rolling<'a> {
         }
         let is_scheduled = cause > Some(&Cause::Retirement);
         let node = self.objects.node_of(old).filter(|_| is_scheduled);
-        let hold = node.and_then(|node| policies.hold(node, builder));
+        let hold = node.and_then(|node| self::hold(node, policies, builder));
         if hold.is_none() && excluded(old, self.objects).is_none() {
             delete(
                 old,
@@ -359,8 +413,10 @@ impl<'a> Rolling<'a> {
         };
         let stalled = self.waits.iter().find(|wait| wait.0 == REPLACEMENT_STALLED);
         let (reason, wait) = match stalled.or(self.waits.first()) {
-            Some((reason, wait)) if self.settings.is_rolling => (*reason, format!("; {wait}")),
-            None if self.settings.is_rolling => (REPLACING, String::new()),
+            Some((reason, wait)) if self.set.is_rolling() || *reason == INVALID => {
+                (*reason, format!("; {wait}"))
+            }
+            None if self.set.is_rolling() => (REPLACING, String::new()),
             _ => (
                 "NotReplaced",
                 format!(
@@ -375,4 +431,17 @@ impl<'a> Rolling<'a> {
             conditions.event(true, reason, &message);
         }
     }
+}
+
+/// Why a node's Machine may not be replaced now. The deletion of a canary would fail its config.
+fn hold(node: &Node, policies: &Policies, builder: &mut PlanBuilder) -> Option<Hold> {
+    let soaks = || {
+        (
+            "CanarySoaking",
+            format!("node {} is a canary of {}", node.name(), node.desired()),
+        )
+    };
+    policies
+        .hold(node, builder)
+        .or_else(|| node.is_canary().then(soaks))
 }

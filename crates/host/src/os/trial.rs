@@ -173,6 +173,8 @@ impl Host {
                 id.map_or(Ok(()), |id| self.release(id))?;
                 self.try_default(&loader, &mut stored, old, id)
             }),
+            // It may answer the next time, and no new kernel is to go untried for that.
+            Err(error @ Error::Tool { .. }) => return Err(error),
             Err(_) => {
                 if stored.trial.is_some() || self.held_back_kernel().is_some() {
                     self.clear_trial(&mut stored)?;
@@ -223,6 +225,14 @@ impl Host {
             return ended.map_or(Ok(()), |trial| self.end_deployment(&trial, &mut stored));
         }
         let fell_back = progress == Some(Progress::Tried) && !self.is_on_trial();
+        // The menu may still have the arguments that have failed, if it could not be put back.
+        let held = ended
+            .as_ref()
+            .filter(|_| fell_back)
+            .or(stored.trial.as_ref());
+        let held = held
+            .map(|trial| trial.old.clone())
+            .filter(|old| old.name == self.kernel());
         if let Some(trial) = ended.filter(|trial| trial.new != trial.old.name)
             && (fell_back || (has_failed && self.is_on_trial()))
         {
@@ -235,7 +245,8 @@ impl Host {
         }
         let old = self.loader(&stored).and_then(|loader| {
             let old = self.known_good(&loader, &mut stored)?;
-            Ok((loader, old))
+            let held = held.filter(|held| held.name == old.name);
+            Ok((loader, held.unwrap_or(old)))
         });
         match old {
             Ok((loader, old)) => self.try_default(&loader, &mut stored, old, None),

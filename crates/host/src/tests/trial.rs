@@ -59,6 +59,19 @@ fn new_arguments_boot_once_and_are_gone_after_the_fallback() {
 }
 
 #[test]
+fn arguments_that_have_failed_never_become_the_default_though_the_menu_cannot_be_put_back() {
+    for kind in [Kind::Debian, Kind::Grubby, Kind::SystemdBoot] {
+        let machine = Machine::new(kind);
+        start(&machine, "", "arg:rdinit=/bin/false");
+        for _ in 0..2 {
+            assert!(is_trial(&machine.boot()), "{kind:?}");
+            assert!(!machine.boot().contains("rdinit"), "{kind:?}");
+            (0..2).for_each(|_| machine.open().end_trial(true).unwrap());
+        }
+    }
+}
+
+#[test]
 fn a_trial_that_passes_leaves_the_new_arguments_and_none_of_its_own() {
     for kind in Kind::ALL {
         let machine = Machine::new(kind);

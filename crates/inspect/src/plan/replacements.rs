@@ -23,8 +23,8 @@ impl Replacements {
         let (earlier, mut sets) = (Outdated::of(before), Outdated::of(after));
         for set in &mut sets {
             let same = |old: &&Outdated| {
-                (&old.name, old.is_rolling(), old.set.template_hash())
-                    == (&set.name, set.is_rolling(), set.set.template_hash())
+                (&old.name, old.set.is_rolling(), old.set.template_hash())
+                    == (&set.name, set.set.is_rolling(), set.set.template_hash())
             };
             let known = earlier.iter().filter(same).flat_map(|old| &old.machines);
             let known = BTreeSet::from_iter(known.map(|(machine, _)| machine.name_any()));
@@ -37,7 +37,7 @@ impl Replacements {
 
     /// Adds the pool's nodes whose Machines are replaced.
     pub(super) fn add_to(&self, pool: &PoolView, plan: &mut PoolPlan) {
-        for set in self.sets.iter().filter(|set| set.is_rolling()) {
+        for set in self.sets.iter().filter(|set| set.set.is_rolling()) {
             let names = BTreeSet::from_iter(
                 set.machines
                     .iter()
@@ -62,10 +62,11 @@ impl Replacements {
         let set = self.sets.iter().find(|set| set.name == name)?;
         let (first, cause) = set.machines.first()?;
         let fate = match set.set.replacement() {
-            Ok(settings) if settings.is_rolling => format!(
+            Ok(settings) if set.set.is_rolling() => format!(
                 "they are replaced, {} at a time, each after its successor serves",
                 settings.surge
             ),
+            Err(error) => format!("none is replaced, as {} {}", error.field, error.message),
             _ => format!(
                 "none is replaced without the annotation {}: Rolling",
                 keys::REPLACE

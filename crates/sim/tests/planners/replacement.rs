@@ -194,6 +194,56 @@ fn the_autoscaler_may_resize_the_set_meanwhile_and_loses_the_machine_that_it_cho
 }
 
 #[test]
+fn a_successor_that_the_autoscaler_removes_takes_no_serving_node_with_it() {
+    let (mut world, old) = three(1);
+    world.edit(Edit::Template("broken"));
+    run(&mut world, 2);
+    let successor = (&machines(&world) - &old).pop_first().unwrap();
+    let mark = json!({"metadata": {"annotations": {keys::DELETE_FIRST[0]: "yes"}}});
+    world.patch(Kind::Machine, &successor, mark).unwrap();
+    run(&mut world, 1);
+    world.edit(Edit::Scale(2));
+    run(&mut world, 5);
+    assert_eq!(
+        (left(&world, &old), machines(&world).contains(&successor)),
+        ((3, 4), false)
+    );
+}
+
+#[test]
+fn a_wrong_annotation_is_named_and_costs_no_successor() {
+    let (mut world, _) = three(1);
+    world.edit(Edit::Template("broken"));
+    run(&mut world, 2);
+    let (before, typo) = (
+        machines(&world),
+        json!({"metadata": {"annotations": {keys::MAX_AGE: "30d"}}}),
+    );
+    world.patch(Kind::MachineSet, "s", typo).unwrap();
+    run(&mut world, 2);
+    assert_says(&world, "InvalidConfiguration", "a duration from 1h");
+    assert_eq!(machines(&world), before);
+}
+
+#[test]
+fn a_canary_of_a_config_is_replaced_only_after_its_soak() {
+    let (mut world, old) = three(1);
+    world.edit(Edit::Policy(CANARY));
+    world.edit(Edit::Config("a", Change::Reload("2")));
+    world.pass(SignedDuration::from_mins(2));
+    world.edit(Edit::Template("b"));
+    world.pass(SignedDuration::from_hours(3));
+    let pool = world.api.get(Kind::MachineConfigPool, "worker").unwrap();
+    assert_eq!(
+        pool.condition("Updated")["status"],
+        "True",
+        "{}",
+        pool.json["status"]
+    );
+    assert_eq!(left(&world, &old), (0, 3));
+}
+
+#[test]
 fn a_machine_is_replaced_at_its_maximum_age() {
     let (mut world, old) = three(1);
     world

@@ -12,8 +12,10 @@ pub(super) const MARK: &str = "millwright.trial";
 /// The kernel and initramfs-tools reboot on `panic`; its value is the one that a kubelet sets anyway.
 /// dracut needs the rest, or it waits at a shell, and for a root device, for ever:
 /// <https://man7.org/linux/man-pages/man7/dracut.cmdline.7.html>.
-const ARGUMENTS: [&str; 5] = [
+const ARGUMENTS: [&str; 6] = [
     MARK,
+    // It would take systemd-boot's counter off the entry before the node is known to be healthy.
+    "systemd.mask=systemd-bless-boot.service",
     "panic=10",
     "rd.shell=0",
     "rd.emergency=reboot",
