@@ -147,6 +147,29 @@ impl Host {
         self.try_virsh(words).await.unwrap()
     }
 
+    /// Adds what a domain writes to its console to `logs/console.log`, until the domain stops.
+    pub(crate) async fn record_console(&self, domain: &str) -> Child {
+        let terminal = self.virsh(&format!("ttyconsole {domain}")).await;
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("logs/console.log"));
+        let mut cat = command("nsenter");
+        cat.arg(format!(
+            "--mount=/proc/{}/ns/mnt",
+            self.daemon.id().unwrap()
+        ));
+        cat.arg("cat").arg(self.path(&format!("root{terminal}")));
+        cat.stdout(log.unwrap())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap()
+    }
+
+    pub(crate) fn console(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.path("logs/console.log")).unwrap()).into()
+    }
+
     /// The files in the pool, but for the image `base`.
     pub(crate) fn volumes(&self) -> Vec<PathBuf> {
         let files = fs::read_dir(self.path("pool")).unwrap();

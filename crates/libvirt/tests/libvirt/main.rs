@@ -3,3 +3,5 @@
 
 mod host;
 mod provider;
+mod vm;
+mod vm_cluster;
