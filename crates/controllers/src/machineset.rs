@@ -86,11 +86,7 @@ pub(crate) fn plan(
             let missing = replicas.saturating_sub(counted.len()).min(BURST);
             let mut new = vec![set.machine(); if may_grow { missing } else { 0 }];
             if policies.is_complete() || !set.is_rolling() {
-                let is_sized = counted.len() == replicas
-                    || counted
-                        .iter()
-                        .any(|machine| excluded(machine, objects).is_some());
-                let may_surge = may_grow && is_sized && unreadable == 0;
+                let may_surge = may_grow && counted.len() == replicas && unreadable == 0;
                 new.extend(rolling.plan(may_surge, policies, &mut conditions, builder));
                 rolling.report(&mut conditions);
             }

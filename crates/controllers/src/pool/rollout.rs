@@ -528,6 +528,7 @@ impl Rollout<'_, '_> {
         windows: &mut WindowCheck,
     ) -> bool {
         node.is_between_gates()
+            && self.slots.refusal(node, Claim::Idle).is_none()
             && node.done()
             && node.in_service()
             && node.desired() != group.config
