@@ -34,10 +34,11 @@ impl World {
         ["", KURED]
             .contains(&self.kured_lock().unwrap_or_default())
             .then_some(())?;
-        let annotations = json!({LOCK: takes.then_some(KURED)});
-        let metadata =
-            json!({"name": "kured", "namespace": "kube-system", "annotations": annotations});
-        self.upsert(Kind::DaemonSet, json!({"metadata": metadata}))
+        let metadata = json!({"name": "kured", "namespace": "kube-system"});
+        self.upsert(Kind::DaemonSet, json!({"metadata": metadata}))?;
+        let annotations = json!({"annotations": {LOCK: takes.then_some(KURED)}});
+        let patch = json!({"metadata": annotations});
+        self.patch(Kind::DaemonSet, "kured", patch).ok().map(drop)
     }
 
     pub(crate) fn scale_down(&mut self, name: &str, begins: bool) -> Option<()> {
