@@ -193,11 +193,12 @@ async fn upgrade(cluster: &TestCluster, folder: &Path, release: &str) {
         "lacks its templates",
     )
     .await;
-    let doctor = cluster.command("doctor").output().await.unwrap();
-    assert!(
-        String::from_utf8_lossy(&doctor.stdout).contains("lacks its templates"),
-        "{doctor:?}"
-    );
+    // The controller writes one object after another.
+    let says_so = || async {
+        let doctor = cluster.command("doctor").output().await.unwrap();
+        Ok(String::from_utf8_lossy(&doctor.stdout).contains("lacks its templates"))
+    };
+    cluster.wait("doctor to say so", says_so).await.unwrap();
     cluster.probe().await;
     assert_eq!(targets(cluster).await, before);
 
