@@ -528,6 +528,7 @@ impl Rollout<'_, '_> {
         windows: &mut WindowCheck,
     ) -> bool {
         node.is_between_gates()
+            && node.get(keys::SKIPPED) != group.config
             && self.slots.refusal(node, Claim::Idle).is_none()
             && node.done()
             && node.in_service()

@@ -264,7 +264,8 @@ impl World {
         let is_held = is_held
             || (text(&updating["message"]).contains("for its quorum") && self.is_quorum_short());
         let is_behind = |node: &Object| {
-            node.is_control_plane() && (self.is_stuck(node) || self.pool_of(node) != Some(name))
+            node.is_control_plane()
+                && (self.is_stuck(node) || node.is_excluded() || self.pool_of(node) != Some(name))
         };
         let is_held = is_held
             || (text(&updating["message"]).contains("after the control plane node")
@@ -283,7 +284,8 @@ impl World {
         };
         let is_former_member = |node: &&Object| {
             let words = format!("node {} has left the pool", node.name());
-            text(&updating["message"]).contains(&words) && self.is_stuck(node)
+            text(&updating["message"]).contains(&words)
+                && (self.is_stuck(node) || (node.is_control_plane() && self.is_quorum_short()))
         };
         let former = self.nodes().filter(is_former_member).count();
         let is_held = is_held || (former > 0 && former + stuck.len() >= places);

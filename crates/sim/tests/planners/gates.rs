@@ -161,3 +161,16 @@ fn an_alert_fails_no_change_of_credentials_and_the_rest_follows_when_it_clears()
     world.run_for(300);
     assert!(world.condition("Updated").holds());
 }
+
+#[test]
+fn a_node_that_is_skipped_lets_the_others_go_first_though_it_has_jobs_to_pass() {
+    let mut world = World::with_workers(2);
+    world.edit(Edit::Amend(JOBS));
+    world.edit(Edit::Amend(
+        r#"{"drain": {"deadline": "20s", "afterDeadline": "Skip"}}"#,
+    ));
+    world.protect("n0", true);
+    world.edit(Edit::Config("a", Change::File("x")));
+    world.run_for(300);
+    assert_eq!(world.reboots(), [0, 1]);
+}
