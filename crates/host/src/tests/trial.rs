@@ -219,8 +219,9 @@ fn an_administrators_own_additions_stay_and_a_password_stops_no_boot() {
     let machine = Machine::new(Kind::Debian);
     let own = "set superusers=root\npassword root secret";
     machine.write("/boot/grub/custom.cfg", own);
-    start(&machine, "", "arg:nosmt");
+    let (old, _) = start(&machine, "", "arg:nosmt");
     assert!(is_trial(&machine.boot()) && !is_trial(&machine.boot()));
+    machine.open().boot_next(&old).unwrap();
     machine.open().end_trial(true).unwrap();
     assert_eq!(machine.read("/boot/grub/custom.cfg"), own);
 }

@@ -147,12 +147,10 @@ fn an_alert_fails_no_change_of_credentials_and_the_rest_follows_when_it_clears()
     world.edit(Edit::Config("a", Change::Key("k2", "x")));
     world.run_for(120);
     assert!(!world.condition("NodeDegraded").holds());
-    assert!(
-        world
-            .condition("Updating")
-            .message
-            .contains("2 of 2 nodes run")
-    );
+    for node in world.nodes.values() {
+        let config = json!(world.configs[node.current()]).to_string();
+        assert!(config.contains("k2"), "{:?}", world.condition("Updating"));
+    }
     let writes = world.writes;
     world.restart_controller();
     world.run_for(60);

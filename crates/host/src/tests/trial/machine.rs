@@ -55,7 +55,7 @@ impl Deref for Machine {
 }
 
 pub(super) fn is_trial(line: &str) -> bool {
-    line.contains(" millwright.trial panic=10 rd.shell=0 rd.emergency=reboot")
+    line.contains(" millwright.trial systemd.mask=systemd-bless-boot.service panic=10 rd.shell=0 rd.emergency=reboot")
 }
 
 fn value<'a>(entry: &'a str, key: &str) -> &'a str {
