@@ -22,7 +22,7 @@ use self::rolling::Rolling;
 use crate::Node;
 use crate::machine::conditions::{ConditionsBuilder, VALID, WAITING, summary};
 use crate::machine::objects::{
-    Objects, controller, delete_machine, is_deleting, labels, name, uid,
+    Objects, controller, delete_machine, is_controlled_by, is_deleting, labels, name, uid,
 };
 use crate::pool::Policies;
 
@@ -84,7 +84,8 @@ pub(crate) fn plan(
             let replicas =
                 replicas + rolling.restore_size(counted.len().saturating_sub(replicas), builder);
             let missing = replicas.saturating_sub(counted.len()).min(BURST);
-            let mut new = vec![set.machine(); if may_grow { missing } else { 0 }];
+            let missing = if may_grow { missing } else { 0 };
+            let mut new = Vec::from_iter((0..missing).map(|_| set.machine()));
             if policies.is_complete() || !set.is_rolling() {
                 let may_surge = may_grow && counted.len() == replicas && unreadable == 0;
                 new.extend(rolling.plan(may_surge, policies, &mut conditions, builder));
@@ -201,7 +202,7 @@ fn stuck_deletions(set: &MachineSet, objects: &Objects, builder: &mut PlanBuilde
     let stuck = |machine: &Machine| {
         let meta = &machine.metadata;
         let deleted = meta.deletion_timestamp.as_ref()?.0;
-        controller(meta).filter(|owner| owner.uid == uid(&set.metadata))?;
+        is_controlled_by(meta, set).then_some(())?;
         let wait = machine.condition(WAITING);
         let is_blocked = wait.is_some_and(|wait| blocks.contains(&wait.reason.as_str()));
         (is_blocked || builder.reached(later(deleted, USUAL_DELETION))).then(|| {

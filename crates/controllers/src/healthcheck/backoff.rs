@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::machine::objects::{
-    Objects, annotation, controller, created, name, patch_annotation, uid,
+    Objects, annotation, created, is_controlled_by, name, patch_annotation,
 };
 use crate::machineset::Backoffs;
 
@@ -72,9 +72,7 @@ pub(super) fn turn(
     let members: Vec<_> = objects
         .machines
         .iter()
-        .filter(|member| {
-            controller(&member.metadata).is_some_and(|owner| owner.uid == uid(&set.metadata))
-        })
+        .filter(|member| is_controlled_by(&member.metadata, set))
         .collect();
     let last = last.filter(|round| {
         // A round that has yet to begin is from an earlier leader, whose clock was ahead.

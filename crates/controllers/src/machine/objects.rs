@@ -137,3 +137,7 @@ pub(crate) fn controller(meta: &ObjectMeta) -> Option<&OwnerReference> {
     let mut owners = meta.owner_references.iter().flatten();
     owners.find(|owner| owner.controller == Some(true))
 }
+
+pub(crate) fn is_controlled_by(meta: &ObjectMeta, set: &MachineSet) -> bool {
+    controller(meta).is_some_and(|owner| owner.uid == uid(&set.metadata))
+}

@@ -1,8 +1,8 @@
 //! Replaces a set's outdated Machines, each after its successor serves.
 //!
 //! A successor names the Machine that it replaces, and does not count towards the set's size while
-//! that is there. So the set can be resized meanwhile, and nothing else has to be stored. The old
-//! Machine's deletion takes a slot of its pool, as any deletion does.
+//! that is there. So the set can be resized meanwhile. The old Machine's deletion takes a slot of
+//! its pool, as any deletion does.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,7 @@ use crate::Node;
 use crate::machine::conditions::ConditionsBuilder;
 use crate::machine::node::provider_id;
 use crate::machine::objects::{
-    Objects, annotate, annotation, controller, created, delete_machine, is_deleting, name, uid,
+    Objects, annotate, annotation, created, delete_machine, is_controlled_by, is_deleting, name,
 };
 use crate::pool::{Hold, Policies};
 
@@ -166,12 +166,9 @@ impl<'a> Rolling<'a> {
                 return Vec::new();
             }
         };
-        let pairs = std::mem::take(&mut self.pairs);
-        let waits = pairs
-            .values()
-            .filter_map(|pair| self.finish(pair, policies, conditions, builder));
+        let pairs = self.pairs.values();
+        let waits = pairs.filter_map(|pair| self.finish(pair, policies, conditions, builder));
         self.waits = waits.collect();
-        self.pairs = pairs;
         if !self.set.is_rolling() {
             return Vec::new();
         }
@@ -184,8 +181,7 @@ impl<'a> Rolling<'a> {
         let (mut successors, mut canaries) = (Vec::new(), None);
         let leaving = Vec::from_iter(self.objects.machines.iter().filter(|machine| {
             let meta = &machine.metadata;
-            is_deleting(meta)
-                && controller(meta).is_some_and(|owner| owner.uid == uid(&self.set.metadata))
+            is_deleting(meta) && is_controlled_by(meta, self.set)
         }));
         for old in queue {
             let (name, node) = (name(&old.metadata), self.objects.node_of(old));
